@@ -1,0 +1,142 @@
+// Package review turns an admission request into a policy request, and a verdict into a record and a response.
+package review
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/json"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	"github.com/topology-guard/topology-guard/pkg/audit"
+	"github.com/topology-guard/topology-guard/pkg/policy"
+)
+
+// Metadata decodes an object's metadata, less its managedFields. Keys are case-sensitive, as in the API server:
+// otherwise a "Metadata" field in a schemaless object could pass for the real one.
+func Metadata(raw runtime.RawExtension) (*metav1.ObjectMeta, error) {
+	var obj struct {
+		Metadata *struct {
+			metav1.ObjectMeta
+			ManagedFields ignored `json:"managedFields"`
+		} `json:"metadata"`
+	}
+	if len(raw.Raw) == 0 {
+		return nil, errors.New("missing from the review")
+	}
+	if err := json.Unmarshal(raw.Raw, &obj); err != nil {
+		return nil, err
+	}
+	if obj.Metadata == nil {
+		return nil, errors.New("has no metadata")
+	}
+	return &obj.Metadata.ObjectMeta, nil
+}
+
+type ignored struct{}
+
+func (*ignored) UnmarshalJSON([]byte) error { return nil }
+
+// Review is one create or update under one rule.
+type Review struct {
+	Rule      *policy.Rule
+	Admission *admission.Request
+	policy.Request
+}
+
+// New decodes a request that was sent for the rule.
+func New(rule *policy.Rule, req *admission.Request) (*Review, error) {
+	if req.Resource.Group != rule.Group || req.Resource.Resource != rule.Resource {
+		return nil, fmt.Errorf("rule %q covers %s, not resource %q in group %q",
+			rule.Name, rule.GroupResource(), req.Resource.Resource, req.Resource.Group)
+	}
+	r := &Review{Rule: rule, Admission: req, Request: policy.Request{User: req.UserInfo.Username}}
+	var err error
+	switch req.Operation {
+	case admissionv1.Create:
+	case admissionv1.Update:
+		if r.Old, err = Metadata(req.OldObject); err != nil {
+			return nil, fmt.Errorf("oldObject: %w", err)
+		}
+	default:
+		return nil, fmt.Errorf("operation %q is neither a create nor an update", req.Operation)
+	}
+	if r.New, err = Metadata(req.Object); err != nil {
+		return nil, fmt.Errorf("object: %w", err)
+	}
+	return r, nil
+}
+
+// Repairs returns the verdicts that change the object, in order: an injection may follow a restore.
+func (r *Review) Repairs() []policy.Verdict {
+	var repairs []policy.Verdict
+	req := r.Request
+	req.New = new(*r.New)
+	for v := r.Rule.Decide(req); v.Repaired != nil; v = r.Rule.Decide(req) {
+		repairs = append(repairs, v)
+		req.New.Finalizers = v.Repaired
+	}
+	return repairs
+}
+
+// Report records the verdict, and notes it in the response for the API server's audit log and for the client.
+func (r *Review) Report(to audit.Recorder, v policy.Verdict, resp *admission.Response) {
+	record := r.Record(v)
+	to.Record(record)
+	if resp.AuditAnnotations == nil {
+		resp.AuditAnnotations = map[string]string{"decision": string(v.Decision), "reason": string(v.Reason)}
+		if !record.Enforced {
+			resp.AuditAnnotations["enforced"] = "false"
+		}
+	}
+	names := strings.Join(v.Finalizers, ", ")
+	switch {
+	case !record.Enforced && v.Decision != policy.Released:
+		resp.Warnings = append(resp.Warnings,
+			fmt.Sprintf("topology-guard (audit mode): would have %s (%s): finalizer %s", v.Decision, v.Reason, names))
+	case v.Decision == policy.Restored:
+		resp.Warnings = append(resp.Warnings, "topology-guard restored finalizer "+names)
+	}
+}
+
+// Record describes the verdict for the audit log.
+func (r *Review) Record(v policy.Verdict) audit.Record {
+	obj := r.Old
+	if obj == nil {
+		obj = r.New
+	}
+	record := NewRecord(r.Admission, obj)
+	record.Decision, record.Reason, record.Finalizers, record.Note = v.Decision, v.Reason, v.Finalizers, v.Note
+	record.Rule, record.Enforced = r.Rule.Name, r.Rule.Mode != policy.ModeAudit
+	return record
+}
+
+// NewRecord fills in who asked for what. The name comes from the object: a collection delete's request has none.
+func NewRecord(req *admission.Request, obj *metav1.ObjectMeta) audit.Record {
+	var options struct {
+		FieldManager string `json:"fieldManager"`
+	}
+	_ = json.Unmarshal(req.Options.Raw, &options) // The options are optional, and only add detail.
+	record := audit.Record{
+		Operation: string(req.Operation), DryRun: req.DryRun != nil && *req.DryRun,
+		Group: req.Resource.Group, Version: req.Resource.Version, Resource: req.Resource.Resource, Kind: req.Kind.Kind,
+		Namespace: obj.Namespace, Name: obj.Name, UID: obj.UID,
+		User: req.UserInfo.Username, FieldManager: options.FieldManager, RequestUID: req.UID,
+	}
+	if record.Name == "" {
+		record.Name = obj.GenerateName
+	}
+	return record
+}
+
+// Failed is the response of a handler that could not do its work. The server counts it by its code.
+func Failed(allow bool, err error) admission.Response {
+	resp := admission.Errored(http.StatusInternalServerError, fmt.Errorf("topology-guard: %w", err))
+	resp.Allowed = allow
+	return resp
+}

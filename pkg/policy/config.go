@@ -1,0 +1,165 @@
+// Package policy holds the rules, and decides each request as a pure function of the old and new metadata and the
+// requester. It knows nothing of HTTP, clients, logs or any particular kind.
+package policy
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+)
+
+// Mode says what happens when someone drops a protected finalizer from a live object.
+type Mode string
+
+const (
+	// ModeRestore puts the finalizer back and lets the rest of the request through.
+	ModeRestore Mode = "restore"
+	// ModeDeny refuses the request.
+	ModeDeny Mode = "deny"
+	// ModeAudit changes and refuses nothing, and reports what ModeRestore would have done.
+	ModeAudit Mode = "audit"
+)
+
+// Config is a set of rules and the defaults that they share.
+type Config struct {
+	Mode Mode `json:"mode"`
+	// Releasers are whole user names, in which * matches within one colon-separated part.
+	Releasers []string        `json:"releasers"`
+	Rules     map[string]Spec `json:"rules"`
+}
+
+// Spec is one rule as users write it.
+type Spec struct {
+	// Enabled is true when nil.
+	Enabled  *bool  `json:"enabled,omitempty"`
+	Group    string `json:"group"`
+	Resource string `json:"resource"`
+	// Selector matches every object when nil.
+	Selector   *metav1.LabelSelector `json:"selector,omitempty"`
+	Finalizers []string              `json:"finalizers"`
+	// Inject requires the finalizers on every live object in scope.
+	Inject   bool      `json:"inject,omitempty"`
+	Handover *Handover `json:"handover,omitempty"`
+	// Mode overrides Config.Mode when set.
+	Mode Mode `json:"mode,omitempty"`
+	// Releasers overrides Config.Releasers when not nil. An empty list means nobody.
+	Releasers []string `json:"releasers,omitzero"`
+}
+
+// Handover describes a tool that marks an object, and then removes it without its cleanup.
+type Handover struct {
+	Annotation string     `json:"annotation"`
+	Requires   Permission `json:"requires"`
+}
+
+// Permission is an RBAC right. Resource may name a subresource, as in "machinesets/finalizers".
+type Permission struct {
+	Verb     string `json:"verb"`
+	Group    string `json:"group"`
+	Resource string `json:"resource"`
+}
+
+// Compile checks the config and returns its enabled rules, sorted by name. Each error carries its field's path.
+func Compile(c Config) ([]*Rule, error) {
+	errs := validateMode(c.Mode, field.NewPath("mode"))
+	errs = append(errs, validateReleasers(c.Releasers, field.NewPath("releasers"))...)
+	names := slices.Sorted(maps.Keys(c.Rules))
+	for _, name := range names {
+		path := field.NewPath("rules", name)
+		errs = append(errs, invalid(path, name, validation.IsDNS1123Label(name))...)
+		errs = append(errs, c.Rules[name].validate(path)...)
+	}
+	if len(errs) > 0 {
+		return nil, errs.ToAggregate()
+	}
+
+	var rules []*Rule
+	for _, name := range names {
+		spec := c.Rules[name]
+		if spec.Enabled != nil && !*spec.Enabled {
+			continue
+		}
+		if spec.Mode == "" {
+			spec.Mode = c.Mode
+		}
+		if spec.Releasers == nil {
+			spec.Releasers = c.Releasers
+		}
+		rule, err := newRule(name, spec)
+		if err != nil {
+			return nil, err
+		}
+		rules = append(rules, rule)
+	}
+	return rules, nil
+}
+
+func (s Spec) validate(path *field.Path) field.ErrorList {
+	errs := validateResource(s.Group, s.Resource, path)
+	errs = append(errs, metavalidation.ValidateLabelSelector(s.Selector,
+		metavalidation.LabelSelectorValidationOptions{}, path.Child("selector"))...)
+	if s.Mode != "" {
+		errs = append(errs, validateMode(s.Mode, path.Child("mode"))...)
+	}
+	errs = append(errs, validateReleasers(s.Releasers, path.Child("releasers"))...)
+
+	if len(s.Finalizers) == 0 {
+		errs = append(errs, field.Required(path.Child("finalizers"), "a rule protects at least one finalizer"))
+	}
+	seen := sets.New[string]()
+	for i, name := range s.Finalizers {
+		at := path.Child("finalizers").Index(i)
+		errs = append(errs, invalid(at, name, validation.IsQualifiedName(name))...)
+		if seen.Has(name) {
+			errs = append(errs, field.Duplicate(at, name))
+		}
+		seen.Insert(name)
+	}
+
+	if h := s.Handover; h != nil {
+		at := path.Child("handover")
+		errs = append(errs, invalid(at.Child("annotation"), h.Annotation, validation.IsQualifiedName(h.Annotation))...)
+		at = at.Child("requires")
+		errs = append(errs, invalid(at.Child("verb"), h.Requires.Verb, validation.IsDNS1123Label(h.Requires.Verb))...)
+		errs = append(errs, validateResource(h.Requires.Group, h.Requires.Resource, at)...)
+	}
+	return errs
+}
+
+func validateResource(group, resource string, path *field.Path) field.ErrorList {
+	errs := invalid(path.Child("resource"), resource, validation.IsDNS1123Label(resource))
+	if group != "" {
+		errs = append(errs, invalid(path.Child("group"), group, validation.IsDNS1123Subdomain(group))...)
+	}
+	return errs
+}
+
+func validateMode(mode Mode, path *field.Path) field.ErrorList {
+	modes := []Mode{ModeRestore, ModeDeny, ModeAudit}
+	if slices.Contains(modes, mode) {
+		return nil
+	}
+	return field.ErrorList{field.NotSupported(path, mode, modes)}
+}
+
+func validateReleasers(releasers []string, path *field.Path) (errs field.ErrorList) {
+	for i, name := range releasers {
+		if name == "" || name != strings.TrimSpace(name) {
+			errs = append(errs, field.Invalid(path.Index(i), name, "must be a user name with no space around it"))
+		}
+	}
+	return errs
+}
+
+func invalid(path *field.Path, value string, problems []string) field.ErrorList {
+	if len(problems) == 0 {
+		return nil
+	}
+	return field.ErrorList{field.Invalid(path, value, problems[0])}
+}

@@ -1,0 +1,160 @@
+package policy
+
+import (
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// ReleaseAnnotation states the reason for a release. It counts only in the request that sets or changes it.
+const ReleaseAnnotation = "topology-guard.io/release"
+
+// Decision is the outcome of a request.
+type Decision string
+
+// The decisions. All but Passed appear in the audit log under these names.
+const (
+	Passed   Decision = ""
+	Injected Decision = "injected"
+	Restored Decision = "restored"
+	Denied   Decision = "denied"
+	Released Decision = "released"
+)
+
+// Reason is a fixed word for why a decision was made.
+type Reason string
+
+// The reasons that Decide gives.
+const (
+	ReasonStated            Reason = "stated-reason"
+	ReasonReleaseForbidden  Reason = "release-forbidden"
+	ReasonHandover          Reason = "handover"
+	ReasonHandoverForbidden Reason = "handover-forbidden"
+	ReasonReleaser          Reason = "releaser"
+	ReasonReleaserDrop      Reason = "releaser-drop"
+	ReasonEscape            Reason = "escape"
+	ReasonTerminating       Reason = "terminating"
+	ReasonDrop              Reason = "drop"
+	ReasonMissing           Reason = "missing"
+)
+
+// Request is a create or an update.
+type Request struct {
+	// Old is nil in a create.
+	Old, New *metav1.ObjectMeta
+	User     string
+	// Authorized says that the user holds the Verdict.Needs of this same request.
+	Authorized bool
+}
+
+// Verdict is a rule's answer to a request. Under ModeAudit it is what ModeRestore would do.
+type Verdict struct {
+	Decision Decision
+	Reason   Reason
+	// Finalizers are those that the decision is about.
+	Finalizers []string
+	// Repaired is the object's whole finalizer list after an injection or a restore.
+	Repaired []string
+	// Needs is set when the decision depends on Request.Authorized.
+	Needs *Permission
+	// Note is the reason that the requester stated.
+	Note string
+}
+
+// Decide applies the decision table in docs/decisions.md. The first matching row wins.
+func (r *Rule) Decide(req Request) Verdict {
+	// Only the old object can be trusted here: a PUT may leave deletionTimestamp out.
+	live := req.Old == nil || req.Old.DeletionTimestamp == nil
+	protected := r.Protected(req.Old)
+	escapes := len(protected) > 0 && !r.matches(req.New)
+	lost := without(protected, req.New.Finalizers)
+	if escapes {
+		lost = without(protected, nil)
+	}
+
+	if len(lost) == 0 {
+		missing := r.Missing(req.New)
+		if !live || len(missing) == 0 { // row 8
+			return Verdict{}
+		}
+		return Verdict{ // row 7
+			Decision: Injected, Reason: ReasonMissing, Finalizers: missing,
+			Repaired: slices.Concat(req.New.Finalizers, missing),
+		}
+	}
+
+	v := Verdict{Finalizers: lost, Note: statedReason(req)}
+	releaser := r.IsReleaser(req.User)
+	switch {
+	case v.Note != "": // row 1
+		v.Needs = &Permission{Verb: "release", Group: r.Group, Resource: r.Resource + "/finalizers"}
+		v.Decision, v.Reason = Denied, ReasonReleaseForbidden
+		if req.Authorized {
+			v.Decision, v.Reason = Released, ReasonStated
+		}
+	// Row 3 goes before row 2. The owning controller need not hold the handover right, and an annotation left by
+	// an aborted handover must not stop it from finishing a deletion.
+	case releaser && (!live || !r.Inject || escapes):
+		v.Decision, v.Reason = Released, ReasonReleaser
+	case r.handedOver(req.Old): // row 2
+		v.Needs = new(r.Handover.Requires)
+		v.Decision, v.Reason = Denied, ReasonHandoverForbidden
+		if req.Authorized {
+			v.Decision, v.Reason = Released, ReasonHandover
+		}
+	case releaser: // row 4
+		v.Decision, v.Reason = Restored, ReasonReleaserDrop
+	case escapes: // row 5
+		v.Decision, v.Reason = Denied, ReasonEscape
+	case !live: // row 5
+		v.Decision, v.Reason = Denied, ReasonTerminating
+	case r.Mode == ModeDeny: // row 6
+		v.Decision, v.Reason = Denied, ReasonDrop
+	default: // row 6
+		v.Decision, v.Reason = Restored, ReasonDrop
+	}
+	if v.Decision == Restored {
+		v.Repaired = restore(req.Old.Finalizers, req.New.Finalizers, lost)
+	}
+	return v
+}
+
+// statedReason ignores a lingering annotation, which controllers copy from parents to children.
+func statedReason(req Request) string {
+	reason := req.New.Annotations[ReleaseAnnotation]
+	if reason == req.Old.Annotations[ReleaseAnnotation] {
+		return ""
+	}
+	return strings.TrimSpace(reason)
+}
+
+// restore puts each lost name back behind the nearest surviving name that preceded it.
+func restore(old, current, lost []string) []string {
+	survives := make(map[string]bool, len(current)+len(lost))
+	for _, name := range current {
+		survives[name] = true
+	}
+	for _, name := range lost {
+		survives[name] = false
+	}
+	behind := map[string][]string{}
+	anchor := ""
+	for _, name := range old {
+		switch kept, known := survives[name]; {
+		case kept:
+			anchor = name
+		case known:
+			behind[anchor] = append(behind[anchor], name)
+			delete(survives, name)
+		}
+	}
+
+	repaired := append(make([]string, 0, len(current)+len(lost)), behind[""]...)
+	delete(behind, "")
+	for _, name := range current {
+		repaired = append(append(repaired, name), behind[name]...)
+		delete(behind, name)
+	}
+	return repaired
+}

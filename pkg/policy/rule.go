@@ -1,0 +1,105 @@
+package policy
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+)
+
+// Rule is a checked Spec with its defaults filled in. Get one from Compile, and do not change it.
+type Rule struct {
+	Name string
+	Spec
+
+	selector   labels.Selector
+	finalizers sets.Set[string]
+	releasers  *regexp.Regexp // nil when there are none
+}
+
+func newRule(name string, spec Spec) (*Rule, error) {
+	r := &Rule{Name: name, Spec: spec, selector: labels.Everything(), finalizers: sets.New(spec.Finalizers...)}
+	var err error
+	if spec.Selector != nil {
+		if r.selector, err = metav1.LabelSelectorAsSelector(spec.Selector); err != nil {
+			return nil, fmt.Errorf("rules.%s.selector: %w", name, err)
+		}
+	}
+	var patterns []string
+	for _, releaser := range spec.Releasers {
+		parts := strings.Split(releaser, "*")
+		for i := range parts {
+			parts[i] = regexp.QuoteMeta(parts[i])
+		}
+		patterns = append(patterns, strings.Join(parts, "[^:]*"))
+	}
+	if len(patterns) > 0 {
+		if r.releasers, err = regexp.Compile("^(?:" + strings.Join(patterns, "|") + ")$"); err != nil {
+			return nil, fmt.Errorf("rules.%s.releasers: %w", name, err)
+		}
+	}
+	return r, nil
+}
+
+// GroupResource is the resource that the rule covers, in every version.
+func (r *Rule) GroupResource() schema.GroupResource {
+	return schema.GroupResource{Group: r.Group, Resource: r.Resource}
+}
+
+// Scope selects the objects that the rule covers.
+func (r *Rule) Scope() labels.Selector { return r.selector }
+
+// IsReleaser reports whether the user is one of the rule's releasers.
+func (r *Rule) IsReleaser(user string) bool {
+	return r.releasers != nil && r.releasers.MatchString(user)
+}
+
+// Protected returns the rule's finalizers that the object carries, or none if it is out of scope.
+func (r *Rule) Protected(obj *metav1.ObjectMeta) []string {
+	if obj == nil || !r.matches(obj) {
+		return nil
+	}
+	var protected []string
+	for _, name := range obj.Finalizers {
+		if r.finalizers.Has(name) {
+			protected = append(protected, name)
+		}
+	}
+	return protected
+}
+
+// Missing returns the finalizers that the rule would inject into the object.
+func (r *Rule) Missing(obj *metav1.ObjectMeta) []string {
+	if !r.Inject || !r.matches(obj) || r.handedOver(obj) {
+		return nil
+	}
+	return without(r.Finalizers, obj.Finalizers)
+}
+
+func (r *Rule) matches(obj *metav1.ObjectMeta) bool {
+	return r.selector.Matches(labels.Set(obj.Labels))
+}
+
+func (r *Rule) handedOver(obj *metav1.ObjectMeta) bool {
+	return r.Handover != nil && metav1.HasAnnotation(*obj, r.Handover.Annotation)
+}
+
+// without returns each name that is not among the others, once.
+func without(names, others []string) []string {
+	if len(names) == 0 {
+		return nil
+	}
+	skip := sets.New(others...)
+	var rest []string
+	for _, name := range names {
+		if !skip.Has(name) {
+			rest = append(rest, name)
+			skip.Insert(name)
+		}
+	}
+	return rest
+}
