@@ -1,0 +1,34 @@
+# What the service uses when it has no --config. A test keeps it equal to the chart's defaults.
+mode: restore
+releasers:
+  - system:serviceaccount:capi-system:capi-manager
+rules:
+  machinesets:
+    group: cluster.x-k8s.io
+    resource: machinesets
+    selector: &topology
+      matchExpressions: [{key: topology.cluster.x-k8s.io/owned, operator: Exists}]
+    finalizers: [machineset.topology.cluster.x-k8s.io]
+    inject: true
+    handover: &move
+      annotation: clusterctl.cluster.x-k8s.io/delete-for-move
+      requires: {verb: delete, group: cluster.x-k8s.io, resource: clusters}
+  machinedeployments:
+    group: cluster.x-k8s.io
+    resource: machinedeployments
+    selector: *topology
+    finalizers: [machinedeployment.topology.cluster.x-k8s.io]
+    inject: true
+    handover: *move
+backfill:
+  enabled: true
+  stuckAfter: 30m
+expectations:
+  enabled: true
+  window: 10m
+  resources:
+    - {group: "", resource: pods}
+    - {group: cluster.x-k8s.io, resource: machines}
+    - {group: cluster.x-k8s.io, resource: machinesets}
+events:
+  enabled: true

@@ -1,0 +1,41 @@
+package server
+
+import (
+	"errors"
+
+	"k8s.io/client-go/discovery"
+	authorizationv1client "k8s.io/client-go/kubernetes/typed/authorization/v1"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+
+	"github.com/topology-guard/topology-guard/internal/version"
+	"github.com/topology-guard/topology-guard/pkg/validate"
+)
+
+// Each client has its own allowance, so that a burst of receipts cannot delay an access review.
+const clientQPS, clientBurst = 200, 400
+
+type clients struct {
+	reviews   validate.AccessReviewer
+	core      corev1client.EventsGetter
+	metadata  metadata.Interface
+	discovery *discovery.DiscoveryClient
+}
+
+func newClients(cluster *rest.Config) (*clients, error) {
+	cluster = rest.CopyConfig(cluster)
+	cluster.QPS, cluster.Burst, cluster.UserAgent = clientQPS, clientBurst, "topology-guard/"+version.Version
+	cluster.WarningHandlerWithContext = rest.NoWarnings{}
+
+	authorization, err := authorizationv1client.NewForConfig(cluster)
+	if err != nil {
+		return nil, err
+	}
+	c := &clients{reviews: authorization.SubjectAccessReviews()}
+	var errs [3]error
+	c.core, errs[0] = corev1client.NewForConfig(cluster)
+	c.metadata, errs[1] = metadata.NewForConfig(cluster)
+	c.discovery, errs[2] = discovery.NewDiscoveryClientForConfig(cluster)
+	return c, errors.Join(errs[:]...)
+}

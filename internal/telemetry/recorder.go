@@ -1,0 +1,65 @@
+package telemetry
+
+import (
+	"io"
+	"strconv"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/topology-guard/topology-guard/pkg/audit"
+	"github.com/topology-guard/topology-guard/pkg/policy"
+)
+
+// Recorder writes each decision to the audit log, counts it, and hands it on to become an Event.
+type Recorder struct {
+	writer    *audit.Writer
+	errors    *Errors
+	events    audit.Recorder
+	rules     sets.Set[string]
+	decisions *prometheus.CounterVec
+	denials   *prometheus.CounterVec
+}
+
+// NewRecorder registers the decision counters. events may be nil.
+func NewRecorder(out io.Writer, rules []*policy.Rule, events audit.Recorder, errors *Errors, registry prometheus.Registerer) *Recorder {
+	r := &Recorder{
+		writer: audit.NewWriter(out), errors: errors, events: events, rules: sets.New[string](),
+		decisions: promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
+			Name: "topology_guard_decisions_total", Help: "Decisions, one for each audit line.",
+		}, []string{"rule", "decision", "reason", "enforced", "dry_run"}),
+		denials: promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
+			Name: "topology_guard_service_account_denials_total",
+			Help: "Enforced denials of a ServiceAccount, dry runs aside. A steady rate means that a controller is blocked.",
+		}, []string{"rule"}),
+	}
+	for _, rule := range rules {
+		r.rules.Insert(rule.Name)
+		r.denials.WithLabelValues(rule.Name)
+	}
+	return r
+}
+
+// Record implements audit.Recorder.
+func (r *Recorder) Record(record audit.Record) {
+	if err := r.writer.Write(record); err != nil {
+		r.errors.Report(Audit, err, "record", record)
+	}
+	rule := record.Rule
+	if !r.rules.Has(rule) { // It came from a URL, and labels must stay bounded.
+		rule = ""
+	}
+	r.decisions.WithLabelValues(rule, string(record.Decision), string(record.Reason),
+		strconv.FormatBool(record.Enforced), strconv.FormatBool(record.DryRun)).Inc()
+	if record.DryRun || !record.Enforced {
+		return
+	}
+	if record.Decision == policy.Denied && strings.HasPrefix(record.User, "system:serviceaccount:") {
+		r.denials.WithLabelValues(rule).Inc()
+	}
+	if r.events != nil {
+		r.events.Record(record)
+	}
+}
