@@ -1,0 +1,104 @@
+{{/*
+The matchConditions. They mirror pkg/policy, and a property test holds the two together. Values enter only through
+toJson, whose strings are CEL literals too. An expression that fails would deny under failurePolicy: Fail, so every
+optional field is read with a default. Each takes a rule, unless it says otherwise.
+*/}}
+
+{{/* The object matches the selector. Takes (list rule "object"), or "oldObject". */}}
+{{- define "topology-guard.cel.matches" -}}
+{{- $selector := (first .).selector | default dict -}}
+{{- $labels := printf "%s.metadata.?labels.orValue({})" (last .) -}}
+{{- $requirements := $selector.matchExpressions | default list -}}
+{{- range $key, $value := $selector.matchLabels -}}
+{{- $requirements = append $requirements (dict "key" $key "operator" "In" "values" (list $value)) -}}
+{{- end -}}
+{{- $terms := list -}}
+{{- range $requirements -}}
+{{- $term := printf "%s in %s" (toJson .key) $labels -}}
+{{- if .values }}{{ $term = printf "%s && %s[%s] in %s" $term $labels (toJson .key) (toJson .values) }}{{ end -}}
+{{- $terms = append $terms (printf "%s(%s)" (ternary "!" "" (has .operator (list "NotIn" "DoesNotExist"))) $term) -}}
+{{- end -}}
+({{ join " && " $terms | default "true" }})
+{{- end -}}
+
+{{/* The object has the handover annotation. Takes (list rule "object"), or "oldObject". */}}
+{{- define "topology-guard.cel.handedOver" -}}
+{{- with (first .).handover -}}
+({{ toJson .annotation }} in {{ last $ }}.metadata.?annotations.orValue({}))
+{{- else -}}
+false
+{{- end -}}
+{{- end -}}
+
+{{- define "topology-guard.cel.live" -}}
+(oldObject == null || !has(oldObject.metadata.deletionTimestamp))
+{{- end -}}
+
+{{/* The request drops a protected finalizer, or escapes. */}}
+{{- define "topology-guard.cel.loses" -}}
+(oldObject != null &&
+ {{ toJson .finalizers }}.exists(f, f in oldObject.metadata.?finalizers.orValue([]) &&
+   !(f in object.metadata.?finalizers.orValue([]) && {{ include "topology-guard.cel.matches" (list . "object") }})) &&
+ {{ include "topology-guard.cel.matches" (list . "oldObject") }})
+{{- end -}}
+
+{{/* Row 7, but for being live. */}}
+{{- define "topology-guard.cel.missing" -}}
+{{- if .inject -}}
+({{ toJson .finalizers }}.exists(f, !(f in object.metadata.?finalizers.orValue([]))) &&
+ {{ include "topology-guard.cel.matches" (list . "object") }} &&
+ !{{ include "topology-guard.cel.handedOver" (list . "object") }})
+{{- else -}}
+false
+{{- end -}}
+{{- end -}}
+
+{{- define "topology-guard.cel.releaser" -}}
+{{- $patterns := list -}}
+{{- range .releasers -}}
+{{- $parts := list -}}
+{{- range splitList "*" . }}{{ $parts = append $parts (regexQuoteMeta .) }}{{ end -}}
+{{- $patterns = append $patterns (join "[^:]*" $parts) -}}
+{{- end -}}
+{{- if $patterns -}}
+request.userInfo.?username.orValue("").matches({{ printf "^(?:%s)$" (join "|" $patterns) | toJson }})
+{{- else -}}
+false
+{{- end -}}
+{{- end -}}
+
+{{/* Rows 1 to 3 permit the loss. */}}
+{{- define "topology-guard.cel.permitted" -}}
+{{- $reason := `.metadata.?annotations[?"topology-guard.io/release"].orValue("")` -}}
+{{- $namespace := `.namespace(request.?namespace.orValue(""))` -}}
+(object{{ $reason }}.trim() != "" && object{{ $reason }} != oldObject{{ $reason }}
+ ? authorizer.group({{ toJson .group }}).resource({{ toJson .resource }}).subresource("finalizers")
+     {{ $namespace }}.name(oldObject.metadata.name).check("release").allowed()
+ : {{ include "topology-guard.cel.releaser" . }}
+   {{- if .inject }} &&
+   (has(oldObject.metadata.deletionTimestamp) || !{{ include "topology-guard.cel.matches" (list . "object") }})
+   {{- end }}
+   {{- with .handover }} ||
+   {{ include "topology-guard.cel.handedOver" (list $ "oldObject") }} &&
+   authorizer.group({{ .requires.group | default "" | toJson }}).resource({{ toJson .requires.resource }})
+     {{ $namespace }}.check({{ toJson .requires.verb }}).allowed()
+   {{- end }})
+{{- end -}}
+
+{{- define "topology-guard.cel.mutate" -}}
+{{ include "topology-guard.cel.live" . }} &&
+({{ include "topology-guard.cel.missing" . }} ||
+{{ include "topology-guard.cel.loses" . }})
+{{- end -}}
+
+{{/* In audit mode there is no mutating entry, so the guard also reports what would have been injected. */}}
+{{- define "topology-guard.cel.guard" -}}
+{{ include "topology-guard.cel.loses" . }}
+? !{{ include "topology-guard.cel.permitted" . }}
+: {{ if eq .mode "audit" }}{{ include "topology-guard.cel.live" . }} && {{ include "topology-guard.cel.missing" . }}{{ else }}false{{ end }}
+{{- end -}}
+
+{{- define "topology-guard.cel.witness" -}}
+{{ include "topology-guard.cel.loses" . }} &&
+{{ include "topology-guard.cel.permitted" . }}
+{{- end -}}

@@ -1,0 +1,5 @@
+apiVersion: v1
+kind: ConfigMap
+{{ include "topology-guard.metadata" (dict "root" .) }}
+data:
+  config.yaml: | {{- include "topology-guard.config" . | nindent 4 }}

@@ -1,0 +1,56 @@
+{{- $rules := include "topology-guard.rules" . | fromJson }}
+{{- $account := include "topology-guard.serviceAccountName" . }}
+{{- $receipts := and .Values.expectations.enabled .Values.expectations.resources }}
+{{- if .Values.serviceAccount.create }}
+apiVersion: v1
+kind: ServiceAccount
+{{ include "topology-guard.metadata" (dict "root" . "name" $account "annotations" .Values.serviceAccount.annotations) }}
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "topology-guard.metadata" (dict "root" . "clusterScoped" true) }}
+rules:
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+  {{- if or .Values.events.enabled $receipts }}
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create{{ if .Values.events.enabled }}, patch{{ end }}]
+  {{- end }}
+  {{- range $receipts | default list }}
+  - apiGroups: [{{ .group | default "" | toJson }}]
+    resources: [{{ toJson .resource }}]
+    verbs: [get]
+  {{- end }}
+  {{- if .Values.backfill.enabled }}
+  {{- range $rules }}
+  - apiGroups: [{{ toJson .group }}]
+    resources: [{{ toJson .resource }}]
+    verbs: [list, watch{{ if and .inject (ne .mode "audit") }}, patch{{ end }}]
+  {{- end }}
+  {{- if .Values.webhook.namespaceSelector }}
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch]
+  {{- end }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+{{ include "topology-guard.metadata" (dict "root" . "clusterScoped" true) }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "topology-guard.fullname" . | quote }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ quote $account }}, namespace: {{ quote .Release.Namespace }}}
+---
+# Bound to nobody. Bind it to those who may remove a finalizer by stating a reason.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "topology-guard.metadata" (dict "root" . "suffix" "-release" "clusterScoped" true) }}
+rules:
+  {{- range $rules }}
+  - apiGroups: [{{ toJson .group }}]
+    resources: [{{ print .resource "/finalizers" | toJson }}]
+    verbs: [release]
+  {{- end }}
