@@ -1,0 +1,59 @@
+#!/usr/bin/env bash
+# Fetches tools into .tools, each version in a folder of its own, unless they are there already.
+# Usage: hack/tools.sh NAME-VERSION...    NAME is kubernetes, helm or golangci-lint.
+set -euo pipefail
+root=$(cd "$(dirname "$0")/.." && pwd)
+mkdir -p "$root/.tools"
+work=$(mktemp -d "$root/.tools/fetch.XXXXXX")
+trap 'rm -rf "$work"' EXIT
+
+# Each of these leaves the programs in $work/bin.
+from_conda() {
+  local packages programs
+  case $1 in
+  kubernetes)
+    packages=("kubernetes-server=$2" "kubernetes-client=$2" etcd)
+    programs=(kube-apiserver kube-controller-manager kubectl etcd)
+    ;;
+  helm) packages=("kubernetes-helm=$2") programs=(helm) ;;
+  golangci-lint) packages=("golangci-lint=$2") programs=(golangci-lint) ;;
+  esac
+  micromamba create --quiet --yes --prefix "$root/.tools/conda/$1-$2" --override-channels --channel conda-forge "${packages[@]}" || return
+  for program in "${programs[@]}"; do
+    ln -s "../conda/$1-$2/bin/$program" "$work/bin/"
+  done
+}
+
+from_upstream() {
+  case $1 in
+  kubernetes)
+    assets=$(go run sigs.k8s.io/controller-runtime/tools/setup-envtest@v0.25.3 use "${2%.*}.x" --bin-dir "$work/envtest" -p path)
+    cp "$assets"/* "$work/bin/"
+    chmod -R u+w "$work/envtest"
+    # Only make e2e needs it, and it is published for Linux alone.
+    if [ "$(go env GOOS)" = linux ]; then
+      curl -fsSL -o "$work/bin/kube-controller-manager" \
+        "https://dl.k8s.io/release/v$2/bin/linux/$(go env GOARCH)/kube-controller-manager" &&
+        chmod +x "$work/bin/kube-controller-manager" ||
+        echo "kube-controller-manager was not fetched; make e2e needs it" >&2
+    fi
+    ;;
+  helm) GOBIN=$work/bin go install "helm.sh/helm/v${2%%.*}/cmd/helm@v$2" ;;
+  golangci-lint) GOBIN=$work/bin go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$2" ;;
+  esac
+}
+
+for tool in "$@"; do
+  [ ! -d "$root/.tools/$tool" ] || continue
+  name=${tool%-*} version=${tool##*-}
+  case $name in
+  kubernetes | helm | golangci-lint) ;;
+  *) echo "unknown tool: $tool" >&2 && exit 2 ;;
+  esac
+  echo "Fetching $name $version" >&2
+  mkdir "$work/bin"
+  if ! { command -v micromamba >/dev/null && from_conda "$name" "$version"; }; then
+    from_upstream "$name" "$version"
+  fi
+  mv "$work/bin" "$root/.tools/$tool" # Last, so that an interrupted fetch is tried again.
+done

@@ -1,0 +1,192 @@
+// Package plane runs a real etcd and kube-apiserver on loopback, for the demo and the tests. It plays the parts that
+// are missing: the kubelet, and the Service network.
+package plane
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/topology-guard/topology-guard/certs"
+	"github.com/topology-guard/topology-guard/examples/podset"
+)
+
+// AuditedUser is the one user whose requests reach the API server's own audit log, at Plane.AuditLog.
+const AuditedUser = "audited"
+
+// Plane is a running control plane. Client, Config and Kubeconfig are those of the user "admin", in system:masters.
+type Plane struct {
+	client.WithWatch
+	Dir        string
+	Config     *rest.Config
+	Kubeconfig string
+	AuditLog   string
+	CA         *certs.CA
+
+	network   *network
+	apiserver *Process
+	apiArgs   []string
+
+	mu    sync.Mutex
+	stops []func()
+}
+
+// Start starts a plane.
+func Start() (p *Plane, err error) {
+	p = &Plane{}
+	if p.Dir, err = os.MkdirTemp("", "topology-guard-"); err != nil {
+		return nil, err
+	}
+	p.onStop(func() { _ = os.RemoveAll(p.Dir) })
+	if err := p.start(); err != nil {
+		p.Stop()
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *Plane) start() (err error) {
+	if p.CA, err = certs.NewCA(); err != nil {
+		return err
+	}
+	pair, err := p.CA.Issue(time.Now().AddDate(1, 0, 0), "127.0.0.1")
+	if err != nil {
+		return err
+	}
+	in := func(name string) string { return filepath.Join(p.Dir, name) }
+	if p.network, err = newNetwork(in("egress")); err != nil {
+		return err
+	}
+	p.onStop(p.network.close)
+
+	token := rand.Text()
+	if err := WriteFiles(p.Dir, map[string][]byte{
+		"tls.crt": pair.Cert, "tls.key": pair.Key,
+		"tokens.csv":  []byte(token + ",admin,admin,system:masters\n"),
+		"egress.yaml": fmt.Appendf(nil, egressConfig, in("egress")),
+		"audit.yaml":  fmt.Appendf(nil, "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata, users: [%s]}]", AuditedUser),
+	}); err != nil {
+		return err
+	}
+
+	etcd, peer := "http://"+FreeAddress(), "http://"+FreeAddress()
+	if _, err := p.Spawn(nil, "etcd", "--data-dir="+in("etcd"), "--unsafe-no-fsync",
+		"--listen-client-urls="+etcd, "--advertise-client-urls="+etcd, "--listen-peer-urls="+peer,
+		"--initial-advertise-peer-urls="+peer, "--initial-cluster=default="+peer); err != nil {
+		return err
+	}
+
+	address := FreeAddress()
+	_, port, _ := net.SplitHostPort(address)
+	p.AuditLog = in("audit.log")
+	p.apiArgs = []string{
+		"--etcd-servers=" + etcd, "--bind-address=127.0.0.1", "--secure-port=" + port,
+		"--tls-cert-file=" + in("tls.crt"), "--tls-private-key-file=" + in("tls.key"),
+		"--token-auth-file=" + in("tokens.csv"), "--authorization-mode=RBAC",
+		"--service-account-issuer=https://" + address,
+		"--service-account-key-file=" + in("tls.key"), "--service-account-signing-key-file=" + in("tls.key"),
+		"--disable-admission-plugins=ServiceAccount", // No controller makes the default ServiceAccounts.
+		"--audit-policy-file=" + in("audit.yaml"), "--audit-log-path=" + p.AuditLog,
+		// These keep all traffic on this machine.
+		"--service-cluster-ip-range=127.77.0.0/24", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none",
+		"--egress-selector-config-file=" + in("egress.yaml"),
+	}
+	p.Config = &rest.Config{
+		Host: "https://" + address, BearerToken: token, TLSClientConfig: rest.TLSClientConfig{CAData: p.CA.PEM},
+		QPS: -1, WarningHandlerWithContext: rest.NoWarnings{},
+	}
+	if err := p.StartAPIServer(); err != nil {
+		return err
+	}
+	if p.Kubeconfig, err = p.WriteKubeconfig(p.Config); err != nil {
+		return err
+	}
+	p.WithWatch, err = NewClient(p.Config)
+	return err
+}
+
+// StartAPIServer starts the API server again after KillAPIServer, and waits until it is ready.
+func (p *Plane) StartAPIServer() (err error) {
+	if p.apiserver, err = p.Spawn(nil, "kube-apiserver", p.apiArgs...); err != nil {
+		return err
+	}
+	httpClient, err := rest.HTTPClientFor(p.Config)
+	if err != nil {
+		return err
+	}
+	return p.apiserver.AwaitOK(httpClient, p.Config.Host+"/readyz")
+}
+
+// KillAPIServer ends the API server, and leaves etcd running.
+func (p *Plane) KillAPIServer() { p.apiserver.Kill() }
+
+// Stop ends every process and removes every file.
+func (p *Plane) Stop() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, stop := range slices.Backward(p.stops) {
+		stop()
+	}
+	p.stops = nil
+}
+
+func (p *Plane) onStop(stop func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.stops = append(p.stops, stop)
+}
+
+// As returns a config that impersonates the user.
+func (p *Plane) As(user string, groups ...string) *rest.Config {
+	config := rest.CopyConfig(p.Config)
+	config.Impersonate = rest.ImpersonationConfig{UserName: user, Groups: groups}
+	return config
+}
+
+// WriteKubeconfig writes a config to a new file, and returns its path.
+func (p *Plane) WriteKubeconfig(config *rest.Config) (string, error) {
+	path := filepath.Join(p.Dir, "kubeconfig-"+rand.Text()[:8])
+	return path, clientcmd.WriteToFile(clientcmdapi.Config{
+		Clusters: map[string]*clientcmdapi.Cluster{"local": {Server: config.Host, CertificateAuthorityData: config.CAData}},
+		AuthInfos: map[string]*clientcmdapi.AuthInfo{"local": {
+			Token: config.BearerToken, Impersonate: config.Impersonate.UserName, ImpersonateGroups: config.Impersonate.Groups,
+		}},
+		Contexts:       map[string]*clientcmdapi.Context{"local": {Cluster: "local", AuthInfo: "local"}},
+		CurrentContext: "local",
+	}, path)
+}
+
+// NewClient returns a client that knows the built-in kinds and PodSets.
+func NewClient(config *rest.Config) (client.WithWatch, error) {
+	scheme, err := scheme()
+	if err != nil {
+		return nil, err
+	}
+	return client.NewWithWatch(config, client.Options{Scheme: scheme})
+}
+
+var scheme = sync.OnceValues(func() (*runtime.Scheme, error) {
+	scheme := runtime.NewScheme()
+	return scheme, podset.AddToScheme(scheme)
+})
+
+// WriteFiles writes each file into dir, which it makes if need be.
+func WriteFiles(dir string, files map[string][]byte) error {
+	err := os.MkdirAll(dir, 0o700)
+	for name, content := range files {
+		err = errors.Join(err, os.WriteFile(filepath.Join(dir, name), content, 0o600))
+	}
+	return err
+}
