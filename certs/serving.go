@@ -42,7 +42,9 @@ func NewServing(dir string, log logr.Logger) (*Serving, error) {
 func (s *Serving) Start(ctx context.Context) error { return s.watcher.Start(ctx) }
 
 // GetCertificate is for tls.Config.
-func (s *Serving) GetCertificate(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.pick(), nil }
+func (s *Serving) GetCertificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+	return s.pick(), nil
+}
 
 // NotAfter is when the certificate in use expires.
 func (s *Serving) NotAfter() time.Time { return s.pick().Leaf.NotAfter }

@@ -6,11 +6,14 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"runtime"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
+	"github.com/topology-guard/topology-guard/internal/output"
 	"github.com/topology-guard/topology-guard/internal/version"
 )
 
@@ -21,11 +24,20 @@ func main() {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(newServe(), newVersion())
+	root.AddCommand(newServe(), newDoctor(), newScan(), newRelease(), newAudit(), newVersion())
+	// kubectl finds a plugin, and its completion, by these file names.
+	program := filepath.Base(os.Args[0])
+	if strings.HasPrefix(program, "kubectl") {
+		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl topology-guard"}
+	}
+	if strings.HasPrefix(program, "kubectl_complete-") {
+		root.SetArgs(append([]string{cobra.ShellCompRequestCmd}, os.Args[1:]...))
+	}
+
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
 	if err := root.ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "error:", err)
+		fmt.Fprintln(os.Stderr, "error:", output.Safe(strings.Join(strings.Fields(err.Error()), " ")))
 		os.Exit(1)
 	}
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"os"
 
@@ -42,11 +41,8 @@ func newServe() *cobra.Command {
 			if o.Config, err = config.Load(configFile); err != nil {
 				return err
 			}
-			o.Cluster, err = clientcmd.NewNonInteractiveDeferredLoadingClientConfig(
-				clientcmd.NewDefaultClientConfigLoadingRules(), nil).ClientConfig()
-			if clientcmd.IsEmptyConfig(err) {
-				return errors.New("no cluster is configured: set KUBECONFIG, or run in a pod")
-			} else if err != nil {
+			kubeconfig := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(clientcmd.NewDefaultClientConfigLoadingRules(), nil)
+			if o.Cluster, err = restConfig(kubeconfig); err != nil {
 				return err
 			}
 			o.AuditLog = cmd.OutOrStdout()

@@ -4,7 +4,6 @@ package backfill
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
 	"sync"
 	"time"
@@ -13,7 +12,6 @@ import (
 	"golang.org/x/time/rate"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/metadata"
@@ -21,6 +19,8 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/topology-guard/topology-guard/internal/config"
+	"github.com/topology-guard/topology-guard/internal/patch"
+	"github.com/topology-guard/topology-guard/internal/served"
 	"github.com/topology-guard/topology-guard/internal/telemetry"
 	"github.com/topology-guard/topology-guard/pkg/audit"
 	"github.com/topology-guard/topology-guard/pkg/policy"
@@ -32,8 +32,6 @@ const (
 	patchTimeout     = 10 * time.Second
 	fieldManager     = "topology-guard"
 )
-
-var namespaces = schema.GroupResource{Resource: "namespaces"}
 
 // Options are what a Backfill needs.
 type Options struct {
@@ -78,11 +76,11 @@ func New(o Options) *Backfill {
 		b.rules = append(b.rules, w)
 	}
 	if !o.Config.Namespaces.Empty() {
-		b.namespaces = b.newSource(namespaces, o.Config.Namespaces)
+		b.namespaces = b.newSource(served.Namespaces, o.Config.Namespaces)
 		b.namespaces.onChange(func(namespace *metav1.ObjectMeta) {
 			for _, w := range b.rules {
 				w.objects.each(func(obj *metav1.ObjectMeta) {
-					if w.namespaceOf(obj) == namespace.Name {
+					if served.NamespaceOf(w.GroupResource(), obj) == namespace.Name {
 						b.consider(w, obj)
 					}
 				})
@@ -132,16 +130,8 @@ func (b *Backfill) missing(w *watched, obj *metav1.ObjectMeta) []string {
 }
 
 func (b *Backfill) inScope(w *watched, obj *metav1.ObjectMeta) bool {
-	namespace := w.namespaceOf(obj)
+	namespace := served.NamespaceOf(w.GroupResource(), obj)
 	return b.namespaces == nil || namespace == "" || b.namespaces.get(cache.ObjectName{Name: namespace}) != nil
-}
-
-// namespaceOf follows a webhook's namespaceSelector, which judges a Namespace by its own labels.
-func (w *watched) namespaceOf(obj *metav1.ObjectMeta) string {
-	if w.GroupResource() == namespaces {
-		return obj.Name
-	}
-	return obj.Namespace
 }
 
 func (b *Backfill) repair(ctx context.Context, t task, limit *rate.Limiter) error {
@@ -153,20 +143,13 @@ func (b *Backfill) repair(ctx context.Context, t task, limit *rate.Limiter) erro
 	if err := limit.Wait(ctx); err != nil {
 		return err
 	}
-	var patch struct {
-		Metadata metav1.ObjectMeta `json:"metadata"`
-	}
-	patch.Metadata = metav1.ObjectMeta{ResourceVersion: obj.ResourceVersion, Finalizers: slices.Concat(obj.Finalizers, missing)}
-	body, err := json.Marshal(patch)
-	if err != nil {
-		return err
-	}
+	body := patch.Finalizers(obj, slices.Concat(obj.Finalizers, missing), "")
 
 	// A shutdown must not cut off a patch that may be stored, or it would go unrecorded.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patchTimeout)
 	defer cancel()
 	resource := t.rule.objects.resource.Load()
-	_, err = b.Metadata.Resource(resource.GroupVersionResource).Namespace(obj.Namespace).
+	_, err := b.Metadata.Resource(resource.GroupVersionResource).Namespace(obj.Namespace).
 		Patch(ctx, obj.Name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: fieldManager})
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
 		return nil // The informer will deliver the newer version.

@@ -30,6 +30,8 @@ type Config struct {
 	Digest string
 	// Rules are the enabled rules, sorted by name.
 	Rules []*policy.Rule
+	// Releasers are those of each rule that names none of its own.
+	Releasers []string
 	// Namespaces selects the namespaces in which the rules apply.
 	Namespaces labels.Selector
 
@@ -68,7 +70,10 @@ func Parse(text []byte) (*Config, error) {
 		return nil, err
 	}
 	sum := sha256.Sum256(bytes.TrimSpace(text))
-	c := &Config{Digest: hex.EncodeToString(sum[:6]), Rules: rules, Backfill: f.Backfill.Enabled, Events: f.Events.Enabled}
+	c := &Config{
+		Digest: hex.EncodeToString(sum[:6]), Rules: rules, Releasers: f.Releasers,
+		Backfill: f.Backfill.Enabled, Events: f.Events.Enabled,
+	}
 
 	errs := metavalidation.ValidateLabelSelector(&f.NamespaceSelector,
 		metavalidation.LabelSelectorValidationOptions{}, field.NewPath("namespaceSelector"))

@@ -49,9 +49,9 @@ func denial(r *review.Review, v policy.Verdict, cause error) string {
 		target = append(target, "-n", r.Old.Namespace)
 	}
 	fmt.Fprintf(&text, "To skip the cleanup, put your reason in one of these (it needs the verb \"release\" on %s/finalizers):\n"+
-		"  topology-guard release %[2]s --reason=REASON\n"+
+		"  topology-guard release %[2]s --rule=%[4]s --reason=REASON\n"+
 		"  kubectl patch %[2]s --type=merge -p %[3]s",
-		r.Rule.Resource, shellescape.QuoteCommand(target), shellescape.Quote(releasePatch(r, v)))
+		r.Rule.Resource, shellescape.QuoteCommand(target), shellescape.Quote(releasePatch(r, v)), r.Rule.Name)
 	return text.String()
 }
 

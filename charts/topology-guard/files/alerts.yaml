@@ -1,0 +1,45 @@
+# The chart fills in the job and namespace that its ServiceMonitor gives. Each alert is in docs/troubleshooting.md.
+groups:
+  - name: topology-guard
+    rules:
+      - alert: TopologyGuardDown
+        expr: absent(up{$TARGET} == 1)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica is up. Strips fail, and releases are not logged.
+      - alert: TopologyGuardCertificateExpiring
+        expr: min(topology_guard_certificate_expiry_timestamp_seconds{$TARGET}) - time() < 7 * 86400
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The serving certificate expires within seven days.
+      - alert: TopologyGuardServiceAccountDenied
+        # A controller that backs off to one try in 17 minutes still makes three in an hour.
+        expr: sum by (rule) (increase(topology_guard_service_account_denials_total{$TARGET}[1h])) >= 3
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Rule {{ $labels.rule }} keeps denying a ServiceAccount. A controller may be missing from releasers.
+      - alert: TopologyGuardObjectsStuck
+        expr: max by (rule) (topology_guard_objects{$TARGET,state="stuck"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Objects of rule {{ $labels.rule }} are stuck terminating.
+      - alert: TopologyGuardObjectsUnprotected
+        expr: max by (rule) (topology_guard_objects{$TARGET,state="missing"}) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Objects of rule {{ $labels.rule }} lack their finalizer.
+      - alert: TopologyGuardCompanionOverflow
+        expr: sum(increase(topology_guard_receipts_total{$TARGET,result="dropped"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The companion dropped deletes, so controllers wait for their recheck timers.
+      - alert: TopologyGuardAuditLinesLost
+        expr: sum(increase(topology_guard_errors_total{$TARGET,component=~"audit|witness"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A decision may be missing from the audit log.

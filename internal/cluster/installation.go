@@ -1,0 +1,66 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/topology-guard/topology-guard/internal/config"
+)
+
+// The chart puts these on its webhook configurations. Those are searched, not ConfigMaps, which any tenant can make.
+const (
+	installationLabel = "topology-guard.io/installation"
+	configAnnotation  = "topology-guard.io/config"
+)
+
+// ErrNotInstalled means that the cluster has no installation at all.
+var ErrNotInstalled = errors.New("topology-guard is not installed in this cluster")
+
+// Installation is one Helm release.
+type Installation struct {
+	// Key names its ConfigMap, Service, Deployment and Certificate.
+	Key        client.ObjectKey
+	Config     *config.Config
+	Validating *admissionregistrationv1.ValidatingWebhookConfiguration
+}
+
+// Installation finds the installation of that name, or the only one if name is empty.
+func (c *Cluster) Installation(ctx context.Context, name string) (*Installation, error) {
+	list := &admissionregistrationv1.ValidatingWebhookConfigurationList{}
+	if err := c.List(ctx, list, client.MatchingLabels{installationLabel: "true"}); err != nil {
+		return nil, fmt.Errorf("finding the installed rules: %w", err)
+	}
+	var names []string
+	for _, item := range list.Items {
+		names = append(names, item.Name)
+	}
+	if name == "" && len(names) == 1 {
+		name = names[0]
+	}
+	i := slices.Index(names, name)
+	switch {
+	case len(names) == 0 && name == "":
+		return nil, ErrNotInstalled
+	case i < 0:
+		return nil, fmt.Errorf("--installation must be one of the installations in this cluster: %q", names)
+	}
+
+	found := &Installation{Validating: &list.Items[i]}
+	found.Key.Namespace, found.Key.Name, _ = strings.Cut(found.Validating.Annotations[configAnnotation], "/")
+	configMap := &corev1.ConfigMap{}
+	err := c.Get(ctx, found.Key, configMap)
+	if err == nil {
+		found.Config, err = config.Parse([]byte(configMap.Data["config.yaml"]))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading the installed rules from ConfigMap %s: %w", found.Key, err)
+	}
+	return found, nil
+}

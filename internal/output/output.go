@@ -1,0 +1,101 @@
+// Package output prints results for people and programs. No text from a cluster or a log can control the terminal.
+package output
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf16"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/cli-runtime/pkg/printers"
+)
+
+// Format is the value of --output.
+type Format string
+
+// The formats.
+const (
+	Table Format = "table"
+	JSON  Format = "json"
+)
+
+// Set implements pflag.Value.
+func (f *Format) Set(value string) error {
+	if *f = Format(value); *f != Table && *f != JSON {
+		return errors.New("want table or json")
+	}
+	return nil
+}
+
+func (f *Format) String() string { return string(*f) }
+
+// Type implements pflag.Value.
+func (*Format) Type() string { return "format" }
+
+// Row is an item that can be shown in a table.
+type Row interface{ Cells() []string }
+
+// Print writes the items as a table with these columns, or as a JSON object with a list of "items".
+func Print[T Row](w io.Writer, format Format, columns []string, items []T) error {
+	if format == JSON {
+		return PrintJSON(w, struct {
+			Items []T `json:"items"`
+		}{append([]T{}, items...)}, "  ")
+	}
+	table := &metav1.Table{}
+	for _, column := range columns {
+		table.ColumnDefinitions = append(table.ColumnDefinitions, metav1.TableColumnDefinition{Name: column})
+	}
+	for _, item := range items {
+		var row metav1.TableRow
+		for _, cell := range item.Cells() {
+			row.Cells = append(row.Cells, Safe(cell))
+		}
+		table.Rows = append(table.Rows, row)
+	}
+	return printers.NewTablePrinter(printers.PrintOptions{}).PrintObj(table, w)
+}
+
+// PrintJSON writes one value, on one line if indent is empty.
+func PrintJSON[T any](w io.Writer, value T, indent string) error {
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetIndent("", indent)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	// The encoder lets DEL, the C1 controls and direction overrides through.
+	_, err := io.WriteString(w, escape(text.String(), func(r rune) (escaped string) {
+		if r == '\n' {
+			return "\n"
+		}
+		for _, unit := range utf16.Encode([]rune{r}) {
+			escaped += fmt.Sprintf(`\u%04x`, unit)
+		}
+		return escaped
+	}))
+	return err
+}
+
+// Safe returns the text on one line, with what cannot be printed spelled out.
+func Safe(text string) string {
+	return escape(text, func(r rune) string { return strings.Trim(strconv.QuoteRune(r), "'") })
+}
+
+func escape(text string, spell func(rune) string) string {
+	var out strings.Builder
+	for _, r := range text {
+		if unicode.IsPrint(r) {
+			out.WriteRune(r)
+		} else {
+			out.WriteString(spell(r))
+		}
+	}
+	return out.String()
+}

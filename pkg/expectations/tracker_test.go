@@ -1,0 +1,84 @@
+package expectations
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+func newPod() *corev1.Pod { return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{GenerateName: "set-"}} }
+
+func requirePending(t *testing.T, tracker *Tracker[*corev1.Pod], want int) {
+	t.Helper()
+	view, err := tracker.Observe(t.Context(), owner)
+	require.NoError(t, err)
+	require.Empty(t, view.Active)
+	require.Equal(t, want, view.Pending)
+}
+
+func TestAFailedCheckHoldsTheExpectation(t *testing.T) {
+	w := newWorld()
+	tracker, pod, healthy := w.newTracker(), newPod(), w.around
+	require.NoError(t, tracker.Create(t.Context(), owner, pod))
+	w.commit(pod.Name, nil)
+	w.tick(tracker)
+
+	w.around = func(string, *corev1.Pod, func() error) error { return errTimeout }
+	_, err := tracker.Observe(t.Context(), owner)
+	require.ErrorIs(t, err, errTimeout)
+	w.around = healthy
+	requirePending(t, tracker, 0) // The cue was kept.
+}
+
+func TestAChildThatLeavesItsOwnerIsClearedAndHidden(t *testing.T) {
+	w := newWorld()
+	tracker, pod := w.newTracker(), newPod()
+	require.NoError(t, tracker.Create(t.Context(), owner, pod))
+	pod.OwnerReferences = nil
+	w.commit(pod.Name, pod)
+	w.tick(tracker)
+	requirePending(t, tracker, 0)
+	w.deliver(1) // The cache still has it under the owner.
+	requirePending(t, tracker, 0)
+	w.deliver(1)
+	requirePending(t, tracker, 0)
+	require.Empty(t, tracker.ledgers)
+}
+
+func TestACreateThatPanicsIsCheckedLater(t *testing.T) {
+	w := newWorld()
+	tracker, healthy := w.newTracker(), w.around
+	w.around = func(string, *corev1.Pod, func() error) error { panic("boom") }
+	require.Panics(t, func() { _ = tracker.Create(t.Context(), owner, newPod()) })
+	w.around = healthy
+	requirePending(t, tracker, 1)
+	w.tick(tracker)
+	requirePending(t, tracker, 0)
+}
+
+func TestADryRunIsNotExpected(t *testing.T) {
+	tracker := newWorld().newTracker()
+	require.NoError(t, tracker.Create(t.Context(), owner, newPod(), client.DryRunAll))
+	requirePending(t, tracker, 0)
+}
+
+func TestCreateLeavesTheCallersLabelsAlone(t *testing.T) {
+	pod, selector := newPod(), map[string]string{"app": "web"}
+	pod.Labels = selector
+	require.NoError(t, newWorld().newTracker().Create(t.Context(), owner, pod))
+	require.Equal(t, map[string]string{"app": "web"}, selector)
+	require.Equal(t, map[string]string{"app": "web", "topology-guard.io/expected": "true"}, pod.Labels)
+}
+
+func TestMisuseIsNamed(t *testing.T) {
+	tracker := newWorld().newTracker()
+	require.ErrorContains(t, tracker.Create(t.Context(), owner, &corev1.Pod{}), "needs a name")
+	require.ErrorContains(t, tracker.Delete(t.Context(), owner, newPod()), "child has no UID")
+	_, err := tracker.Observe(t.Context(), &corev1.ReplicationController{})
+	require.ErrorContains(t, err, "owner has no UID")
+	_, err = tracker.Observe(t.Context(), &corev1.Service{ObjectMeta: owner.ObjectMeta})
+	require.ErrorContains(t, err, "no running controller watches Receipts for Service")
+}
