@@ -7,8 +7,7 @@ IMAGE      ?= registry.invalid/topology-guard
 ARGS       ?=
 
 LDFLAGS := -s -w -X github.com/topology-guard/topology-guard/internal/version.Version=$(VERSION)
-# Set in each recipe, since make finds a recipe's first word on its own PATH.
-TOOLS := PATH="$(CURDIR)/.tools/kubernetes-$(KUBERNETES):$(CURDIR)/.tools/helm-$(HELM):$$PATH"
+TOOLS   := $(CURDIR)/.tools/kubernetes-$(KUBERNETES):$(CURDIR)/.tools/helm-$(HELM)
 
 .PHONY: help tools build demo test
 help: ## List these targets
@@ -22,7 +21,19 @@ build: ## Build bin/topology-guard
 
 demo: tools ## Watch the guard on a local control plane; KEEP=1 leaves it up
 	@go build -o .tools/plain/demo ./test/demo
-	@$(TOOLS) exec .tools/plain/demo $(if $(filter-out 0,$(KEEP)),-keep)
+	@PATH="$(TOOLS):$$PATH" exec .tools/plain/demo $(if $(filter-out 0,$(KEEP)),-keep)
 
-test: tools ## Run the unit and integration tests
-	$(TOOLS) go test -count=1 -timeout=20m ./... $(ARGS)
+# The etcd that is fetched is too old for streaming lists, so the tests build a later one.
+.tools/etcd/etcd: hack/etcd/go.mod
+	go -C hack/etcd build -o $(CURDIR)/$@ go.etcd.io/etcd/server/v3
+
+GO_TEST := PATH="$(CURDIR)/.tools/etcd:$(TOOLS):$$PATH" go test -count=1 -timeout=30m
+
+test: tools .tools/etcd/etcd ## Run the unit and integration tests
+	$(GO_TEST) -parallel=4 ./... $(ARGS)
+
+.tools/capi/core: hack/capi/go.mod
+	go -C hack/capi build -o $(CURDIR)/.tools/capi/ tool
+
+e2e: tools .tools/capi/core ## Test with Cluster API's real manager and clusterctl
+	PATH="$(CURDIR)/.tools/capi:$(TOOLS):$$PATH" go -C test/e2e test -count=1 -timeout=30m . $(ARGS)

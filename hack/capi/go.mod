@@ -1,3 +1,4 @@
+// Cluster API's manifests, manager and clusterctl. It has its own module, as it needs other library versions than ours.
 module github.com/topology-guard/topology-guard/hack/capi
 
 go 1.26.0

@@ -23,17 +23,16 @@ import (
 	"github.com/topology-guard/topology-guard/examples/podset"
 )
 
-// AuditedUser is the one user whose requests reach the API server's own audit log, at Plane.AuditLog.
-const AuditedUser = "audited"
-
 // Plane is a running control plane. Client, Config and Kubeconfig are those of the user "admin", in system:masters.
 type Plane struct {
 	client.WithWatch
 	Dir        string
 	Config     *rest.Config
 	Kubeconfig string
-	AuditLog   string
-	CA         *certs.CA
+	// AuditLog is the API server's own. It holds only the requests that are made with Audited.
+	AuditLog string
+	Audited  *rest.Config
+	CA       *certs.CA
 
 	network   *network
 	apiserver *Process
@@ -71,12 +70,12 @@ func (p *Plane) start() (err error) {
 	}
 	p.onStop(p.network.close)
 
-	token := rand.Text()
+	token, auditedToken := rand.Text(), rand.Text()
 	if err := WriteFiles(p.Dir, map[string][]byte{
 		"tls.crt": pair.Cert, "tls.key": pair.Key,
-		"tokens.csv":  []byte(token + ",admin,admin,system:masters\n"),
+		"tokens.csv":  []byte(token + ",admin,admin,system:masters\n" + auditedToken + ",audited,audited\n"),
 		"egress.yaml": fmt.Appendf(nil, egressConfig, in("egress")),
-		"audit.yaml":  fmt.Appendf(nil, "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata, users: [%s]}]", AuditedUser),
+		"audit.yaml":  []byte("apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata, users: [audited]}]"),
 	}); err != nil {
 		return err
 	}
@@ -98,6 +97,7 @@ func (p *Plane) start() (err error) {
 		"--service-account-issuer=https://" + address,
 		"--service-account-key-file=" + in("tls.key"), "--service-account-signing-key-file=" + in("tls.key"),
 		"--disable-admission-plugins=ServiceAccount", // No controller makes the default ServiceAccounts.
+		"--feature-gates=WatchList=true",             // Streaming lists are off by default in some releases.
 		"--audit-policy-file=" + in("audit.yaml"), "--audit-log-path=" + p.AuditLog,
 		// These keep all traffic on this machine.
 		"--service-cluster-ip-range=127.77.0.0/24", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none",
@@ -107,6 +107,8 @@ func (p *Plane) start() (err error) {
 		Host: "https://" + address, BearerToken: token, TLSClientConfig: rest.TLSClientConfig{CAData: p.CA.PEM},
 		QPS: -1, WarningHandlerWithContext: rest.NoWarnings{},
 	}
+	p.Audited = rest.CopyConfig(p.Config)
+	p.Audited.BearerToken = auditedToken
 	if err := p.StartAPIServer(); err != nil {
 		return err
 	}

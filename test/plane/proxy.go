@@ -125,7 +125,7 @@ func (x *Proxy) relay(ctx context.Context, resource string, from *bufio.Reader, 
 	for {
 		event, err := from.ReadBytes('\n')
 		x.mu.Lock()
-		held, rewrite := x.held[resource], x.rewrite
+		held := x.held[resource]
 		x.mu.Unlock()
 		if held != nil { // The end of the stream is held too, or the client would list again.
 			select {
@@ -137,6 +137,9 @@ func (x *Proxy) relay(ctx context.Context, resource string, from *bufio.Reader, 
 		if err != nil {
 			return
 		}
+		x.mu.Lock()
+		rewrite := x.rewrite
+		x.mu.Unlock()
 		if rewrite != nil {
 			event = rewrite(resource, event)
 		}
