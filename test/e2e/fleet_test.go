@@ -1,0 +1,278 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/apimachinery/pkg/watch"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/topology-guard/topology-guard/pkg/audit"
+	"github.com/topology-guard/topology-guard/pkg/policy"
+	"github.com/topology-guard/topology-guard/test/plane"
+)
+
+var (
+	workerFinalizers = map[string]string{"MachineSet": plane.MachineSetFinalizer, "MachineDeployment": plane.MachineDeploymentFinalizer}
+	strip            = merge(`{"metadata":{"finalizers":null}}`)
+)
+
+func merge(patch string) client.Patch { return client.RawPatch(types.MergePatchType, []byte(patch)) }
+
+// fleet is one namespace of a management cluster, which holds the Cluster "prod".
+type fleet struct {
+	*management
+	t         *testing.T
+	namespace string
+	release   *plane.Release
+	pods      []*plane.Pod
+}
+
+func newFleet(t *testing.T, m *management) *fleet {
+	f := &fleet{management: m, t: t, namespace: "fleet-" + rand.String(5)}
+	t.Cleanup(func() {
+		if log := m.manager.Stderr(); t.Failed() {
+			t.Logf("the end of Cluster API's log:\n%s", log[max(0, len(log)-8000):])
+		}
+	})
+	return f
+}
+
+// guard installs the chart, for this namespace alone, and starts one replica unless the service is to be dead.
+func (f *fleet) guard(alive bool, values string) *fleet {
+	f.t.Helper()
+	var err error
+	f.release, err = f.Install("guard-"+f.namespace, f.confine(), values)
+	require.NoError(f.t, err)
+	f.t.Cleanup(func() {
+		for _, pod := range f.pods {
+			pod.Crash()
+		}
+		_, err := f.release.Helm("uninstall")
+		require.NoError(f.t, err)
+	})
+	if alive {
+		f.startPod()
+	}
+	return f
+}
+
+func (f *fleet) confine() string {
+	return "webhook: {namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: " + f.namespace + "}}}"
+}
+
+func (f *fleet) startPod() {
+	f.t.Helper()
+	pod, err := f.release.StartPod()
+	require.NoError(f.t, err)
+	f.pods = append(f.pods, pod)
+}
+
+func (f *fleet) kubectl(args ...string) string {
+	f.t.Helper()
+	out, err := f.Kubectl(append(args, "--namespace", f.namespace)...)
+	require.NoError(f.t, err)
+	return out.Stdout
+}
+
+func (f *fleet) await(check func() error) {
+	f.t.Helper()
+	require.NoError(f.t, plane.Await(check))
+}
+
+func newList(kind string) *unstructured.UnstructuredList {
+	group := map[string]string{
+		"TestCluster": "infrastructure.", "TestMachine": "infrastructure.", "TestControlPlane": "controlplane.", "TestConfig": "bootstrap.",
+	}[strings.TrimSuffix(kind, "Template")]
+	list := &unstructured.UnstructuredList{}
+	list.SetAPIVersion(group + "cluster.x-k8s.io/v1beta2")
+	list.SetKind(kind + "List")
+	return list
+}
+
+// list returns the objects of these kinds, the ClusterClass and its templates aside.
+func (f *fleet) list(kinds ...string) (all []*unstructured.Unstructured) {
+	f.t.Helper()
+	for _, kind := range kinds {
+		list := newList(kind)
+		require.NoError(f.t, f.List(ctx, list, client.InNamespace(f.namespace)))
+		for _, item := range list.Items {
+			if item.GetName() != "class" {
+				all = append(all, &item)
+			}
+		}
+	}
+	return all
+}
+
+func (f *fleet) workers() []*unstructured.Unstructured {
+	return f.list("MachineDeployment", "MachineSet")
+}
+
+func (f *fleet) templates() []*unstructured.Unstructured {
+	return f.list("TestMachineTemplate", "TestConfigTemplate")
+}
+
+func (f *fleet) awaitCount(want int, kinds ...string) {
+	f.t.Helper()
+	f.await(func() error {
+		if got := len(f.list(kinds...)); got != want {
+			return fmt.Errorf("there are %d of %v, and want %d", got, kinds, want)
+		}
+		return nil
+	})
+}
+
+// setGroups applies the Cluster with that many worker groups. The first has that many machines, and the rest none.
+func (f *fleet) setGroups(groups, machines int) {
+	f.t.Helper()
+	var list []string
+	for i := range groups {
+		list = append(list, fmt.Sprintf("{class: worker, name: md-%d, replicas: %d}", i, machines))
+		machines = 0
+	}
+	f.await(func() error { // Its webhook waits for the ClusterClass to be reconciled.
+		return f.Apply(ctx, client.ApplyConfigurationFromUnstructured(plane.Object(fmt.Sprintf(
+			`{apiVersion: cluster.x-k8s.io/v1beta2, kind: Cluster, metadata: {namespace: %s, name: prod},
+			spec: {topology: {classRef: {name: class}, version: v1.33.0, workers: {machineDeployments: [%s]}}}}`,
+			f.namespace, strings.Join(list, ",")))), client.FieldOwner("test"))
+	})
+}
+
+// bringUp creates the Cluster, plays its providers, and waits for its workers.
+func (f *fleet) bringUp(groups, machines int) {
+	f.t.Helper()
+	f.kubectl("create", "namespace", f.namespace)
+	f.kubectl("create", "-f", "testdata/class.yaml")
+	f.setGroups(groups, machines)
+	f.awaitCount(2, "TestCluster", "TestControlPlane")
+	require.NoError(f.t, f.Status().Patch(ctx, f.list("TestCluster")[0], merge(`{"status":{"initialization":{"provisioned":true}}}`)))
+	require.NoError(f.t, f.Status().Patch(ctx, f.list("TestControlPlane")[0],
+		merge(`{"status":{"version":"v1.33.0","initialization":{"controlPlaneInitialized":true}}}`)))
+	f.awaitGroups(groups)
+	f.awaitCount(machines, "Machine")
+}
+
+// awaitGroups waits until exactly that many groups are left, each with both of its finalizers and its two templates.
+func (f *fleet) awaitGroups(groups int) {
+	f.t.Helper()
+	f.await(func() error {
+		workers := f.workers()
+		for _, worker := range workers {
+			if len(worker.GetFinalizers()) != 2 || worker.GetDeletionTimestamp() != nil {
+				return fmt.Errorf("%s %s has the finalizers %v", worker.GetKind(), worker.GetName(), worker.GetFinalizers())
+			}
+		}
+		// One more template is the control plane's.
+		if templates := len(f.templates()); len(workers) != 2*groups || templates != 2*groups+1 {
+			return fmt.Errorf("there are %d workers and %d templates for %d groups", len(workers), templates, groups)
+		}
+		return nil
+	})
+}
+
+func (f *fleet) deleteCluster() {
+	f.t.Helper()
+	f.kubectl("delete", "cluster", "prod", "--wait=false")
+	f.awaitEmpty()
+}
+
+func (f *fleet) awaitEmpty() {
+	f.t.Helper()
+	f.awaitCount(0, "Cluster", "MachineDeployment", "MachineSet", "Machine", "TestMachineTemplate", "TestConfigTemplate")
+}
+
+func (f *fleet) pause(paused bool) {
+	f.t.Helper()
+	f.kubectl("patch", "cluster", "prod", "--type=merge", "-p", fmt.Sprintf(`{"spec":{"paused":%t}}`, paused))
+	f.await(func() error { // Then the controllers' caches have it too.
+		out := f.kubectl("get", "machinesets,machinedeployments", "-o", `jsonpath={.items[*].status.conditions[?(@.type=="Paused")].status}`)
+		if paused && strings.Contains(out, "False") {
+			return fmt.Errorf("paused: %s", out)
+		}
+		return nil
+	})
+}
+
+func (f *fleet) audit(decision policy.Decision) (records []audit.Record) {
+	f.t.Helper()
+	for _, pod := range f.pods {
+		all, err := pod.Audit()
+		require.NoError(f.t, err)
+		records = append(records, slices.DeleteFunc(all, func(r audit.Record) bool { return r.Decision != decision })...)
+	}
+	return records
+}
+
+// watchWorkers looks at every version that is stored from now on. stop returns how many live ones lacked the finalizer.
+func (f *fleet) watchWorkers() (stop func() (bare, versions int)) {
+	f.t.Helper()
+	var (
+		group          sync.WaitGroup
+		mu             sync.Mutex
+		watches        []watch.Interface
+		bare, versions int
+		stopped, cut   bool
+	)
+	for kind, finalizer := range workerFinalizers {
+		list := newList(kind)
+		w, err := f.Watch(ctx, list, client.InNamespace(f.namespace), &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}})
+		require.NoError(f.t, err)
+		watches = append(watches, w)
+		group.Go(func() {
+			for event := range w.ResultChan() {
+				if obj, ok := event.Object.(*unstructured.Unstructured); ok && obj.GetDeletionTimestamp() == nil {
+					mu.Lock()
+					if versions++; !slices.Contains(obj.GetFinalizers(), finalizer) {
+						bare++
+					}
+					mu.Unlock()
+				}
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			cut = cut || !stopped
+		})
+	}
+	return func() (int, int) {
+		mu.Lock()
+		stopped = true
+		mu.Unlock()
+		for _, w := range watches {
+			w.Stop()
+		}
+		group.Wait()
+		require.False(f.t, cut, "a watch ended early")
+		return bare, versions
+	}
+}
+
+// scan returns "problem cause" for each object that the real scan lists.
+func (f *fleet) scan() map[string]string {
+	f.t.Helper()
+	binary, err := plane.Binary()
+	require.NoError(f.t, err)
+	out, err := f.Command(binary, "scan", "-n", f.namespace, "--stuck-after=0s", "-o", "json").Run()
+	require.NoError(f.t, err)
+	var report struct {
+		Items []struct {
+			Problem, Resource, Name string
+			Causes                  []struct{ Reason string }
+		}
+	}
+	require.NoError(f.t, json.Unmarshal([]byte(out.Stdout), &report))
+	findings := map[string]string{}
+	for _, item := range report.Items {
+		findings[item.Resource+"/"+item.Name] = item.Problem + " " + item.Causes[0].Reason
+	}
+	return findings
+}

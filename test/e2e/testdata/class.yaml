@@ -1,0 +1,39 @@
+# A ClusterClass whose providers have no controllers. The test plays them.
+apiVersion: infrastructure.cluster.x-k8s.io/v1beta2
+kind: TestClusterTemplate
+metadata: {name: class}
+spec: {template: {spec: {region: local}}}
+---
+apiVersion: controlplane.cluster.x-k8s.io/v1beta2
+kind: TestControlPlaneTemplate
+metadata: {name: class}
+spec: {template: {spec: {flavour: plain}}}
+---
+apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
+kind: TestConfigTemplate
+metadata: {name: class}
+spec: {template: {spec: {flavour: plain}}}
+---
+apiVersion: infrastructure.cluster.x-k8s.io/v1beta2
+kind: TestMachineTemplate
+metadata: {name: class}
+spec: {template: {spec: {size: small}}}
+---
+apiVersion: cluster.x-k8s.io/v1beta2
+kind: ClusterClass
+metadata: {name: class}
+spec:
+  infrastructure:
+    templateRef: {apiVersion: infrastructure.cluster.x-k8s.io/v1beta2, kind: TestClusterTemplate, name: class}
+  controlPlane:
+    templateRef: {apiVersion: controlplane.cluster.x-k8s.io/v1beta2, kind: TestControlPlaneTemplate, name: class}
+    # So that one template is in use by the control plane alone.
+    machineInfrastructure:
+      templateRef: {apiVersion: infrastructure.cluster.x-k8s.io/v1beta2, kind: TestMachineTemplate, name: class}
+  workers:
+    machineDeployments:
+      - class: worker
+        bootstrap:
+          templateRef: {apiVersion: bootstrap.cluster.x-k8s.io/v1beta2, kind: TestConfigTemplate, name: class}
+        infrastructure:
+          templateRef: {apiVersion: infrastructure.cluster.x-k8s.io/v1beta2, kind: TestMachineTemplate, name: class}
