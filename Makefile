@@ -1,39 +1,77 @@
 KUBERNETES ?= 1.34.3
 HELM       ?= 4.2.0
-LINT       := 2.12.2
+MATRIX     ?= 1.30.3 1.31.4 1.32.3 1.33.4 1.34.3
+LINT       := golangci-lint-2.12.2
 VERSION    ?= $(shell sed -n 's/^appVersion: //p' charts/topology-guard/Chart.yaml)
-IMAGE      ?= registry.invalid/topology-guard
-# For go test, as in: make test ARGS='-run Outage -v'
+PLATFORMS  ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+# For go test, as in: make test ARGS='-run Backfill -v'
 ARGS       ?=
 
-LDFLAGS := -s -w -X github.com/topology-guard/topology-guard/internal/version.Version=$(VERSION)
-TOOLS   := $(CURDIR)/.tools/kubernetes-$(KUBERNETES):$(CURDIR)/.tools/helm-$(HELM)
+export PATH := $(CURDIR)/.tools/kubernetes-$(KUBERNETES):$(CURDIR)/.tools/helm-$(HELM):$(PATH)
+BUILD   := CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X github.com/topology-guard/topology-guard/internal/version.Version=$(VERSION)'
+# The etcd that is fetched is too old for streaming lists, so these tests build a later one.
+GO_TEST := PATH="$(CURDIR)/.tools/etcd:$$PATH" go test -count=1 -timeout=45m -parallel=4
 
-.PHONY: help tools build demo test
+.PHONY: help tools build demo test test-race test-matrix test-alerts test-image test-dist e2e fuzz bench lint dist clean
+
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## /{printf "  %-14s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## /{printf "  %-12s %s\n", $$1, $$2}' Makefile
 
 tools:
 	@hack/tools.sh kubernetes-$(KUBERNETES) helm-$(HELM)
 
-build: ## Build bin/topology-guard
-	CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)' -o bin/topology-guard ./cmd/webhook
-
-demo: tools ## Watch the guard on a local control plane; KEEP=1 leaves it up
-	@go build -o .tools/plain/demo ./test/demo
-	@PATH="$(TOOLS):$$PATH" exec .tools/plain/demo $(if $(filter-out 0,$(KEEP)),-keep)
-
-# The etcd that is fetched is too old for streaming lists, so the tests build a later one.
 .tools/etcd/etcd: hack/etcd/go.mod
-	go -C hack/etcd build -o $(CURDIR)/$@ go.etcd.io/etcd/server/v3
-
-GO_TEST := PATH="$(CURDIR)/.tools/etcd:$(TOOLS):$$PATH" go test -count=1 -timeout=30m
-
-test: tools .tools/etcd/etcd ## Run the unit and integration tests
-	$(GO_TEST) -parallel=4 ./... $(ARGS)
+	go -C hack/etcd build -o "$(CURDIR)/$@" go.etcd.io/etcd/server/v3
 
 .tools/capi/core: hack/capi/go.mod
-	go -C hack/capi build -o $(CURDIR)/.tools/capi/ tool
+	go -C hack/capi build -o "$(CURDIR)/.tools/capi/" tool
+
+build: ## Build bin/topology-guard
+	$(BUILD) -o bin/topology-guard ./cmd/webhook
+
+demo: tools ## Watch the guard on a local control plane; KEEP=1 leaves it up
+	@echo "Compiling; the first time takes a few minutes."
+	@go build -o .tools/plain/demo ./test/demo
+	@.tools/plain/demo $(if $(filter-out 0,$(KEEP)),-keep)
+
+test: tools .tools/etcd/etcd ## Run the unit and integration tests
+	$(GO_TEST) ./... $(ARGS)
+
+test-race: tools .tools/etcd/etcd ## The same, with the race detector in the tests and the binary
+	$(GO_TEST) -race ./... $(ARGS)
+
+test-matrix: ## Run the tests on each Kubernetes in MATRIX
+	for version in $(MATRIX); do $(MAKE) test KUBERNETES=$$version || exit; done
+
+test-alerts: tools ## Test the alerts; needs promtool
+	hack/test-alerts.sh
+
+test-image: ## Build the image and run it, with no registry; needs buildah
+	hack/test-image.sh $(VERSION)
+
+test-dist: dist ## Use the packages, a clone and the Go module from outside the checkout
+	hack/test-dist.sh $(VERSION)
 
 e2e: tools .tools/capi/core ## Test with Cluster API's real manager and clusterctl
-	PATH="$(CURDIR)/.tools/capi:$(TOOLS):$$PATH" go -C test/e2e test -count=1 -timeout=30m . $(ARGS)
+	PATH="$(CURDIR)/.tools/capi:$$PATH" go -C test/e2e test -count=1 -timeout=45m . $(ARGS)
+
+fuzz: ## Fuzz the handlers for a minute
+	go test ./internal/server -run '^$$' -fuzz FuzzHandlers -fuzztime 60s
+
+bench: tools .tools/etcd/etcd build ## Measure the figures in docs/performance.md; Linux only
+	TOPOLOGY_GUARD_BINARY="$(CURDIR)/bin/topology-guard" $(GO_TEST) ./test/integration -run '^$$' -bench . -benchtime 1x $(ARGS)
+
+lint: tools ## Run go vet, golangci-lint and helm lint
+	@hack/tools.sh $(LINT)
+	for module in . test/e2e; do (cd $$module && go vet ./... && "$(CURDIR)/.tools/$(LINT)/golangci-lint" run ./...) || exit; done
+	.tools/helm-$(HELM)/helm lint --strict --kube-version $(KUBERNETES) charts/topology-guard
+
+dist: tools ## Build the binaries, the chart and their checksums into dist
+	rm -rf dist
+	for platform in $(PLATFORMS); do os=$${platform%/*} arch=$${platform#*/}; \
+	  GOOS=$$os GOARCH=$$arch $(BUILD) -o dist/topology-guard_$(VERSION)_$${os}_$$arch ./cmd/webhook || exit; done
+	.tools/helm-$(HELM)/helm package charts/topology-guard --version $(VERSION) --app-version $(VERSION) --destination dist
+	cd dist && $$(command -v sha256sum || echo shasum -a 256) topology-guard* >SHA256SUMS
+
+clean: ## Remove what was fetched and built
+	rm -rf .tools bin dist

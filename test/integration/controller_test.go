@@ -226,11 +226,13 @@ func (r *rig) requests(method, suffix string) int {
 	return len(r.Requests(method + " /api/v1/namespaces/" + r.namespace + "/pods" + suffix))
 }
 
-// onPods calls f, in a goroutine of its own, for each pod that the cache gains or loses.
-func (r *rig) onPods(f func(added bool)) {
+// onPods calls f for each change to the cache's pods.
+func (r *rig) onPods(f func(deleted bool)) {
 	informer, err := r.mgr.GetCache().GetInformer(ctx, &corev1.Pod{}, cache.BlockUntilSynced(true))
 	require.NoError(r.t, err)
-	_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{AddFunc: func(any) { f(true) }, DeleteFunc: func(any) { f(false) }})
+	_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
+		AddFunc: func(any) { f(false) }, UpdateFunc: func(_, _ any) { f(false) }, DeleteFunc: func(any) { f(true) },
+	})
 	require.NoError(r.t, err)
 }
 
@@ -240,4 +242,18 @@ func both(t *testing.T, scenario func(t *testing.T, naive bool)) {
 	for name, naive := range map[string]bool{"naive": true, "tracker": false} {
 		t.Run(name, func(t *testing.T) { scenario(t, naive) })
 	}
+}
+
+// startTracker returns a running tracker for the test to call itself. Its timer never fires.
+func startTracker[T client.Object](t testing.TB, child T, owner client.Object, o ctrl.Options) (tracker *expectations.Tracker[T]) {
+	t.Helper()
+	stop, err := plane.StartManager(shared.Config, o, func(mgr ctrl.Manager) (err error) {
+		tracker, err = expectations.New(mgr, child, expectations.WithRecheck(time.Hour))
+		return err
+	})
+	require.NoError(t, err)
+	queue := workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedControllerRateLimiter[ctrl.Request]())
+	t.Cleanup(func() { queue.ShutDown(); require.NoError(t, stop()) })
+	require.NoError(t, tracker.Receipts(owner).Start(t.Context(), queue))
+	return tracker
 }

@@ -18,9 +18,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -57,8 +55,8 @@ func (r *rig) requireReplaced(pod *corev1.Pod, cue string) {
 func TestAPodIsDeletedBetweenTwoReconciles(t *testing.T) {
 	both(t, func(t *testing.T, naive bool) {
 		r, gone, first := newRig(t, rigOptions{naive: naive}), make(chan struct{}, 10), sync.Once{}
-		r.onPods(func(added bool) {
-			if !added {
+		r.onPods(func(deleted bool) {
+			if deleted {
 				gone <- struct{}{}
 			}
 		})
@@ -99,8 +97,9 @@ func TestAReceiptReplacesAPodUnderAStalledWatch(t *testing.T) {
 		replacement := awaitPod(t, r.namespace, pod)
 
 		// The watch replays one event at a time, with a reconcile after each.
-		next, seen := make(chan struct{}), make(chan struct{}, 10)
-		r.onPods(func(bool) { seen <- struct{}{} })
+		next, seen := make(chan struct{}, 1), atomic.Int64{}
+		defer close(next)
+		r.onPods(func(bool) { seen.Add(1) })
 		r.Rewrite(func(resource string, event []byte) []byte {
 			if resource == "pods" && !strings.HasPrefix(string(event), `{"type":"BOOKMARK"`) {
 				<-next
@@ -108,12 +107,11 @@ func TestAReceiptReplacesAPodUnderAStalledWatch(t *testing.T) {
 			return event
 		})
 		resume()
-		for range 3 {
+		for step := int64(1); r.mgr.GetCache().Get(ctx, client.ObjectKeyFromObject(replacement), &corev1.Pod{}) != nil; step++ {
 			next <- struct{}{}
-			<-seen
+			awaitEqual(t, step, seen.Load)
 			r.settle()
 		}
-		close(next)
 		if naive {
 			require.Positive(t, r.requests("DELETE", ""), "...the late ADDED event would make it scale down")
 			return
@@ -259,18 +257,7 @@ func TestAHealthyControllerMakesNoExtraRequest(t *testing.T) {
 func TestUnstructuredChildrenUnderConcurrentCalls(t *testing.T) {
 	t.Parallel()
 	namespace, child := newNamespace(t), plane.Object("{apiVersion: v1, kind: ConfigMap}")
-	var tracker *expectations.Tracker[*unstructured.Unstructured]
-	stop, err := plane.StartManager(shared.Config, ctrl.Options{}, func(mgr ctrl.Manager) (err error) {
-		tracker, err = expectations.New(mgr, child)
-		return err
-	})
-	require.NoError(t, err)
-	defer func() { require.NoError(t, stop()) }()
-	queue := workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedControllerRateLimiter[ctrl.Request]())
-	defer queue.ShutDown()
-	running, cancel := context.WithCancel(ctx)
-	defer cancel()
-	require.NoError(t, tracker.Receipts(&corev1.Namespace{}).Start(running, queue))
+	tracker := startTracker(t, child, &corev1.Namespace{}, ctrl.Options{})
 	owner := &corev1.Namespace{} // cluster-scoped
 	require.NoError(t, shared.Get(ctx, client.ObjectKey{Name: namespace}, owner))
 

@@ -1,0 +1,48 @@
+#!/usr/bin/env bash
+# Uses what make dist built, and the last commit, as a user would. Usage: hack/test-dist.sh VERSION
+set -euo pipefail
+root=$(cd "$(dirname "$0")/.." && pwd)
+module=github.com/topology-guard/topology-guard
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cd "$work"
+
+echo "== The packages match their checksums"
+cp -R "$root/dist" dist
+(cd dist && $(command -v sha256sum || echo shasum -a 256) -c SHA256SUMS)
+binary=$work/dist/topology-guard_$1_$(go env GOOS)_$(go env GOARCH)
+"$binary" version | grep -F "topology-guard $1 "
+
+echo "== A clone runs make demo"
+git clone --quiet "file://$root" clone
+make -C clone demo >demo.log || { cat demo.log && exit 1; }
+grep -c '^audit>' demo.log
+
+echo "== The packaged chart and binary do the same, with the sources gone"
+rm -r clone/charts clone/cmd
+TOPOLOGY_GUARD_BINARY=$binary TOPOLOGY_GUARD_CHART=$work/dist/topology-guard-$1.tgz make -C clone demo >demo.log || { cat demo.log && exit 1; }
+grep -c '^audit>' demo.log
+
+echo "== A new module imports the libraries, and none of the service"
+mkdir consumer && cd consumer
+cat >main.go <<GO
+package main
+
+import (
+	"$module/pkg/expectations"
+	"$module/pkg/monotonic"
+	corev1 "k8s.io/api/core/v1"
+)
+
+var _, _ = expectations.New[*corev1.Pod], monotonic.NewInformer
+
+func main() {}
+GO
+go mod init example.test/consumer 2>/dev/null
+go mod edit -require "$module@v0.0.0" -replace "$module=../clone"
+go build -mod=mod -o /dev/null .
+go list -deps . >packages
+grep -x "$module/pkg/expectations" packages
+if grep -E "cobra|cert-manager|$module/(certs|internal/server)" packages; then
+  echo "these must not be among its packages" >&2 && exit 1
+fi

@@ -1,0 +1,83 @@
+# For promtool; run it with make test-alerts. Each alert is shown quiet, and then firing.
+rule_files: [rules.yaml]
+tests:
+  - name: one replica down is no outage, and another job does not hide one
+    interval: 1m
+    input_series:
+      - {series: 'up{job="topology-guard",namespace="guard",pod="a"}', values: 0x30}
+      - {series: 'up{job="topology-guard",namespace="guard",pod="b"}', values: 1x10 0x19}
+      - {series: 'up{job="other",namespace="guard"}', values: 1x30}
+    alert_rule_test:
+      - {alertname: TopologyGuardDown, eval_time: 10m, exp_alerts: []}
+      - alertname: TopologyGuardDown
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: "No replica is up. Strips fail, and releases are not logged."}
+
+  - name: the certificate has seven days and twenty minutes left
+    interval: 1m
+    input_series:
+      - {series: 'topology_guard_certificate_expiry_timestamp_seconds{job="topology-guard",namespace="guard"}', values: 606000x60}
+    alert_rule_test:
+      - {alertname: TopologyGuardCertificateExpiring, eval_time: 19m, exp_alerts: []}
+      - alertname: TopologyGuardCertificateExpiring
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: The serving certificate expires within seven days.}
+
+  - name: one denial is quiet, and a controller at its slowest backoff is not
+    interval: 1m
+    input_series:
+      - series: 'topology_guard_service_account_denials_total{job="topology-guard",namespace="guard",rule="machinesets"}'
+        values: 0x10 1x70 2x16 3x16 4x16 5x16
+    alert_rule_test:
+      - {alertname: TopologyGuardServiceAccountDenied, eval_time: 60m, exp_alerts: []}
+      - alertname: TopologyGuardServiceAccountDenied
+        eval_time: 140m
+        exp_alerts:
+          - exp_labels: {severity: warning, rule: machinesets}
+            exp_annotations: {summary: Rule machinesets keeps denying a ServiceAccount. A controller may be missing from releasers.}
+
+  - name: two replicas that count the same objects give one alert
+    interval: 1m
+    input_series:
+      - {series: 'topology_guard_objects{job="topology-guard",namespace="guard",pod="a",rule="r",state="protected"}', values: 9x60}
+      - {series: 'topology_guard_objects{job="topology-guard",namespace="guard",pod="a",rule="r",state="stuck"}', values: 0x10 1x49}
+      - {series: 'topology_guard_objects{job="topology-guard",namespace="guard",pod="b",rule="r",state="stuck"}', values: 0x10 1x49}
+      - {series: 'topology_guard_objects{job="topology-guard",namespace="guard",pod="a",rule="r",state="missing"}', values: 3x60}
+    alert_rule_test:
+      - {alertname: TopologyGuardObjectsStuck, eval_time: 10m, exp_alerts: []}
+      - {alertname: TopologyGuardObjectsUnprotected, eval_time: 20m, exp_alerts: []}
+      - alertname: TopologyGuardObjectsStuck
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, rule: r}
+            exp_annotations: {summary: Objects of rule r are stuck terminating.}
+      - alertname: TopologyGuardObjectsUnprotected
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: warning, rule: r}
+            exp_annotations: {summary: Objects of rule r lack their finalizer.}
+
+  - name: only drops, and only errors that can lose a line, count
+    interval: 1m
+    input_series:
+      - {series: 'topology_guard_receipts_total{job="topology-guard",namespace="guard",result="written"}', values: 0+9x30}
+      - {series: 'topology_guard_receipts_total{job="topology-guard",namespace="guard",result="dropped"}', values: 0x10 4x19}
+      - {series: 'topology_guard_errors_total{job="topology-guard",namespace="guard",component="backfill"}', values: 0+1x30}
+      - {series: 'topology_guard_errors_total{job="topology-guard",namespace="guard",component="witness"}', values: 0x10 1x19}
+    alert_rule_test:
+      - {alertname: TopologyGuardCompanionOverflow, eval_time: 10m, exp_alerts: []}
+      - {alertname: TopologyGuardAuditLinesLost, eval_time: 10m, exp_alerts: []}
+      - alertname: TopologyGuardCompanionOverflow
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "The companion dropped deletes, so controllers wait for their recheck timers."}
+      - alertname: TopologyGuardAuditLinesLost
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: A decision may be missing from the audit log.}
