@@ -2,12 +2,14 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
@@ -95,7 +97,9 @@ func (c *connection) rules(cmd *cobra.Command, connected *cluster.Cluster) (*con
 		return config.Load(c.configFile)
 	}
 	installed, err := connected.Installation(cmd.Context(), c.installation)
-	if err != nil {
+	if apierrors.IsForbidden(err) {
+		return nil, fmt.Errorf("%w; or pass the rules with --config", err)
+	} else if err != nil {
 		return nil, err
 	}
 	return installed.Config, nil

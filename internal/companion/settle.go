@@ -41,7 +41,10 @@ func (c *Companion) settle(ctx context.Context, d *deletion) (result, error) {
 	event := receipt.New(d.owner, corev1.ObjectReference{
 		APIVersion: version.String(), Kind: record.Kind, Namespace: record.Namespace, Name: record.Name, UID: record.UID,
 	})
-	_, err = c.Events.Events(event.Namespace).Create(ctx, event, metav1.CreateOptions{})
+	// A shutdown must not cut off a write that may be stored, or it would go unrecorded.
+	writing, done := context.WithTimeout(context.WithoutCancel(ctx), attemptTimeout)
+	defer done()
+	_, err = c.Events.Events(event.Namespace).Create(writing, event, metav1.CreateOptions{})
 	switch {
 	case apierrors.IsAlreadyExists(err) && !d.unsure:
 		return duplicate, nil
