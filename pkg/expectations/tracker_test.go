@@ -82,3 +82,13 @@ func TestMisuseIsNamed(t *testing.T) {
 	_, err = tracker.Observe(t.Context(), &corev1.Service{ObjectMeta: owner.ObjectMeta})
 	require.ErrorContains(t, err, "no running controller watches Receipts for Service")
 }
+
+// client-go repeats a request after a 5xx with Retry-After, though the first may have been stored.
+func TestACreateThatTheClientRepeatedIsStillCounted(t *testing.T) {
+	w := newWorld()
+	tracker, healthy := w.newTracker(), w.around
+	w.around = func(_ string, _ *corev1.Pod, request func() error) error { _ = request(); return request() }
+	require.ErrorContains(t, tracker.Create(t.Context(), owner, newPod()), "already exists")
+	w.around = healthy
+	requirePending(t, tracker, 1)
+}

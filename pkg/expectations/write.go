@@ -20,7 +20,7 @@ const maxPrefix, suffixLength = 58, 5
 
 // Create creates the child, and counts it as pending until Observe lists it or proves it gone. It sets the child's
 // controller reference and the label topology-guard.io/expected, defaults its namespace to the owner's, and expands
-// a generateName itself.
+// a generateName itself. In the rare case that the name is taken it returns AlreadyExists, and a requeue will do.
 //
 // After an error that leaves the outcome unknown, such as a timeout, the child still counts as pending. If a later
 // GET does not find it, the next child with the same generateName takes its name, so that a request that lands late
@@ -49,11 +49,12 @@ func (t *Tracker[T]) Create(ctx context.Context, owner client.Object, child T, o
 	}
 	defer t.close(l)
 	e := &entry{state: creating, key: client.ObjectKeyFromObject(child), prefix: child.GetGenerateName(), since: t.now()}
+	generated := e.key.Name == ""
 	var earlier *entry
 	t.locked(func() {
 		if earlier = l.takeAttempt(e); earlier != nil {
 			e.key = earlier.key
-		} else if e.key.Name == "" {
+		} else if generated {
 			e.key.Name = e.prefix[:min(len(e.prefix), maxPrefix)] + rand.String(suffixLength)
 		}
 		l.entries = append(l.entries, e)
@@ -67,14 +68,15 @@ func (t *Tracker[T]) Create(ctx context.Context, owner client.Object, child T, o
 			e.state, e.uid, e.version = pending, child.GetUID(), child.GetResourceVersion()
 		case !refused(err):
 			e.state = createUnsure
-		case earlier == nil:
-			l.remove(e)
-		case apierrors.IsAlreadyExists(err): // The earlier attempt landed after all.
+		case apierrors.IsAlreadyExists(err) && (generated || earlier != nil):
+			// It may be this very child, from an earlier attempt or from one that client-go repeated by itself.
 			e.state, e.cue = createUnsure, cueError
-		default:
+		case earlier != nil:
 			*e = *earlier
+		default:
+			l.remove(e)
 		}
-		if e.cue != "" && e.state.expected() { // A receipt can overtake the reply.
+		if e.cue == cueReceipt { // It overtook the reply.
 			l.controller.wake(l.owner)
 		}
 	})

@@ -50,7 +50,7 @@ func BenchmarkObserveAmongOtherOwners(b *testing.B) {
 			return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: fmt.Sprint(i), UID: types.UID(fmt.Sprint(i))}}
 		}
 		inParallel(b, others+5, func(i int) error { // Owner 0 gets five.
-			return tracker.Create(ctx, owner(max(0, i-4)), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "child-"}})
+			return tracker.Create(ctx, owner(max(0, i-4)), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: unique("child")}})
 		})
 		active := func() int {
 			view, err := tracker.Observe(ctx, owner(0))
