@@ -64,7 +64,7 @@ type Companion struct {
 	results *prometheus.CounterVec
 
 	mu      sync.Mutex
-	waiting map[types.UID]*deletion
+	waiting map[types.UID]deletion
 }
 
 // deletion is an admitted delete that has yet to be confirmed.
@@ -72,15 +72,13 @@ type deletion struct {
 	child    audit.Record
 	owner    metav1.OwnerReference
 	admitted time.Time
-
-	// Only the worker that holds the UID touches these.
 	attempts int
 	unsure   bool // A write failed but may have been stored, so a receipt that exists may be ours to record.
 }
 
 // New returns a Companion that queues deletions. Run works through them.
 func New(o Options) *Companion {
-	c := &Companion{Options: o, queue: priorityqueue.New[types.UID](""), waiting: map[types.UID]*deletion{}}
+	c := &Companion{Options: o, queue: priorityqueue.New[types.UID](""), waiting: map[types.UID]deletion{}}
 	c.results = promauto.With(o.Registry).NewCounterVec(prometheus.CounterOpts{
 		Name: "topology_guard_receipts_total", Help: "Observed deletes of expected children, by how they ended.",
 	}, []string{"result"})
@@ -127,9 +125,10 @@ func (c *Companion) queued() int {
 }
 
 // enqueue starts over if the child is already queued: this delete may succeed where the last was refused.
-func (c *Companion) enqueue(d *deletion) {
+func (c *Companion) enqueue(d deletion) {
 	c.mu.Lock()
-	_, known := c.waiting[d.child.UID]
+	earlier, known := c.waiting[d.child.UID]
+	d.unsure = earlier.unsure
 	room := known || len(c.waiting) < capacity
 	if room {
 		c.waiting[d.child.UID] = d
@@ -145,28 +144,29 @@ func (c *Companion) enqueue(d *deletion) {
 
 func (c *Companion) process(ctx context.Context, uid types.UID) {
 	c.mu.Lock()
-	d := c.waiting[uid]
+	d, ok := c.waiting[uid]
 	c.mu.Unlock()
-	if d == nil {
+	if !ok {
 		return
 	}
+	outcome, err := c.settle(ctx, &d)
 
-	outcome, err := c.settle(ctx, d)
-	if (outcome == unconfirmed || outcome == failed) && time.Since(d.admitted) < patience {
-		d.attempts++
+	c.mu.Lock()
+	latest := c.waiting[uid] // The delete may have been admitted again meanwhile.
+	latest.attempts, latest.unsure = latest.attempts+1, d.unsure
+	again := (outcome == unconfirmed || outcome == failed) && time.Since(latest.admitted) < patience
+	if c.waiting[uid] = latest; !again {
+		delete(c.waiting, uid)
+		c.results.WithLabelValues(string(outcome)).Inc()
+	}
+	c.mu.Unlock()
+
+	if again {
 		// The more often a delete has been looked at, the later it is served, so that fresh ones go first.
 		c.queue.AddWithOpts(priorityqueue.AddOpts{
-			After: min(firstDelay<<min(d.attempts, 16), maxDelay), Priority: new(-d.attempts),
+			After: min(firstDelay<<min(latest.attempts, 16), maxDelay), Priority: new(-latest.attempts),
 		}, uid)
-		return
-	}
-	if err != nil {
+	} else if err != nil {
 		c.Errors.Report(telemetry.Companion, err, "namespace", d.child.Namespace, "name", d.child.Name)
-	}
-	c.results.WithLabelValues(string(outcome)).Inc()
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.waiting[uid] == d {
-		delete(c.waiting, uid)
 	}
 }

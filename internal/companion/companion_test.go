@@ -25,9 +25,9 @@ func TestOverflowIsCountedAndLogged(t *testing.T) {
 	c := New(Options{Registry: prometheus.NewRegistry(), Log: funcr.New(func(_, line string) { log.WriteString(line) }, funcr.Options{})})
 	defer c.queue.ShutDown()
 	for i := range capacity + 3 {
-		c.enqueue(&deletion{child: audit.Record{UID: types.UID(fmt.Sprint(i))}})
+		c.enqueue(deletion{child: audit.Record{UID: types.UID(fmt.Sprint(i))}})
 	}
-	c.enqueue(&deletion{child: audit.Record{UID: "0"}}) // It has a place already.
+	c.enqueue(deletion{child: audit.Record{UID: "0"}}) // It has a place already.
 	require.Equal(t, capacity, c.queued())
 	require.InDelta(t, 3, testutil.ToFloat64(c.results.WithLabelValues(string(dropped))), 0)
 	require.Equal(t, 3, strings.Count(log.String(), "Queue is full"))
@@ -44,7 +44,7 @@ func TestAnUnconfirmedDeleteIsGivenUpAfter65Seconds(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
 		go c.Run(ctx)
-		c.enqueue(&deletion{child: audit.Record{Version: "v1", Resource: "pods", Name: "a", UID: "u"}, admitted: time.Now()})
+		c.enqueue(deletion{child: audit.Record{Version: "v1", Resource: "pods", Name: "a", UID: "u"}, admitted: time.Now()})
 
 		time.Sleep(64 * time.Second) // The clock is synthetic.
 		require.Equal(t, 1, c.queued())

@@ -27,7 +27,7 @@ func (c *Companion) Handle(_ context.Context, req admission.Request) admission.R
 	}
 	owner := metav1.GetControllerOf(child)
 	if owner != nil && child.Labels[receipt.ExpectedLabel] == "true" && time.Since(child.CreationTimestamp.Time) <= c.Window {
-		c.enqueue(&deletion{child: review.NewRecord(&req, child), owner: *owner, admitted: time.Now()})
+		c.enqueue(deletion{child: review.NewRecord(&req, child), owner: *owner, admitted: time.Now()})
 	}
 	return admission.Allowed("")
 }

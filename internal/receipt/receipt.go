@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// ExpectedLabel, set to "true", asks for a receipt when the child is deleted.
+	// ExpectedLabel is "true" on a child whose delete should get a receipt.
 	ExpectedLabel = "topology-guard.io/expected"
 	// Label is "true" on every receipt.
 	Label = "topology-guard.io/receipt"

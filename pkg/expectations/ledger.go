@@ -188,14 +188,20 @@ func (l *ledger) pending() int {
 	return names.Len()
 }
 
-// ticked cues the entries that have waited. Those just made are spared, so that a healthy owner costs no request.
-func (l *ledger) ticked(now time.Time, interval time.Duration) {
+// ticked cues the entries that have waited, and reports whether any has. Those just made are spared, so that a busy
+// but healthy owner costs no request.
+func (l *ledger) ticked(now time.Time, interval time.Duration) (waiting bool) {
 	l.removeIf(func(e *entry) bool { return e.state == vacant && now.Sub(e.since) > vacancy })
 	for _, e := range l.entries {
-		if (e.state == pending || e.state == createUnsure) && e.cue == "" && now.Sub(e.since) >= interval/2 {
+		if now.Sub(e.since) < interval/2 {
+			continue
+		}
+		waiting = true
+		if (e.state == pending || e.state == createUnsure) && e.cue == "" {
 			e.cue = cueTimer
 		}
 	}
+	return waiting
 }
 
 // receipted cues the create that a receipt names, and reports whether there is one.

@@ -99,8 +99,17 @@ func (t *Tracker[T]) onReceipt(event *corev1.Event) {
 
 // tick wakes the controller to recheck, or frees the ledger of an owner that is gone.
 func (t *Tracker[T]) tick(l *ledger) {
-	t.locked(func() { l.users++ })
+	var waiting bool
+	t.locked(func() {
+		l.users++
+		if waiting = l.ticked(t.now(), t.recheck); !waiting {
+			l.timer = nil
+		}
+	})
 	defer t.close(l)
+	if !waiting {
+		return
+	}
 
 	ctx, cancel := context.WithTimeout(l.controller.ctx, ownerTimeout)
 	defer cancel()
@@ -114,7 +123,6 @@ func (t *Tracker[T]) tick(l *ledger) {
 			l.entries = nil
 			return
 		}
-		l.ticked(t.now(), t.recheck)
 		l.controller.wake(l.owner)
 	})
 }

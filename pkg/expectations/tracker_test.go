@@ -92,3 +92,14 @@ func TestACreateThatTheClientRepeatedIsStillCounted(t *testing.T) {
 	w.around = healthy
 	requirePending(t, tracker, 1)
 }
+
+func TestTheTimerSparesAnOwnerWhoseCreatesAreAllFresh(t *testing.T) {
+	w := newWorld()
+	tracker := w.newTracker()
+	require.NoError(t, tracker.Create(t.Context(), owner, newPod()))
+	w.now = w.now.Add(-tracker.recheck) // So that it fires just after the create.
+	w.tick(tracker)
+	require.False(t, w.woken)
+	w.tick(tracker)
+	require.True(t, w.woken)
+}

@@ -1,6 +1,7 @@
 package monotonic_test
 
 import (
+	"context"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
@@ -27,7 +28,7 @@ func ExampleWrap() {
 	server.Delete(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{ResourceVersion: "7"}})
 	pods := monotonic.Wrap(&toolscache.ListWatch{WatchFunc: func(metav1.ListOptions) (watch.Interface, error) { return server, nil }})
 
-	w, err := pods.Watch(metav1.ListOptions{ResourceVersion: "42"})
+	w, err := toolscache.ToWatcherWithContext(pods).WatchWithContext(context.Background(), metav1.ListOptions{ResourceVersion: "42"})
 	if err != nil {
 		panic(err)
 	}

@@ -21,7 +21,8 @@ var types = map[byte]watch.EventType{'A': watch.Added, 'M': watch.Modified, 'D':
 
 func wrapped(t *testing.T, source watch.Interface, options metav1.ListOptions) watch.Interface {
 	t.Helper()
-	w, err := monotonic.Wrap(&cache.ListWatch{WatchFunc: func(metav1.ListOptions) (watch.Interface, error) { return source, nil }}).Watch(options)
+	lw := monotonic.Wrap(&cache.ListWatch{WatchFunc: func(metav1.ListOptions) (watch.Interface, error) { return source, nil }})
+	w, err := cache.ToWatcherWithContext(lw).WatchWithContext(t.Context(), options)
 	require.NoError(t, err)
 	return w
 }

@@ -75,13 +75,13 @@ type demo struct {
 func (*demo) scene(title string) { fmt.Printf("\n== %s\n", title) }
 
 // kubectl shows a command and its output, which must hold want.
-func (d *demo) kubectl(want string, args ...string) string {
-	return d.kubectlWith("", want, args...)
+func (d *demo) kubectl(want string, args ...string) {
+	d.kubectlWith("", want, args...)
 }
 
-func (d *demo) kubectlWith(stdin, want string, args ...string) string {
+func (d *demo) kubectlWith(stdin, want string, args ...string) {
 	if d.err != nil {
-		return ""
+		return
 	}
 	fmt.Println("$ kubectl", shellescape.QuoteCommand(args))
 	cmd := d.plane.Command("kubectl", args...)
@@ -92,7 +92,6 @@ func (d *demo) kubectlWith(stdin, want string, args ...string) string {
 	if !strings.Contains(text, want) {
 		d.err = fmt.Errorf("kubectl did not print %q", want)
 	}
-	return text
 }
 
 // audit waits for a decision, and shows the audit lines that are new.

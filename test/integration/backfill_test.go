@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
@@ -58,6 +59,18 @@ func TestBackfill(t *testing.T) {
 	require.NoError(t, shared.Patch(ctx, elsewhere, merge(`{"metadata":{"labels":{"guard":"`+g.Name+`"}}}`)))
 	g.awaitFinalizer(outside)
 	require.Zero(t, g.metric("topology_guard_errors_total"))
+}
+
+func TestBackfillIsRateLimited(t *testing.T) {
+	t.Parallel()
+	g := installOn(t, shared)
+	inParallel(t, 60, func(int) error {
+		return shared.Create(ctx, plane.Object(plane.WorkerYAML("MachineSet", g.Name, unique("old"))))
+	})
+	started := time.Now()
+	g.start()
+	awaitEqual(t, 60, func() int { return len(g.audit()) })
+	require.Greater(t, g.audit()[59].Time.Sub(started), 2*time.Second, "twenty at once, and then twenty a second")
 }
 
 func TestBackfillLosesNoRace(t *testing.T) {

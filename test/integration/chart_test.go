@@ -3,9 +3,7 @@ package integration
 import (
 	"bufio"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -52,7 +50,7 @@ func find[T any](t *testing.T, manifests, kind string) (obj T) {
 	t.Helper()
 	for reader := utilyaml.NewYAMLReader(bufio.NewReader(strings.NewReader(manifests))); ; {
 		document, err := reader.Read()
-		require.False(t, errors.Is(err, io.EOF), "no %s was rendered", kind)
+		require.NoError(t, err, "no %s was rendered", kind)
 		if strings.Contains(string(document), "\nkind: "+kind+"\n") {
 			require.NoError(t, yaml.UnmarshalStrict(document, &obj))
 			return obj
@@ -77,12 +75,13 @@ func TestMistakesAreRefusedByHelmAndByServe(t *testing.T) {
 	selector := func(text string) string { return rule("finalizers: [a.io/b], selector: " + text) }
 	// Each pattern is the field's path. Helm and serve separate its parts differently.
 	for values, path := range map[string]string{
-		"moed: deny":                   "moed",
-		"mode: warn":                   "mode",
-		"releasers: ['']":              "releasers 0",
-		"expectations: {window: soon}": "expectations window",
-		"backfill: {stuckAfter: 0s}":   "backfill stuckAfter",
-		"expectations: {resources: [{resource: Pod}]}":                 "expectations resources 0 resource",
+		"moed: deny":                                   "moed",
+		"mode: warn":                                   "mode",
+		"releasers: [a, 'pasted\u00a0']":               "releasers 1",
+		"releasers: ['']":                              "releasers 0",
+		"expectations: {window: soon}":                 "expectations window",
+		"backfill: {stuckAfter: 0s}":                   "backfill stuckAfter",
+		"expectations: {resources: [{resource: Pod}]}": "expectations resources 0 resource",
 		"rules: {Bad_Name: {resource: pods, finalizers: [a.io/b]}}":    "Bad_Name",
 		rule("finalisers: [a.io/b]"):                                   "rules mine finalisers",
 		rule("inject: true"):                                           "rules mine finalizers",

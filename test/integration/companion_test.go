@@ -117,7 +117,7 @@ func TestTwoReplicasWriteOneReceipt(t *testing.T) {
 	g.start()
 	require.NoError(t, g.pods[0].Terminate())
 	require.NoError(t, shared.Delete(ctx, pod, client.GracePeriodSeconds(0)))
-	g.awaitMetric(1, receipts, `result="duplicate"`)
+	g.awaitCounted(receipts, `result="duplicate"`)
 	require.Len(t, g.receipts(), 1)
 	require.Equal(t, []string{"cleared terminating"}, g.decisions(pod))
 }
@@ -135,7 +135,7 @@ func TestAReceiptWhoseReplyIsLostIsStillRecorded(t *testing.T) {
 	g.startVia(proxy.Config)
 	pod := g.child("pod")
 	require.NoError(t, shared.Delete(ctx, pod))
-	g.awaitMetric(1, receipts)
+	g.awaitCounted(receipts)
 	require.Len(t, g.decisions(pod), 1)
 }
 
@@ -143,6 +143,6 @@ func TestAnOldChildGetsNoReceipt(t *testing.T) {
 	t.Parallel()
 	g := install(t, "expectations: {window: 1ms}")
 	require.NoError(t, shared.Delete(ctx, g.child("old")))
-	awaitEqual(t, true, func() bool { return g.metric(calls, "observe") > 0 })
+	g.awaitCounted(calls, "observe")
 	require.Zero(t, g.metric("topology_guard_receipts_queued")+g.metric(receipts))
 }

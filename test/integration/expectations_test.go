@@ -182,6 +182,32 @@ func TestFalseAlarmsClearNothing(t *testing.T) {
 	})
 }
 
+func TestExactlyTheDeletedPodsAreReplaced(t *testing.T) {
+	both(t, func(t *testing.T, naive bool) {
+		r := newRig(t, rigOptions{naive: naive, namespace: install(t).Name})
+		r.Hold("pods")
+		r.createSet(4)
+		r.settle()
+		pods := r.pods()
+		require.Len(t, pods, 4)
+
+		require.NoError(t, shared.DeleteAllOf(ctx, &corev1.Pod{}, client.InNamespace(r.namespace), client.MatchingFields{"metadata.name": pods[0].Name}))
+		// A pod that has a node is deleted gracefully.
+		require.NoError(t, shared.SubResource("binding").Create(ctx, &pods[1], &corev1.Binding{
+			ObjectMeta: metav1.ObjectMeta{Name: pods[1].Name}, Target: corev1.ObjectReference{Name: "node"},
+		}))
+		require.NoError(t, shared.Delete(ctx, &pods[1]))
+		require.NoError(t, shared.Delete(ctx, &pods[2]))
+		require.NoError(t, shared.Create(ctx, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: r.namespace, Name: pods[2].Name}, Spec: pods[2].Spec}))
+
+		want := map[bool]int{true: 4, false: 7}[naive]
+		awaitEqual(t, want, func() int { return r.requests("POST", "") })
+		r.settle()
+		require.Equal(t, want, r.requests("POST", ""))
+		require.Zero(t, r.requests("GET", "/"+pods[3].Name))
+	})
+}
+
 // It is not parallel, as it reads gauges that every tracker in the process adds to.
 func TestAnOwnerThatIsMadeAgainInheritsNothing(t *testing.T) {
 	for _, naive := range []bool{true, false} {

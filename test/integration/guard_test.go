@@ -102,9 +102,9 @@ func ownPlane(t testing.TB) *plane.Plane {
 	return p
 }
 
-func (g *guard) start(args ...string) *plane.Pod {
+func (g *guard) start() *plane.Pod {
 	g.t.Helper()
-	return g.startVia(g.Plane.Config, args...)
+	return g.startVia(g.Plane.Config)
 }
 
 func (g *guard) startVia(via *rest.Config, args ...string) *plane.Pod {
@@ -190,6 +190,12 @@ func (g *guard) metric(name string, labels ...string) int {
 func (g *guard) awaitMetric(want int, name string, labels ...string) {
 	g.t.Helper()
 	awaitEqual(g.t, want, func() int { return g.metric(name, labels...) })
+}
+
+// awaitCounted is for a counter that one delete may raise twice, as it can be admitted twice.
+func (g *guard) awaitCounted(name string, labels ...string) {
+	g.t.Helper()
+	awaitEqual(g.t, true, func() bool { return g.metric(name, labels...) > 0 })
 }
 
 func await(t testing.TB, check func() error) {

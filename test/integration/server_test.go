@@ -3,6 +3,7 @@ package integration
 import (
 	"bufio"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -11,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/topology-guard/topology-guard/test/plane"
@@ -127,26 +129,28 @@ func TestBadReviewsGetAnErrorAndDoNoHarm(t *testing.T) {
 
 func TestShutdownDrains(t *testing.T) {
 	t.Parallel()
-	g, proxy := installOn(t, shared, "shutdownDelaySeconds: 2"), newProxy(t)
-	// An access review is held until the listener has closed.
-	closed := make(chan struct{})
+	g, proxy := installOn(t, shared, "shutdownDelaySeconds: 600"), newProxy(t)
+	delayed := g.start()
+	delayed.Signal(syscall.SIGTERM)
+	awaitEqual(t, true, func() bool { _, err := plane.Get(http.DefaultClient, delayed.Health+"/readyz"); return err != nil })
+	require.Equal(t, []string{finalizer}, g.machineSet().GetFinalizers(), "it serves through the delay")
+	delayed.Crash()
+
+	// With no delay, a request that is under way still gets its answer and its audit line.
+	pod, set := g.startVia(proxy.Config, "--shutdown-delay=0"), g.terminating()
 	proxy.Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
 		if strings.HasSuffix(r.URL.Path, "subjectaccessreviews") {
-			<-closed
+			pod.Signal(syscall.SIGTERM)
+			assert.NoError(t, plane.Await(func() error {
+				if !strings.Contains(pod.Stderr(), "Shutting down webhook server") {
+					return errors.New("it is still listening")
+				}
+				return nil
+			}))
 		}
 		forward.ServeHTTP(w, r)
 	})
-	pod, set := g.startVia(proxy.Config), g.terminating()
-
-	pod.Signal(syscall.SIGTERM)
-	awaitEqual(t, true, func() bool { _, err := plane.Get(http.DefaultClient, pod.Health+"/readyz"); return err != nil })
-	done := make(chan error, 1)
-	go func() {
-		done <- shared.Patch(ctx, set.DeepCopy(), merge(`{"metadata":{"annotations":{"topology-guard.io/release":"x"},"finalizers":null}}`))
-	}()
-	awaitEqual(t, true, func() bool { return strings.Contains(pod.Stderr(), "Shutting down webhook server") })
-	close(closed)
-	require.NoError(t, <-done)
+	require.NoError(t, shared.Patch(ctx, set, merge(`{"metadata":{"annotations":{"topology-guard.io/release":"x"},"finalizers":null}}`)))
 	require.NoError(t, pod.Wait())
 	require.Equal(t, []string{"released stated-reason"}, g.decisions(set))
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -108,7 +109,7 @@ func (p *Plane) AwaitWebhooks() error {
 		if err := Await(func() error {
 			probe := &corev1.LimitRange{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name, Labels: map[string]string{"canary": name}}}
 			if err := p.Create(ctx, probe, client.DryRunAll); err == nil || !strings.Contains(err.Error(), name+".canary.test") {
-				return fmt.Errorf("the API server does not call webhook %s (%v)", name, err)
+				return errors.Join(fmt.Errorf("the API server does not call webhook %s", name), err)
 			}
 			return nil
 		}); err != nil {
