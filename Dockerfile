@@ -2,7 +2,8 @@ ARG BUILDER=docker.io/library/golang:1.26
 
 # The builder runs natively and cross-compiles. RUN takes the exec form, so it need not have a shell.
 FROM --platform=$BUILDPLATFORM ${BUILDER} AS build
-ARG TARGETOS TARGETARCH
+ARG TARGETOS
+ARG TARGETARCH
 ARG VERSION=dev
 ENV CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH \
     GOFLAGS="-trimpath -buildvcs=false '-ldflags=-s -w -X github.com/topology-guard/topology-guard/internal/version.Version=$VERSION'"

@@ -197,7 +197,8 @@ func (r *run) reconcileWithTracker() error {
 			break
 		}
 	}
-	for extra := len(view.Active) - r.want; err == nil && extra > 0; extra-- {
+	// Eagerly, so that any miscount shows as a delete.
+	for extra := min(len(view.Active)+view.Pending-r.want, len(view.Active)); err == nil && extra > 0; extra-- {
 		err = r.tracker.Delete(ctx, owner, view.Active[extra-1])
 	}
 	return err
