@@ -1,4 +1,4 @@
-ARG BUILDER=docker.io/library/golang:1.26
+ARG BUILDER=golang:1.26
 
 # The builder runs natively and cross-compiles. RUN takes the exec form, so it need not have a shell.
 FROM --platform=$BUILDPLATFORM ${BUILDER} AS build

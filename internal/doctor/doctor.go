@@ -124,7 +124,7 @@ func firstLine(err error) string {
 	return strings.TrimSuffix(line, ".")
 }
 
-const reinstall = "run helm upgrade with the release's values, to put back what the chart renders"
+const reinstall = "run helm upgrade with the release's values, to put back what the chart renders (Helm 4 may need --force-conflicts)"
 
 func (d *doctor) version() {
 	switch v, err := version.ParseGeneric(d.Version.GitVersion); {
