@@ -36,7 +36,7 @@ func TestTheLifeOfACluster(t *testing.T) {
 		t.Run(setup.name, func(t *testing.T) {
 			f := newFleet(t, source).guard(setup.alive, setup.values)
 			stop := f.watchWorkers()
-			f.bringUp(10, 0)
+			f.bringUp(10)
 			require.Empty(t, f.scan(), "every template is in use")
 
 			f.kubectl("patch", "testmachinetemplate", "class", "--type=merge", "-p", `{"spec":{"template":{"spec":{"size":"large"}}}}`)
@@ -76,7 +76,7 @@ func TestTheLifeOfACluster(t *testing.T) {
 // forceOut removes five of ten groups in the way of an impatient operator, and returns how many strips were refused.
 func (f *fleet) forceOut() (refused int) {
 	f.t.Helper()
-	f.bringUp(10, 0)
+	f.bringUp(10)
 	f.pause(true)
 	f.setGroups(5, 0)
 	for _, worker := range f.workers() {
@@ -125,7 +125,7 @@ func TestClusterctlMove(t *testing.T) {
 		t.Run(setup.name, func(t *testing.T) {
 			from, to := newFleet(t, source), newFleet(t, target)
 			to.namespace = from.namespace
-			from.guard(setup.alive, setup.values).bringUp(3, 0)
+			from.guard(setup.alive, setup.values).bringUp(3)
 			to.guard(setup.alive, setup.values)
 			from.kubectl("wait", "cluster/prod", "--for=condition=ControlPlaneInitialized", "--timeout=100s")
 
@@ -149,7 +149,7 @@ func TestClusterctlMove(t *testing.T) {
 // clusterctl 1.5 to 1.9.4 annotates, strips, and only then deletes. The test sends those requests itself.
 func TestTheOlderMoveOrderWithBackfillRunning(t *testing.T) {
 	f := newFleet(t, target).guard(true, "")
-	f.bringUp(3, 0)
+	f.bringUp(3)
 	// This Cluster API would add the finalizers back itself, even while paused.
 	require.NoError(t, f.stopManager())
 	defer func() { require.NoError(t, f.startManager()) }()
@@ -181,7 +181,7 @@ func TestTheOlderMoveOrderWithBackfillRunning(t *testing.T) {
 
 func TestAWrongReleaserIsPutRightByAnUpgrade(t *testing.T) {
 	f := newFleet(t, source).guard(true, "releasers: [system:serviceaccount:elsewhere:capi-manager]")
-	f.bringUp(2, 0)
+	f.bringUp(2)
 	f.kubectl("delete", "cluster", "prod", "--wait=false")
 	f.await(func() error {
 		if !strings.Contains(f.manager.Stderr(), `add \"`+plane.Manager+`\" to the Helm value releasers`) &&

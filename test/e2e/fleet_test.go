@@ -149,17 +149,16 @@ func (f *fleet) setGroups(groups, machines int) {
 }
 
 // bringUp creates the Cluster, plays its providers, and waits for its workers.
-func (f *fleet) bringUp(groups, machines int) {
+func (f *fleet) bringUp(groups int) {
 	f.t.Helper()
 	f.kubectl("create", "namespace", f.namespace)
 	f.kubectl("create", "-f", "testdata/class.yaml")
-	f.setGroups(groups, machines)
+	f.setGroups(groups, 0)
 	f.awaitCount(2, "TestCluster", "TestControlPlane")
 	require.NoError(f.t, f.Status().Patch(ctx, f.list("TestCluster")[0], merge(`{"status":{"initialization":{"provisioned":true}}}`)))
 	require.NoError(f.t, f.Status().Patch(ctx, f.list("TestControlPlane")[0],
 		merge(`{"status":{"version":"v1.33.0","initialization":{"controlPlaneInitialized":true}}}`)))
 	f.awaitGroups(groups)
-	f.awaitCount(machines, "Machine")
 }
 
 // awaitGroups waits until exactly that many groups are left, each with both of its finalizers and its two templates.
