@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/topology-guard/topology-guard/test/plane"
@@ -136,7 +137,9 @@ func TestWithEveryReplicaDown(t *testing.T) {
 
 	require.Empty(t, g.machineSet().GetFinalizers(), "a create goes through, as it came")
 	require.NoError(t, shared.Patch(ctx, live, merge(`{"spec":{"replicas":9}}`)))
-	require.NoError(t, as(t, plane.Manager).Patch(ctx, deleted, strip))
+	// With explicit nulls, on which the CEL must not fail: that would deny.
+	require.NoError(t, as(t, plane.Manager).Patch(ctx, deleted, client.RawPatch(types.JSONPatchType,
+		[]byte(`[{"op":"add","path":"/metadata/finalizers","value":null},{"op":"add","path":"/metadata/annotations","value":null}]`))))
 	require.NoError(t, shared.Patch(ctx, moved, merge(`{"metadata":{"annotations":{"`+plane.MoveAnnotation+`":""}}}`)))
 	require.NoError(t, shared.Delete(ctx, moved))
 	require.NoError(t, as(t, "mover").Patch(ctx, moved, strip))

@@ -94,9 +94,9 @@ func configurations(name string) []client.Object {
 }
 
 // ownPlane is for a test that needs a cluster with nothing in it, or breaks it.
-func ownPlane(t testing.TB) *plane.Plane {
+func ownPlane(t testing.TB, apiArgs ...string) *plane.Plane {
 	t.Helper()
-	p, err := plane.Start()
+	p, err := plane.Start(apiArgs...)
 	require.NoError(t, err)
 	t.Cleanup(p.Stop)
 	return p

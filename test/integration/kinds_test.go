@@ -7,7 +7,6 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/topology-guard/topology-guard/test/plane"
 )
@@ -18,7 +17,6 @@ func TestRulesForAnyKind(t *testing.T) {
 rules:
   pods: {resource: pods, finalizers: [test.io/a, test.io/b], inject: true}
   pods-strict: {resource: pods, finalizers: [test.io/strict], mode: deny, releasers: [pod-owner]}
-  maps: {resource: configmaps, finalizers: [test.io/a]}
   roles:
     group: rbac.authorization.k8s.io
     resource: clusterroles
@@ -70,14 +68,16 @@ rules:
 		require.Equal(t, []string{"backfilled missing", "restored drop"}, g.decisions(namespace))
 		require.Empty(t, g.stored(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "default"}}))
 	})
+}
 
-	t.Run("an object that escaping makes a 12 MB review", func(t *testing.T) {
-		big := &corev1.ConfigMap{
-			ObjectMeta: metav1.ObjectMeta{Namespace: g.Name, Name: "big", Finalizers: []string{"test.io/a"}},
-			Data:       map[string]string{"text": strings.Repeat("<", 1_000_000)},
-		}
-		require.NoError(t, shared.Create(ctx, big))
-		require.NoError(t, shared.Patch(ctx, big, strip, client.DryRunAll))
-		require.Equal(t, []string{"test.io/a"}, big.Finalizers)
-	})
+// It is not parallel, as it needs the processor to itself under the race detector.
+func TestAnObjectThatEscapingMakesA12MBReview(t *testing.T) {
+	g := install(t, "webhook: {timeoutSeconds: 30}", noBackfill, "rules: {maps: {resource: configmaps, finalizers: [test.io/a]}}")
+	big := &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Namespace: g.Name, Name: "big", Finalizers: []string{"test.io/a"}},
+		Data:       map[string]string{"text": strings.Repeat("<", 1_000_000)},
+	}
+	require.NoError(t, shared.Create(ctx, big))
+	require.NoError(t, shared.Patch(ctx, big, strip))
+	require.Equal(t, []string{"test.io/a"}, g.stored(big))
 }

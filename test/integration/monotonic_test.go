@@ -32,6 +32,7 @@ func (l listOnly) IsWatchListSemanticsUnSupported() bool { return bool(l) }
 // watcher is a plain client-go informer on the ConfigMaps of a new namespace.
 type watcher struct {
 	*plane.Proxy
+	server    *plane.Plane
 	t         *testing.T
 	namespace string
 	informer  cache.SharedIndexInformer
@@ -40,8 +41,11 @@ type watcher struct {
 	seen []string // each add and update, as name=value
 }
 
-func startWatcher(t *testing.T, streaming, wrapped bool) *watcher {
-	w := &watcher{Proxy: newProxy(t), t: t, namespace: newNamespace(t)}
+func startWatcher(t *testing.T, p *plane.Plane, streaming, wrapped bool) *watcher {
+	proxy, err := p.NewProxy()
+	require.NoError(t, err)
+	w := &watcher{Proxy: proxy, server: p, t: t, namespace: unique("watched")}
+	require.NoError(t, p.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: w.namespace}}))
 	w.set("existing", "0")
 	core, err := corev1client.NewForConfig(w.Config)
 	require.NoError(t, err)
@@ -67,8 +71,8 @@ func startWatcher(t *testing.T, streaming, wrapped bool) *watcher {
 
 func (w *watcher) set(name, value string) *corev1.ConfigMap {
 	obj := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: w.namespace, Name: name}, Data: map[string]string{"v": value}}
-	if shared.Update(ctx, obj) != nil {
-		require.NoError(w.t, shared.Create(ctx, obj))
+	if w.server.Update(ctx, obj) != nil {
+		require.NoError(w.t, w.server.Create(ctx, obj))
 	}
 	return obj
 }
@@ -82,12 +86,14 @@ func (w *watcher) history() []string {
 func (w *watcher) awaitEqualToServer() {
 	w.t.Helper()
 	list := &corev1.ConfigMapList{}
-	require.NoError(w.t, shared.List(ctx, list, client.InNamespace(w.namespace)))
+	require.NoError(w.t, w.server.List(ctx, list, client.InNamespace(w.namespace)))
 	var want []string
 	for _, item := range list.Items {
 		want = append(want, item.Name+"="+item.Data["v"])
 	}
 	awaitEqual(w.t, fmt.Sprint(want), func() string {
+		// Kubernetes 1.30 ends a streaming list only once the resource has had a write.
+		require.NoError(w.t, w.server.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: unique("nudge")}}))
 		var got []string
 		for _, item := range w.informer.GetStore().List() {
 			got = append(got, item.(*corev1.ConfigMap).Name+"="+item.(*corev1.ConfigMap).Data["v"])
@@ -122,7 +128,7 @@ func (w *watcher) story() []string {
 	doomed := w.set("doomed", "0")
 	w.set("counter", "1")
 	w.set("counter", "2")
-	require.NoError(w.t, shared.Delete(ctx, doomed))
+	require.NoError(w.t, w.server.Delete(ctx, doomed))
 	w.awaitEqualToServer()
 	watches := len(w.Requests("WATCH"))
 	w.Cut("configmaps")
@@ -136,18 +142,19 @@ func (w *watcher) story() []string {
 // It is not parallel, as it reads a counter that every watch in the process adds to.
 func TestMonotonicWatches(t *testing.T) {
 	corrections := func() float64 { return localMetric(t, "topology_guard_watch_corrections_total") }
+	p := ownPlane(t, "--feature-gates=WatchList=true") // Streaming lists are off by default in most releases.
 	truth := []string{"existing=0", "doomed=0", "counter=1", "counter=2", "last=0"}
 	for name, streaming := range map[string]bool{"list then watch": false, "streaming list": true} {
 		t.Run(name, func(t *testing.T) {
 			before := corrections()
-			require.Equal(t, truth, startWatcher(t, streaming, true).story())
+			require.Equal(t, truth, startWatcher(t, p, streaming, true).story())
 			require.InDelta(t, before, corrections(), 0, "an honest server needs no correction")
 
-			plain := startWatcher(t, streaming, false)
+			plain := startWatcher(t, p, streaming, false)
 			plain.rewind("DELETED")
 			require.Contains(t, strings.Join(plain.story(), " "), "counter=2 counter=1", "a plain informer replays history")
 
-			wrapped := startWatcher(t, streaming, true)
+			wrapped := startWatcher(t, p, streaming, true)
 			wrapped.rewind("DELETED")
 			require.Equal(t, truth, wrapped.story())
 			require.Greater(t, corrections(), before)

@@ -3,6 +3,7 @@ package plane
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/go-logr/logr"
 	"k8s.io/client-go/rest"
@@ -38,7 +39,15 @@ func StartManager(config *rest.Config, options ctrl.Options, setup func(ctrl.Man
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error, 1)
 	go func() { done <- mgr.Start(ctx) }()
-	stop = func() error { cancel(); return <-done }
+	stop = func() error {
+		cancel()
+		select {
+		case err := <-done:
+			return err
+		case <-time.After(Patience):
+			return errors.New("the manager did not stop")
+		}
+	}
 	if !synced(ctx, mgr.GetCache()) {
 		return nil, errors.Join(errors.New("the cache did not sync"), stop())
 	}

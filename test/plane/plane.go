@@ -42,9 +42,9 @@ type Plane struct {
 	stops []func()
 }
 
-// Start starts a plane.
-func Start() (p *Plane, err error) {
-	p = &Plane{}
+// Start starts a plane, with any further arguments for the API server.
+func Start(apiArgs ...string) (p *Plane, err error) {
+	p = &Plane{apiArgs: apiArgs}
 	if p.Dir, err = os.MkdirTemp("", "topology-guard-"); err != nil {
 		return nil, err
 	}
@@ -90,19 +90,18 @@ func (p *Plane) start() (err error) {
 	address := FreeAddress()
 	_, port, _ := net.SplitHostPort(address)
 	p.AuditLog = in("audit.log")
-	p.apiArgs = []string{
-		"--etcd-servers=" + etcd, "--bind-address=127.0.0.1", "--secure-port=" + port,
-		"--tls-cert-file=" + in("tls.crt"), "--tls-private-key-file=" + in("tls.key"),
-		"--token-auth-file=" + in("tokens.csv"), "--authorization-mode=RBAC",
-		"--service-account-issuer=https://" + address,
-		"--service-account-key-file=" + in("tls.key"), "--service-account-signing-key-file=" + in("tls.key"),
+	p.apiArgs = append(p.apiArgs,
+		"--etcd-servers="+etcd, "--bind-address=127.0.0.1", "--secure-port="+port,
+		"--tls-cert-file="+in("tls.crt"), "--tls-private-key-file="+in("tls.key"),
+		"--token-auth-file="+in("tokens.csv"), "--authorization-mode=RBAC",
+		"--service-account-issuer=https://"+address,
+		"--service-account-key-file="+in("tls.key"), "--service-account-signing-key-file="+in("tls.key"),
 		"--disable-admission-plugins=ServiceAccount", // No controller makes the default ServiceAccounts.
-		"--feature-gates=WatchList=true",             // Streaming lists are off by default in some releases.
-		"--audit-policy-file=" + in("audit.yaml"), "--audit-log-path=" + p.AuditLog,
+		"--audit-policy-file="+in("audit.yaml"), "--audit-log-path="+p.AuditLog,
 		// These keep all traffic on this machine.
 		"--service-cluster-ip-range=127.77.0.0/24", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none",
-		"--egress-selector-config-file=" + in("egress.yaml"),
-	}
+		"--egress-selector-config-file="+in("egress.yaml"),
+	)
 	p.Config = &rest.Config{
 		Host: "https://" + address, BearerToken: token, TLSClientConfig: rest.TLSClientConfig{CAData: p.CA.PEM},
 		QPS: -1, WarningHandlerWithContext: rest.NoWarnings{},
