@@ -20,7 +20,8 @@ grep -c '^audit>' demo.log
 
 echo "== The packaged chart and binary do the same, with the sources gone"
 rm -r clone/charts clone/cmd
-TOPOLOGY_GUARD_BINARY=$binary TOPOLOGY_GUARD_CHART=$work/dist/topology-guard-$1.tgz make -C clone demo >demo.log || { cat demo.log && exit 1; }
+TOPOLOGY_GUARD_BINARY=$binary TOPOLOGY_GUARD_CHART=$work/dist/topology-guard-$1.tgz \
+  make -C clone demo VERSION="$1" >demo.log || { cat demo.log && exit 1; }
 grep -c '^audit>' demo.log
 
 echo "== A new module imports the libraries, and none of the service"

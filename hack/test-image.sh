@@ -17,7 +17,7 @@ buildah config --env PATH=/usr/local/go/bin --env GOROOT=/usr/local/go --env GOM
   --env GOPROXY=off --env HOME=/tmp "$builder"
 buildah commit --quiet --rm "$builder" localhost/go >/dev/null
 
-buildah build --quiet --pull-never --build-arg BUILDER=localhost/go --build-arg "VERSION=$1" \
+buildah build --quiet --pull-never --platform "linux/$(go env GOARCH)" --build-arg BUILDER=localhost/go --build-arg "VERSION=$1" \
   --volume "$(go env GOMODCACHE):/modules" --volume "$(go env GOCACHE):/cache" --tag localhost/topology-guard . >/dev/null
 
 config=$(buildah inspect --type image --format '{{.OCIv1.Config.User}} {{.OCIv1.Config.Entrypoint}}' localhost/topology-guard)
