@@ -24,7 +24,7 @@ const (
 	// crdPoll is how often an absent resource is looked for.
 	crdPoll = 5 * time.Second
 	// pageSize bounds how many objects are held with their managedFields.
-	pageSize = 250
+	pageSize = 100
 )
 
 // source is a metadata informer on a resource that need not exist yet.
