@@ -56,7 +56,7 @@ e2e: tools .tools/capi/core ## Test with Cluster API's real manager and clusterc
 	PATH="$(CURDIR)/.tools/capi:$$PATH" go -C test/e2e test -count=1 -timeout=45m . $(ARGS)
 
 fuzz: ## Fuzz the handlers for a minute
-	go test ./internal/server -run '^$$' -fuzz FuzzHandlers -fuzztime 60s
+	go test ./internal/server -run '^$$' -fuzz FuzzHandlers -fuzztime 60s -fuzzminimizetime 1s
 
 bench: tools .tools/etcd/etcd build ## Measure the figures in docs/performance.md; Linux only
 	TOPOLOGY_GUARD_BINARY="$(CURDIR)/bin/topology-guard" $(GO_TEST) ./test/integration -run '^$$' -bench . -benchtime 1x $(ARGS)
