@@ -2,6 +2,7 @@ KUBERNETES ?= 1.34.3
 HELM       ?= 4.2.0
 MATRIX     ?= 1.30.3 1.31.4 1.32.3 1.33.4 1.34.3
 LINT       := golangci-lint-2.12.2
+NEWEST     ?= sigs.k8s.io/controller-runtime@v0.25.3 $(foreach module,api apimachinery cli-runtime client-go,k8s.io/$(module)@v0.37.2)
 VERSION    ?= $(shell sed -n 's/^appVersion: //p' charts/topology-guard/Chart.yaml)
 PLATFORMS  ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 # For go test, as in: make test ARGS='-run Backfill -v'
@@ -12,7 +13,7 @@ BUILD   := CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X github.com/topolo
 # The etcd that is fetched is too old for streaming lists, so these tests build a later one.
 GO_TEST := PATH="$(CURDIR)/.tools/etcd:$$PATH" go test -count=1 -timeout=45m -parallel=4
 
-.PHONY: help tools build demo test test-race test-matrix test-alerts test-image test-dist e2e fuzz bench lint dist clean
+.PHONY: help tools build demo test test-race test-matrix test-newest test-alerts test-image test-dist e2e fuzz bench lint dist clean
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## /{printf "  %-12s %s\n", $$1, $$2}' Makefile
@@ -43,6 +44,9 @@ test-race: tools .tools/etcd/etcd ## The same, with the race detector in the tes
 test-matrix: ## Run the tests on each Kubernetes in MATRIX
 	for version in $(MATRIX); do $(MAKE) test KUBERNETES=$$version || exit; done
 
+test-newest: tools .tools/etcd/etcd ## Test the libraries on the controller-runtime and k8s.io in NEWEST
+	PATH="$(CURDIR)/.tools/etcd:$$PATH" hack/test-newest.sh $(NEWEST)
+
 test-alerts: tools ## Test the alerts; needs promtool
 	hack/test-alerts.sh
 
@@ -53,7 +57,7 @@ test-dist: dist ## Use the packages, a clone and the Go module from outside the 
 	hack/test-dist.sh $(VERSION)
 
 e2e: tools .tools/capi/core ## Test with Cluster API's real manager and clusterctl
-	PATH="$(CURDIR)/.tools/capi:$$PATH" go -C test/e2e test -count=1 -timeout=45m . $(ARGS)
+	PATH="$(CURDIR)/.tools/capi:$$PATH" go test -count=1 -timeout=45m -tags=e2e ./test/e2e $(ARGS)
 
 fuzz: ## Fuzz the handlers for a minute
 	go test ./internal/server -run '^$$' -fuzz FuzzHandlers -fuzztime 60s -fuzzminimizetime 1s
@@ -63,7 +67,8 @@ bench: tools .tools/etcd/etcd build ## Measure the figures in docs/performance.m
 
 lint: tools ## Run go vet, golangci-lint and helm lint
 	@hack/tools.sh $(LINT)
-	for module in . test/e2e; do (cd $$module && go vet ./... && "$(CURDIR)/.tools/$(LINT)/golangci-lint" run ./...) || exit; done
+	go vet -tags=e2e ./...
+	.tools/$(LINT)/golangci-lint run --build-tags=e2e ./...
 	.tools/helm-$(HELM)/helm lint --strict --kube-version $(KUBERNETES) charts/topology-guard
 
 dist: tools ## Build the binaries, the chart and their checksums into dist

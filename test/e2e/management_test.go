@@ -1,3 +1,5 @@
+//go:build e2e
+
 // Package e2e runs the guard beside Cluster API's real manager, webhooks and RBAC, and the real clusterctl.
 package e2e
 

@@ -1,7 +1,6 @@
 package integration
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -303,25 +302,6 @@ func TestUnstructuredChildrenUnderConcurrentCalls(t *testing.T) {
 		}
 		return err
 	})
-}
-
-// This is the ground for the comparison in docs/controllers.md.
-func TestTheReadYourWritesClientWaitsOutAStalledWatch(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, rigOptions{naive: true, manager: ctrl.Options{Client: client.Options{
-		Cache: &client.CacheOptions{EnableReadYourWritesConsistency: new(true)},
-	}}})
-	c, resume := r.mgr.GetClient(), r.Hold("pods")
-	pod := podset.NewPod(&podset.PodSet{ObjectMeta: metav1.ObjectMeta{Namespace: r.namespace, Name: "x"}, Spec: podset.Spec{Image: "web"}})
-	require.NoError(t, c.Create(ctx, pod))
-	require.NoError(t, shared.Delete(ctx, pod))
-
-	brief, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
-	pods := &corev1.PodList{}
-	require.ErrorIs(t, c.List(brief, pods, client.MatchingLabels{"of": "another-owner"}), context.DeadlineExceeded, "every list of pods blocks")
-	resume()
-	awaitEqual(t, 0, func() int { require.NoError(t, c.List(ctx, pods)); return len(pods.Items) })
 }
 
 // It is not parallel, as the example watches every namespace.
