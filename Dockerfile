@@ -13,7 +13,7 @@ COPY certs certs
 COPY cmd cmd
 COPY internal internal
 COPY pkg pkg
-RUN ["go", "build", "-o", "/out/topology-guard", "./cmd/webhook"]
+RUN ["go", "build", "-o", "/out/topology-guard", "./cmd/topology-guard"]
 
 FROM scratch
 COPY --from=build /out/topology-guard /topology-guard

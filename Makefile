@@ -28,7 +28,7 @@ tools:
 	go -C hack/capi build -o "$(CURDIR)/.tools/capi/" tool
 
 build: ## Build bin/topology-guard
-	$(BUILD) -o bin/topology-guard ./cmd/webhook
+	$(BUILD) -o bin/topology-guard ./cmd/topology-guard
 
 demo: tools ## Watch the guard on a local control plane; KEEP=1 leaves it up
 	@echo "Compiling; the first time takes a few minutes."
@@ -60,7 +60,7 @@ e2e: tools .tools/capi/core ## Test with Cluster API's real manager and clusterc
 	PATH="$(CURDIR)/.tools/capi:$$PATH" go test -count=1 -timeout=45m -tags=e2e ./test/e2e $(ARGS)
 
 fuzz: ## Fuzz the handlers for a minute
-	go test ./internal/server -run '^$$' -fuzz FuzzHandlers -fuzztime 60s -fuzzminimizetime 1s
+	go test ./internal/service/server -run '^$$' -fuzz FuzzHandlers -fuzztime 60s -fuzzminimizetime 1s
 
 bench: tools .tools/etcd/etcd build ## Measure the figures in docs/performance.md; Linux only
 	TOPOLOGY_GUARD_BINARY="$(CURDIR)/bin/topology-guard" $(GO_TEST) ./test/integration -run '^$$' -bench . -benchtime 1x $(ARGS)
@@ -74,7 +74,7 @@ lint: tools ## Run go vet, golangci-lint and helm lint
 dist: tools ## Build the binaries, the chart and their checksums into dist
 	rm -rf dist
 	for platform in $(PLATFORMS); do os=$${platform%/*} arch=$${platform#*/}; \
-	  GOOS=$$os GOARCH=$$arch $(BUILD) -o dist/topology-guard_$(VERSION)_$${os}_$$arch ./cmd/webhook || exit; done
+	  GOOS=$$os GOARCH=$$arch $(BUILD) -o dist/topology-guard_$(VERSION)_$${os}_$$arch ./cmd/topology-guard || exit; done
 	.tools/helm-$(HELM)/helm package charts/topology-guard --version $(VERSION) --app-version $(VERSION) --destination dist
 	cd dist && $$(command -v sha256sum || echo shasum -a 256) topology-guard* >SHA256SUMS
 

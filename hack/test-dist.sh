@@ -44,6 +44,6 @@ go mod edit -require "$module@v0.0.0" -replace "$module=../clone"
 go build -mod=mod -o /dev/null .
 go list -deps . >packages
 grep -x "$module/pkg/expectations" packages
-if grep -E "cobra|cert-manager|$module/(certs|internal/server)" packages; then
+if grep -E "cobra|cert-manager|$module/(certs|internal/service|internal/cli)" packages; then
   echo "these must not be among its packages" >&2 && exit 1
 fi

@@ -8,7 +8,7 @@ trap 'rm -rf "$work"' EXIT
 export BUILDAH_ISOLATION=chroot
 buildah() { command buildah --storage-driver vfs --root "$work/root" --runroot "$work/run" "$@"; }
 
-go list -deps ./cmd/webhook >/dev/null # Downloads the modules, as the build has no network.
+go list -deps ./cmd/topology-guard >/dev/null # Downloads the modules, as the build has no network.
 mkdir -p "$work/empty" "$(go env GOCACHE)"
 builder=$(buildah from scratch)
 buildah copy --quiet "$builder" "$(go env GOROOT)" /usr/local/go

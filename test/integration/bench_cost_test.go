@@ -20,8 +20,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/topology-guard/topology-guard/internal/config"
-	"github.com/topology-guard/topology-guard/internal/server"
-	"github.com/topology-guard/topology-guard/internal/telemetry"
+	"github.com/topology-guard/topology-guard/internal/service/server"
+	"github.com/topology-guard/topology-guard/internal/service/telemetry"
 	"github.com/topology-guard/topology-guard/test/plane"
 )
 

@@ -17,7 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/topology-guard/topology-guard/internal/server"
+	"github.com/topology-guard/topology-guard/internal/service/server"
 )
 
 // The peak of a replica that watched the objects come, and of one that starts with them there.

@@ -17,7 +17,7 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/topology-guard/topology-guard/internal/scan"
+	"github.com/topology-guard/topology-guard/internal/cli/scan"
 	"github.com/topology-guard/topology-guard/test/plane"
 )
 

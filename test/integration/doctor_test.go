@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/topology-guard/topology-guard/certs"
-	"github.com/topology-guard/topology-guard/internal/doctor"
+	"github.com/topology-guard/topology-guard/internal/cli/doctor"
 	"github.com/topology-guard/topology-guard/test/plane"
 )
 

@@ -34,7 +34,7 @@ var Binary = sync.OnceValues(func() (string, error) {
 	if binary := os.Getenv("TOPOLOGY_GUARD_BINARY"); binary != "" {
 		return binary, nil
 	}
-	return Build("./cmd/webhook")
+	return Build("./cmd/topology-guard")
 })
 
 // Build builds a command of the checkout, with the race detector if the caller has it.

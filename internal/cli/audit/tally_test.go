@@ -1,0 +1,73 @@
+package audit
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"runtime"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/topology-guard/topology-guard/pkg/audit"
+	"github.com/topology-guard/topology-guard/pkg/policy"
+)
+
+func TestFiltersAndOrder(t *testing.T) {
+	at := func(hour int) time.Time { return time.Date(2026, 1, 1, hour, 0, 0, 0, time.UTC) }
+	var log bytes.Buffer
+	for _, r := range []audit.Record{
+		{Time: at(5), Decision: policy.Restored, User: "argo", Namespace: "a", Name: "latest"},
+		{Time: at(1), Decision: policy.Restored, User: "argo", Namespace: "b", Name: "earliest"},
+		{Time: at(3), Decision: policy.Denied, User: "alice", Namespace: "a", Name: "x"},
+		{Time: at(3), Decision: policy.Denied, User: "alice", Namespace: "a", Name: "x", DryRun: true},
+		{Time: at(4), Decision: policy.Injected, User: "capi", Namespace: "a", Name: "x"},
+	} {
+		require.NoError(t, audit.NewWriter(&log).Write(r))
+	}
+	strips := []policy.Decision{policy.Restored, policy.Denied}
+	for want, filter := range map[string]Filter{
+		"argo 2 1-5 a/latest; alice 1 3-3 a/x; ": {Decisions: strips},
+		"alice 1 3-3 a/x; argo 1 5-5 a/latest; ": {Decisions: strips, Since: at(2)},
+		"alice 2 3-3 a/x; ":                      {Decisions: strips, User: "alice", DryRuns: true},
+		"argo 1 1-1 b/earliest; ":                {Decisions: strips, Namespace: "b"},
+		"capi 1 4-4 a/x; ":                       {Decisions: []policy.Decision{policy.Injected}},
+	} {
+		tally, got := Tally{}, ""
+		records, _, err := filter.Read(bytes.NewReader(log.Bytes()), func(r audit.Record) error { tally.Add(r); return nil })
+		require.NoError(t, err)
+		require.Equal(t, 5, records)
+		for _, o := range tally.Sorted() {
+			got += fmt.Sprintf("%s %d %d-%d %s; ", o.User, o.Count, o.First.Hour(), o.Last.Hour(), o.LastObject)
+		}
+		require.Equal(t, want, got)
+	}
+}
+
+func TestMemoryDoesNotGrowWithTheLog(t *testing.T) {
+	const lines = 50_000
+	reader, pipe := io.Pipe()
+	go func() {
+		writer := audit.NewWriter(pipe)
+		for i := range lines {
+			_ = writer.Write(audit.Record{Decision: policy.Restored, User: fmt.Sprint(i % 3), Name: fmt.Sprint(i)})
+		}
+		_ = pipe.Close()
+	}()
+	var heap []int64
+	tally, seen := Tally{}, 0
+	_, _, err := Filter{Decisions: []policy.Decision{policy.Restored}}.Read(reader, func(r audit.Record) error {
+		tally.Add(r)
+		if seen++; seen == 1000 || seen == lines {
+			var stats runtime.MemStats
+			runtime.GC()
+			runtime.ReadMemStats(&stats)
+			heap = append(heap, int64(stats.HeapAlloc))
+		}
+		return nil
+	})
+	require.NoError(t, err)
+	require.Len(t, tally, 3)
+	require.Less(t, heap[1]-heap[0], int64(10*lines), "bytes kept for %d lines", lines)
+}

@@ -1,0 +1,61 @@
+// Package cli is the topology-guard program: the service, and the tools for those who operate it.
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/topology-guard/topology-guard/internal/cli/audit"
+	"github.com/topology-guard/topology-guard/internal/cli/doctor"
+	"github.com/topology-guard/topology-guard/internal/cli/output"
+	"github.com/topology-guard/topology-guard/internal/cli/release"
+	"github.com/topology-guard/topology-guard/internal/cli/scan"
+	"github.com/topology-guard/topology-guard/internal/cli/serve"
+	"github.com/topology-guard/topology-guard/internal/version"
+)
+
+// Main runs the command that os.Args names, and exits if it fails.
+func Main() {
+	root := &cobra.Command{
+		Use:           "topology-guard",
+		Short:         "Keep Cluster API's topology finalizers from being stripped",
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.AddCommand(serve.NewCommand(), doctor.NewCommand(), scan.NewCommand(), release.NewCommand(), audit.NewCommand(), newVersion())
+	// kubectl finds a plugin, and its completion, by these file names.
+	program := filepath.Base(os.Args[0])
+	if strings.HasPrefix(program, "kubectl") {
+		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl topology-guard"}
+	}
+	if strings.HasPrefix(program, "kubectl_complete-") {
+		root.SetArgs(append([]string{cobra.ShellCompRequestCmd}, os.Args[1:]...))
+	}
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
+	if err := root.ExecuteContext(ctx); err != nil {
+		fmt.Fprintln(os.Stderr, "error:", output.Safe(strings.Join(strings.Fields(err.Error()), " ")))
+		os.Exit(1)
+	}
+}
+
+func newVersion() *cobra.Command {
+	return &cobra.Command{
+		Use:   "version",
+		Short: "Print the version",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			_, err := fmt.Fprintf(cmd.OutOrStdout(), "topology-guard %s %s %s/%s\n", version.Version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+			return err
+		},
+	}
+}

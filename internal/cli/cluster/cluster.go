@@ -1,0 +1,117 @@
+// Package cluster is how the command-line tools reach a cluster, find the installation in it, and page through objects.
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	certmanagerv1 "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/version"
+	clientdiscovery "k8s.io/client-go/discovery"
+	"k8s.io/client-go/dynamic"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/pager"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/topology-guard/topology-guard/internal/discovery"
+)
+
+// Cluster is a connection that is known to work.
+type Cluster struct {
+	client.WithWatch
+	Config    *rest.Config
+	Metadata  metadata.Interface
+	Dynamic   dynamic.Interface
+	Discovery *clientdiscovery.DiscoveryClient
+	Version   *version.Info
+
+	// PageSize is how many objects to ask for at once.
+	PageSize int64
+	// Progress, if set, hears how many objects of a resource have been read, whenever more pages follow.
+	Progress func(resource schema.GroupResource, read int)
+}
+
+// Connect fails at once if the server cannot be reached.
+func Connect(config *rest.Config) (*Cluster, error) {
+	c := &Cluster{Config: config, PageSize: 500}
+	var err error
+	if c.Discovery, err = clientdiscovery.NewDiscoveryClientForConfig(config); err != nil {
+		return nil, err
+	}
+	if c.Version, err = c.Discovery.ServerVersion(); err != nil {
+		return nil, fmt.Errorf("cannot reach the cluster at %s: %w", config.Host, err)
+	}
+	scheme := runtime.NewScheme()
+	errs := [...]error{3: clientgoscheme.AddToScheme(scheme), certmanagerv1.AddToScheme(scheme)}
+	c.WithWatch, errs[0] = client.NewWithWatch(config, client.Options{Scheme: scheme})
+	c.Metadata, errs[1] = metadata.NewForConfig(config)
+	c.Dynamic, errs[2] = dynamic.NewForConfig(config)
+	return c, errors.Join(errs[:]...)
+}
+
+// Find returns the resource's preferred version, or discovery.ErrAbsent.
+func (c *Cluster) Find(ctx context.Context, resource schema.GroupResource) (discovery.Resource, error) {
+	return discovery.Find(ctx, c.Discovery, resource)
+}
+
+// Query says which objects of a resource to read.
+type Query struct {
+	discovery.Resource
+	// Namespace is empty for all, and ignored for a cluster-scoped resource.
+	Namespace string
+	Selector  string
+}
+
+// EachMetadata visits the metadata of each object, a page at a time.
+func (c *Cluster) EachMetadata(ctx context.Context, q Query, visit func(*metav1.ObjectMeta) error) error {
+	return page(ctx, c, q, c.Metadata.Resource(q.GroupVersionResource).Namespace(q.In(q.Namespace)).List,
+		func(obj *metav1.PartialObjectMetadata) error { return visit(&obj.ObjectMeta) })
+}
+
+// Each visits each whole object, a page at a time.
+func (c *Cluster) Each(ctx context.Context, q Query, visit func(*unstructured.Unstructured) error) error {
+	return page(ctx, c, q, c.Dynamic.Resource(q.GroupVersionResource).Namespace(q.In(q.Namespace)).List, visit)
+}
+
+func page[L client.ObjectList, T runtime.Object](
+	ctx context.Context, c *Cluster, q Query, list func(context.Context, metav1.ListOptions) (L, error), visit func(T) error,
+) error {
+	read := 0
+	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		if options.Continue != "" && c.Progress != nil {
+			read += int(c.PageSize)
+			c.Progress(q.GroupResource(), read)
+		}
+		return list(ctx, options)
+	})
+	pages.PageSize, pages.PageBufferSize = c.PageSize, 1
+	return pages.EachListItemWithAlloc(ctx, metav1.ListOptions{LabelSelector: q.Selector}, func(item runtime.Object) error {
+		return visit(item.(T))
+	})
+}
+
+// Guarded returns a test of whether the webhook's namespaceSelector lets the rules see an object.
+func (c *Cluster) Guarded(ctx context.Context, selector labels.Selector) (func(schema.GroupResource, *metav1.ObjectMeta) bool, error) {
+	matching := sets.New("")
+	if !selector.Empty() {
+		namespaces := discovery.Resource{GroupVersionResource: discovery.Namespaces.WithVersion("v1")}
+		if err := c.EachMetadata(ctx, Query{Resource: namespaces, Selector: selector.String()}, func(namespace *metav1.ObjectMeta) error {
+			matching.Insert(namespace.Name)
+			return nil
+		}); err != nil {
+			return nil, err
+		}
+	}
+	return func(resource schema.GroupResource, obj *metav1.ObjectMeta) bool {
+		return selector.Empty() || matching.Has(discovery.NamespaceOf(resource, obj))
+	}, nil
+}

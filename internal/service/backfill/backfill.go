@@ -1,0 +1,165 @@
+// Package backfill adds the finalizers that admission never had the chance to, and counts what each rule covers.
+// Its patch is idempotent and holds an optimistic lock, so every replica runs it and none leads.
+package backfill
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/go-logr/logr"
+	"golang.org/x/time/rate"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	clientdiscovery "k8s.io/client-go/discovery"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
+
+	"github.com/topology-guard/topology-guard/internal/config"
+	"github.com/topology-guard/topology-guard/internal/discovery"
+	"github.com/topology-guard/topology-guard/internal/patch"
+	"github.com/topology-guard/topology-guard/internal/service/telemetry"
+	"github.com/topology-guard/topology-guard/pkg/audit"
+	"github.com/topology-guard/topology-guard/pkg/policy"
+)
+
+const (
+	// Each patch wakes the object's controllers, so a first install must not send them all at once.
+	patchesPerSecond = 20
+	patchTimeout     = 10 * time.Second
+	fieldManager     = "topology-guard"
+)
+
+// Options are what a Backfill needs.
+type Options struct {
+	Config    *config.Config
+	Metadata  metadata.Interface
+	Discovery *clientdiscovery.DiscoveryClient
+	Recorder  audit.Recorder
+	Errors    *telemetry.Errors
+	Log       logr.Logger
+}
+
+// Backfill watches every rule's objects. It is also a prometheus.Collector.
+type Backfill struct {
+	Options
+	rules []*watched
+	// namespaces holds those that the selector matches. It is nil when there is no selector.
+	namespaces *source
+	queue      workqueue.TypedRateLimitingInterface[task]
+}
+
+type watched struct {
+	*policy.Rule
+	objects *source
+}
+
+type task struct {
+	rule *watched
+	name cache.ObjectName
+}
+
+// New returns a Backfill that does nothing until Run.
+func New(o Options) *Backfill {
+	b := &Backfill{Options: o, queue: workqueue.NewTypedRateLimitingQueue(
+		workqueue.NewTypedItemExponentialFailureRateLimiter[task](100*time.Millisecond, 5*time.Minute))}
+	for _, rule := range o.Config.Rules {
+		var annotations []string
+		if rule.Handover != nil {
+			annotations = append(annotations, rule.Handover.Annotation)
+		}
+		w := &watched{Rule: rule, objects: b.newSource(rule.GroupResource(), rule.Scope(), annotations...)}
+		w.objects.onChange(func(obj *metav1.ObjectMeta) { b.consider(w, obj) })
+		b.rules = append(b.rules, w)
+	}
+	if !o.Config.Namespaces.Empty() {
+		b.namespaces = b.newSource(discovery.Namespaces, o.Config.Namespaces)
+		b.namespaces.onChange(func(namespace *metav1.ObjectMeta) {
+			for _, w := range b.rules {
+				w.objects.each(func(obj *metav1.ObjectMeta) {
+					if discovery.NamespaceOf(w.GroupResource(), obj) == namespace.Name {
+						b.consider(w, obj)
+					}
+				})
+			}
+		})
+	}
+	return b
+}
+
+// Run works until ctx ends.
+func (b *Backfill) Run(ctx context.Context) {
+	var group sync.WaitGroup
+	defer group.Wait()
+	if b.namespaces != nil {
+		group.Go(func() { b.namespaces.RunWithContext(ctx) })
+		// Waiting spares a pass over every object for each namespace.
+		cache.WaitForCacheSync(ctx.Done(), b.namespaces.HasSynced)
+	}
+	for _, w := range b.rules {
+		group.Go(func() { w.objects.RunWithContext(ctx) })
+	}
+	context.AfterFunc(ctx, b.queue.ShutDown)
+
+	limit := rate.NewLimiter(patchesPerSecond, patchesPerSecond)
+	for t, stopped := b.queue.Get(); !stopped; t, stopped = b.queue.Get() {
+		if err := b.repair(ctx, t, limit); err != nil && ctx.Err() == nil {
+			b.Errors.Report(telemetry.Backfill, err, "rule", t.rule.Name, "object", t.name.String())
+			b.queue.AddRateLimited(t)
+		} else {
+			b.queue.Forget(t)
+		}
+		b.queue.Done(t)
+	}
+}
+
+func (b *Backfill) consider(w *watched, obj *metav1.ObjectMeta) {
+	if w.Mode != policy.ModeAudit && len(b.missing(w, obj)) > 0 {
+		b.queue.Add(task{w, cache.MetaObjectToName(obj)})
+	}
+}
+
+func (b *Backfill) missing(w *watched, obj *metav1.ObjectMeta) []string {
+	if obj == nil || obj.DeletionTimestamp != nil || !b.inScope(w, obj) {
+		return nil
+	}
+	return w.Missing(obj)
+}
+
+func (b *Backfill) inScope(w *watched, obj *metav1.ObjectMeta) bool {
+	namespace := discovery.NamespaceOf(w.GroupResource(), obj)
+	return b.namespaces == nil || namespace == "" || b.namespaces.get(cache.ObjectName{Name: namespace}) != nil
+}
+
+func (b *Backfill) repair(ctx context.Context, t task, limit *rate.Limiter) error {
+	obj := t.rule.objects.get(t.name)
+	missing := b.missing(t.rule, obj)
+	if len(missing) == 0 {
+		return nil
+	}
+	if err := limit.Wait(ctx); err != nil {
+		return err
+	}
+	body := patch.Finalizers(obj, slices.Concat(obj.Finalizers, missing), "")
+
+	// A shutdown must not cut off a patch that may be stored, or it would go unrecorded.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patchTimeout)
+	defer cancel()
+	resource := t.rule.objects.resource.Load()
+	_, err := b.Metadata.Resource(resource.GroupVersionResource).Namespace(obj.Namespace).
+		Patch(ctx, obj.Name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: fieldManager})
+	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+		return nil // The informer will deliver the newer version.
+	} else if err != nil {
+		return err
+	}
+	b.Recorder.Record(audit.Record{
+		Decision: audit.Backfilled, Reason: policy.ReasonMissing, Enforced: true, Rule: t.rule.Name, Operation: "UPDATE",
+		Group: resource.Group, Version: resource.Version, Kind: resource.Kind, Resource: resource.Resource,
+		Namespace: obj.Namespace, Name: obj.Name, UID: obj.UID, Finalizers: missing, FieldManager: fieldManager,
+	})
+	return nil
+}

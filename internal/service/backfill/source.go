@@ -1,0 +1,152 @@
+package backfill
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/topology-guard/topology-guard/internal/discovery"
+	"github.com/topology-guard/topology-guard/internal/service/telemetry"
+	"github.com/topology-guard/topology-guard/pkg/monotonic"
+)
+
+const (
+	// crdPoll is how often an absent resource is looked for.
+	crdPoll = 5 * time.Second
+	// pageSize bounds how many objects are held with their managedFields.
+	pageSize = 100
+)
+
+// source is a metadata informer on a resource that need not exist yet.
+type source struct {
+	cache.SharedIndexInformer
+	// resource is set before the informer holds anything.
+	resource atomic.Pointer[discovery.Resource]
+}
+
+// newSource keeps only the labels and annotations that are named.
+func (b *Backfill) newSource(resource schema.GroupResource, selector labels.Selector, annotations ...string) *source {
+	s := &source{}
+	trim := trimmer(selector, annotations)
+	// The version is looked up for each list and watch, as an upgrade may stop serving the last one.
+	connect := func(ctx context.Context, options *metav1.ListOptions) (metadata.ResourceInterface, error) {
+		found, err := b.await(ctx, resource)
+		if err != nil {
+			return nil, err
+		}
+		s.resource.Store(&found)
+		options.LabelSelector = selector.String()
+		return b.Metadata.Resource(found.GroupVersionResource), nil
+	}
+	s.SharedIndexInformer = monotonic.NewInformer(&cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			client, err := connect(ctx, &options)
+			if err != nil {
+				return nil, err
+			}
+			options.ResourceVersion, options.Limit = "", pageSize // At version "0" the server ignores the limit.
+			page, err := client.List(ctx, options)
+			if err != nil {
+				return nil, err
+			}
+			for i := range page.Items {
+				trim(&page.Items[i])
+			}
+			return page, nil
+		},
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			client, err := connect(ctx, &options)
+			if err != nil {
+				return nil, err
+			}
+			return client.Watch(ctx, options)
+		},
+	}, &metav1.PartialObjectMetadata{}, 0, nil)
+
+	// These fail only on an informer that has started.
+	_ = s.SetTransform(func(item any) (any, error) {
+		if obj, ok := item.(*metav1.PartialObjectMetadata); ok {
+			trim(obj)
+		}
+		return item, nil
+	})
+	_ = s.SetWatchErrorHandlerWithContext(func(ctx context.Context, _ *cache.Reflector, err error) {
+		if ctx.Err() == nil {
+			b.Errors.Report(telemetry.Backfill, err, "resource", resource.String())
+		}
+	})
+	return s
+}
+
+func (b *Backfill) await(ctx context.Context, resource schema.GroupResource) (found discovery.Resource, err error) {
+	logged := false
+	err = wait.PollUntilContextCancel(ctx, crdPoll, true, func(ctx context.Context) (bool, error) {
+		found, err = discovery.Find(ctx, b.Discovery, resource)
+		if !errors.Is(err, discovery.ErrAbsent) {
+			return true, err
+		}
+		if !logged {
+			b.Log.Info("Waiting for the resource to be installed", "resource", resource.String())
+			logged = true
+		}
+		return false, nil
+	})
+	return found, err
+}
+
+func trimmer(selector labels.Selector, annotations []string) func(*metav1.PartialObjectMetadata) {
+	var keys []string
+	requirements, _ := selector.Requirements()
+	for _, requirement := range requirements {
+		keys = append(keys, requirement.Key())
+	}
+	return func(obj *metav1.PartialObjectMetadata) {
+		*obj = metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{
+			Namespace: obj.Namespace, Name: obj.Name, UID: obj.UID, ResourceVersion: obj.ResourceVersion,
+			DeletionTimestamp: obj.DeletionTimestamp, Finalizers: obj.Finalizers,
+			Labels: pick(obj.Labels, keys), Annotations: pick(obj.Annotations, annotations),
+		}}
+	}
+}
+
+func pick(from map[string]string, keys []string) (picked map[string]string) {
+	for _, key := range keys {
+		if value, ok := from[key]; ok {
+			if picked == nil {
+				picked = map[string]string{}
+			}
+			picked[key] = value
+		}
+	}
+	return picked
+}
+
+// each calls visit for every object that the informer holds.
+func (s *source) each(visit func(*metav1.ObjectMeta)) {
+	for _, item := range s.GetStore().List() {
+		visit(&item.(*metav1.PartialObjectMetadata).ObjectMeta)
+	}
+}
+
+func (s *source) get(name cache.ObjectName) *metav1.ObjectMeta {
+	if item, ok, _ := s.GetStore().GetByKey(name.String()); ok {
+		return &item.(*metav1.PartialObjectMetadata).ObjectMeta
+	}
+	return nil
+}
+
+// onChange calls visit for each object that is added or updated. Call it before the informer starts.
+func (s *source) onChange(visit func(*metav1.ObjectMeta)) {
+	added := func(item any) { visit(&item.(*metav1.PartialObjectMetadata).ObjectMeta) }
+	_, _ = s.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: added, UpdateFunc: func(_, item any) { added(item) }})
+}

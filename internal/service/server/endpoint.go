@@ -1,0 +1,159 @@
+package server
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"runtime/debug"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+	admissionv1 "k8s.io/api/admission/v1"
+	kjson "k8s.io/apimachinery/pkg/util/json"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	"github.com/topology-guard/topology-guard/internal/review"
+	"github.com/topology-guard/topology-guard/internal/service/telemetry"
+)
+
+const (
+	// MaxReview fits any stored object: two copies of etcd's 1.5 MiB, with every byte escaped to six.
+	MaxReview = 20 << 20
+	// Reviews over largeReview share a budget of MaxReview bytes. Usual ones never wait behind them.
+	largeReview = 256 << 10
+	// ioTimeout bounds each of: the wait for that budget, reading the body, and writing the answer.
+	ioTimeout = 5 * time.Second
+)
+
+// transport reads reviews and writes answers. It stands in for admission.Webhook, which sets no deadline, has no
+// bound on memory, and turns a panic into a denial whatever the failurePolicy.
+type transport struct {
+	errors   *telemetry.Errors
+	budget   *semaphore.Weighted
+	draining atomic.Bool
+}
+
+// entry is the handler behind one webhook entry.
+type entry struct {
+	admission.Handler
+	mayDeny bool
+}
+
+// endpoint serves the entry that route picks. What cannot be read gets an HTTP error, which leaves the outcome to the
+// entry's failurePolicy.
+func (t *transport) endpoint(component telemetry.Component, route func(*http.Request) (entry, bool)) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		conn := http.NewResponseController(w)
+		refuse := func(status int, err error) {
+			t.errors.Report(component, err, "path", r.URL.Path)
+			_ = conn.SetReadDeadline(time.Now()) // Do not wait for the rest of the body.
+			w.Header().Set("Connection", "close")
+			http.Error(w, "topology-guard: "+err.Error(), status)
+		}
+		e, ok := route(r)
+		if !ok {
+			refuse(http.StatusNotFound, fmt.Errorf("this replica has no rule %q; a rollout may be under way", r.PathValue("rule")))
+			return
+		}
+		release, status, err := t.reserve(r)
+		if err != nil {
+			refuse(status, err)
+			return
+		}
+		defer release()
+		_ = conn.SetReadDeadline(time.Now().Add(ioTimeout))
+		req, status, err := read(r)
+		if err != nil {
+			refuse(status, err)
+			return
+		}
+
+		// The server cancels requests as soon as shutdown starts, but those under way must finish.
+		resp := e.answer(context.WithoutCancel(r.Context()), req)
+		if resp.Result.Code >= http.StatusInternalServerError {
+			t.errors.Report(component, errors.New(resp.Result.Message), "requestUID", req.UID, "user", req.UserInfo.Username,
+				"resource", req.Resource.Resource, "namespace", req.Namespace, "name", req.Name)
+		}
+		if t.draining.Load() {
+			w.Header().Set("Connection", "close")
+		}
+		w.Header().Set("Content-Type", "application/json")
+		_ = conn.SetWriteDeadline(time.Now().Add(ioTimeout))
+		answer := admissionv1.AdmissionReview{Response: &resp.AdmissionResponse}
+		answer.SetGroupVersionKind(admissionv1.SchemeGroupVersion.WithKind("AdmissionReview"))
+		if err := json.NewEncoder(w).Encode(&answer); err != nil {
+			t.errors.Report(component, err, "requestUID", req.UID)
+		}
+	})
+}
+
+// reserve waits until there is memory for the request's body.
+func (t *transport) reserve(r *http.Request) (release func(), status int, err error) {
+	size := r.ContentLength
+	switch {
+	case r.Method != http.MethodPost:
+		return nil, http.StatusMethodNotAllowed, errors.New("a review must be sent by POST")
+	case size > MaxReview:
+		return nil, http.StatusRequestEntityTooLarge, errTooLarge
+	case size < 0:
+		size = MaxReview
+	case size <= largeReview:
+		return func() {}, 0, nil
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), ioTimeout)
+	defer cancel()
+	if t.budget.Acquire(ctx, size) != nil {
+		return nil, http.StatusServiceUnavailable, errors.New("too many large reviews at once")
+	}
+	return func() { t.budget.Release(size) }, 0, nil
+}
+
+var errTooLarge = fmt.Errorf("the review is over the limit of %d MiB", MaxReview>>20)
+
+func read(r *http.Request) (req admission.Request, status int, err error) {
+	var body []byte
+	if r.ContentLength >= 0 {
+		body = make([]byte, r.ContentLength)
+		_, err = io.ReadFull(r.Body, body)
+	} else {
+		body, err = io.ReadAll(io.LimitReader(r.Body, MaxReview+1))
+	}
+	switch {
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return req, http.StatusRequestTimeout, fmt.Errorf("the review did not arrive within %s", ioTimeout)
+	case err != nil:
+		return req, http.StatusBadRequest, fmt.Errorf("reading the review: %w", err)
+	case len(body) > MaxReview:
+		return req, http.StatusRequestEntityTooLarge, errTooLarge
+	case len(body) == 0:
+		return req, http.StatusBadRequest, errors.New("the review is empty")
+	}
+	if err := kjson.Unmarshal(body, &admissionv1.AdmissionReview{Request: &req.AdmissionRequest}); err != nil {
+		return req, http.StatusBadRequest, fmt.Errorf("the review is malformed: %w", err)
+	}
+	if req.UID == "" {
+		return req, http.StatusBadRequest, errors.New("the review has no request.uid")
+	}
+	return req, 0, nil
+}
+
+func (e entry) answer(ctx context.Context, req admission.Request) (resp admission.Response) {
+	defer func() {
+		var err error
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+		} else {
+			err = resp.Complete(req)
+		}
+		if err != nil {
+			resp = review.Failed(!e.mayDeny, err)
+			resp.UID = req.UID
+		}
+	}()
+	return e.Handle(ctx, req)
+}

@@ -1,0 +1,146 @@
+// Package server runs the service: the webhook, its probes and metrics, the companion and backfill.
+package server
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"golang.org/x/sync/errgroup"
+	"k8s.io/client-go/rest"
+	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
+	"sigs.k8s.io/controller-runtime/pkg/webhook"
+
+	"github.com/topology-guard/topology-guard/certs"
+	"github.com/topology-guard/topology-guard/internal/config"
+	"github.com/topology-guard/topology-guard/internal/service/backfill"
+	"github.com/topology-guard/topology-guard/internal/service/companion"
+	"github.com/topology-guard/topology-guard/internal/service/telemetry"
+	"github.com/topology-guard/topology-guard/internal/version"
+	"github.com/topology-guard/topology-guard/pkg/audit"
+)
+
+// Options are what serve's flags and environment provide.
+type Options struct {
+	Config                                        *config.Config
+	Cluster                                       *rest.Config
+	CertDir                                       string
+	WebhookAddress, MetricsAddress, HealthAddress string
+	ShutdownDelay                                 time.Duration
+	AuditLog                                      io.Writer
+	Log                                           logr.Logger
+}
+
+// Run serves until ctx ends, and then drains. It does not need the API server to be up.
+func Run(ctx context.Context, o Options) error {
+	serving, err := certs.NewServing(o.CertDir, o.Log.WithName("certs"))
+	if err != nil {
+		return err
+	}
+	hooks, err := newWebhookServer(o.WebhookAddress, serving)
+	if err != nil {
+		return err
+	}
+	api, err := newClients(o.Cluster)
+	if err != nil {
+		return err
+	}
+
+	// Parts stop in order: the webhook after the delay, then the companion, then the rest.
+	group, running := errgroup.WithContext(context.WithoutCancel(ctx))
+	running, stop := context.WithCancel(running)
+	defer stop()
+	admitting, stopAdmitting := context.WithCancel(running)
+	defer stopAdmitting()
+
+	registry := newRegistry(serving)
+	failures := telemetry.NewErrors(o.Log, registry)
+	var events audit.Recorder
+	if o.Config.Events {
+		events = telemetry.NewEvents(running, api.core)
+	}
+	recorder := telemetry.NewRecorder(o.AuditLog, o.Config.Rules, events, failures, registry)
+	receipts := companion.New(companion.Options{
+		Children: o.Config.Children, Window: o.Config.Window, Metadata: api.metadata, Events: api.core,
+		Recorder: recorder, Errors: failures, Registry: registry, Log: o.Log.WithName("companion"),
+	})
+	drain := Routes{
+		Config: o.Config, Reviews: api.reviews, Recorder: recorder, Errors: failures, Observer: receipts,
+	}.Register(hooks.Register)
+
+	metrics := http.NewServeMux()
+	metrics.Handle("/metrics", promhttp.HandlerFor(prometheus.Gatherers{registry, ctrlmetrics.Registry}, promhttp.HandlerOpts{}))
+	group.Go(func() error { return serveHTTP(running, "--metrics-bind-address", o.MetricsAddress, metrics) })
+	group.Go(func() error {
+		return serveHTTP(running, "--health-probe-bind-address", o.HealthAddress, probes(ctx, serving, hooks, o.Log))
+	})
+	group.Go(func() error { return serving.Start(running) })
+	group.Go(func() error { receipts.Run(running); return nil })
+	if o.Config.Backfill {
+		filler := backfill.New(backfill.Options{
+			Config: o.Config, Metadata: api.metadata, Discovery: api.discovery,
+			Recorder: recorder, Errors: failures, Log: o.Log.WithName("backfill"),
+		})
+		registry.MustRegister(filler)
+		group.Go(func() error { filler.Run(admitting); return nil })
+	}
+	group.Go(func() error {
+		defer stop()
+		if err := hooks.Start(admitting); err != nil {
+			return fmt.Errorf("--webhook-bind-address: %w", err)
+		}
+		receipts.Flush(running)
+		return nil
+	})
+
+	o.Log.Info("Started", "version", version.Version, "config", o.Config.Digest, "rules", len(o.Config.Rules))
+	select {
+	case <-running.Done():
+	case <-ctx.Done():
+		// The API server keeps calling until the pod's endpoint is withdrawn.
+		o.Log.Info("Draining", "delay", o.ShutdownDelay.String())
+		drain()
+		time.AfterFunc(o.ShutdownDelay, stopAdmitting)
+	}
+	return group.Wait()
+}
+
+func newWebhookServer(address string, serving *certs.Serving) (webhook.Server, error) {
+	host, portText, err := net.SplitHostPort(address)
+	if err != nil {
+		return nil, fmt.Errorf("--webhook-bind-address: %w", err)
+	}
+	port, err := strconv.ParseUint(portText, 10, 16)
+	if err != nil || port == 0 {
+		return nil, fmt.Errorf("--webhook-bind-address: port %q is not between 1 and 65535", portText)
+	}
+	return webhook.NewServer(webhook.Options{Host: host, Port: int(port), TLSOpts: []func(*tls.Config){func(c *tls.Config) {
+		c.GetCertificate = serving.GetCertificate
+		c.MinVersion = tls.VersionTLS12
+		// Over HTTP/2, a large review that waits for memory would hold up the others on its connection.
+		c.NextProtos = []string{"http/1.1"}
+	}}}), nil
+}
+
+func newRegistry(serving *certs.Serving) *prometheus.Registry {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(
+		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+		prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+			Name: "topology_guard_certificate_expiry_timestamp_seconds", Help: "When the serving certificate expires.",
+		}, func() float64 { return float64(serving.NotAfter().Unix()) }),
+		prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+			Name: "topology_guard_build_info", Help: "Always 1.", ConstLabels: prometheus.Labels{"version": version.Version},
+		}, func() float64 { return 1 }),
+	)
+	return registry
+}
