@@ -3,8 +3,14 @@ run:
   timeout: 20m
 linters:
   default: standard
-  enable: [bodyclose, errorlint, gocritic, misspell, nilerr, revive, testifylint, unconvert, unparam, usestdlibvars]
+  enable: [bodyclose, depguard, errorlint, gocritic, misspell, nilerr, revive, testifylint, unconvert, unparam, usestdlibvars]
   settings:
+    depguard:
+      rules:
+        only-the-commands-import-cli:
+          files: ["**/internal/**", "**/pkg/**", "**/certs/**", "!**/internal/cli/**"]
+          deny:
+            - {pkg: github.com/topology-guard/topology-guard/internal/cli, desc: the service and the libraries import no command}
     testifylint:
       disable: [float-compare]
 formatters:

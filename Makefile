@@ -3,6 +3,7 @@ HELM       ?= 4.2.0
 MATRIX     ?= 1.30.3 1.31.4 1.32.3 1.33.4 1.34.3
 LINT       := golangci-lint-2.12.2
 NEWEST     ?= sigs.k8s.io/controller-runtime@v0.25.3 $(foreach module,api apimachinery cli-runtime client-go,k8s.io/$(module)@v0.37.2)
+TAGS       := bench,e2e
 VERSION    ?= $(shell sed -n 's/^appVersion: //p' charts/topology-guard/Chart.yaml)
 PLATFORMS  ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 # For go test, as in: make test ARGS='-run Backfill -v'
@@ -63,12 +64,12 @@ fuzz: ## Fuzz the handlers for a minute
 	go test ./internal/service/server -run '^$$' -fuzz FuzzHandlers -fuzztime 60s -fuzzminimizetime 1s
 
 bench: tools .tools/etcd/etcd build ## Measure the figures in docs/performance.md; Linux only
-	TOPOLOGY_GUARD_BINARY="$(CURDIR)/bin/topology-guard" $(GO_TEST) ./test/integration -run '^$$' -bench . -benchtime 1x $(ARGS)
+	TOPOLOGY_GUARD_BINARY="$(CURDIR)/bin/topology-guard" $(GO_TEST) -p=1 -tags=bench ./test/bench ./test/integration/libraries -run '^$$' -bench . -benchtime 1x $(ARGS)
 
 lint: tools ## Run go vet, golangci-lint and helm lint
 	@hack/tools.sh $(LINT)
-	go vet -tags=e2e ./...
-	.tools/$(LINT)/golangci-lint run --build-tags=e2e ./...
+	go vet -tags=$(TAGS) ./...
+	.tools/$(LINT)/golangci-lint run --build-tags=$(TAGS) ./...
 	.tools/helm-$(HELM)/helm lint --strict --kube-version $(KUBERNETES) charts/topology-guard
 
 dist: tools ## Build the binaries, the chart and their checksums into dist

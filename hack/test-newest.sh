@@ -7,4 +7,4 @@ trap 'rm -rf "$work"' EXIT
 cp go.mod go.sum "$work"
 export GOFLAGS="-modfile=$work/go.mod -mod=mod -tags=newest"
 go get "$@"
-go test -count=1 -timeout=45m -parallel=4 ./pkg/... ./test/integration/...
+go test -count=1 -timeout=45m -parallel=4 ./pkg/... ./test/integration/libraries

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 )
 
 // Root is the checkout's top folder.
@@ -44,7 +45,19 @@ func Build(pkg string) (string, error) {
 		dir, args = "race", append(args, "-race")
 	}
 	path := filepath.Join(Root(), ".tools", dir, filepath.Base(pkg))
-	_, err := Command{Program: "go", Args: append(args, "-o", path, pkg), Slow: true}.Run()
+	// Test packages run side by side, and one must not start a file that another is still writing.
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return "", err
+	}
+	lock, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = lock.Close() }()
+	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
+		return "", err
+	}
+	_, err = Command{Program: "go", Args: append(args, "-o", path, pkg), Slow: true}.Run()
 	return path, err
 }
 

@@ -1,0 +1,196 @@
+package chart
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/topology-guard/topology-guard/internal/config"
+	"github.com/topology-guard/topology-guard/test/plane"
+	"github.com/topology-guard/topology-guard/test/suite"
+)
+
+func TestTheDefaultRulesAreTheCharts(t *testing.T) {
+	t.Parallel()
+	builtIn, err := config.Load("")
+	require.NoError(t, err)
+	charts, err := config.Parse([]byte(suite.Find[corev1.ConfigMap](t, suite.Render(t, ""), "ConfigMap").Data["config.yaml"]))
+	require.NoError(t, err)
+	require.Len(t, charts.Rules, 2)
+	charts.Digest = builtIn.Digest
+	require.Equal(t, builtIn, charts)
+}
+
+func TestMistakesAreRefusedByHelmAndByServe(t *testing.T) {
+	t.Parallel()
+	rule := func(fields string) string { return "rules: {mine: {resource: pods, " + fields + "}}" }
+	selector := func(text string) string { return rule("finalizers: [a.io/b], selector: " + text) }
+	// Each pattern is the field's path. Helm and serve separate its parts differently.
+	for values, path := range map[string]string{
+		"moed: deny":                                   "moed",
+		"mode: warn":                                   "mode",
+		"releasers: [a, 'pasted\u00a0']":               "releasers 1",
+		"releasers: ['']":                              "releasers 0",
+		"expectations: {window: soon}":                 "expectations window",
+		"backfill: {stuckAfter: 0s}":                   "backfill stuckAfter",
+		"expectations: {resources: [{resource: Pod}]}": "expectations resources 0 resource",
+		"rules: {Bad_Name: {resource: pods, finalizers: [a.io/b]}}":    "Bad_Name",
+		rule("finalisers: [a.io/b]"):                                   "rules mine finalisers",
+		rule("inject: true"):                                           "rules mine finalizers",
+		rule("finalizers: []"):                                         "rules mine finalizers",
+		rule("finalizers: ['no spaces']"):                              "rules mine finalizers 0",
+		rule("finalizers: [a.io/b], mode: Deny"):                       "rules mine mode",
+		rule("finalizers: [a.io/b], group: apps/v1"):                   "rules mine group",
+		rule("finalizers: [a.io/b], inject: 'yes'"):                    "rules mine inject",
+		rule("finalizers: [a.io/b], handover: {annotation: a}"):        "rules mine handover requires",
+		selector("{matchLabels: {a: 'b c'}}"):                          "rules mine selector matchLabels",
+		selector("{matchExpressions: [{key: a, operator: Is}]}"):       "rules mine selector matchExpressions 0 operator",
+		selector("{matchExpressions: [{key: a, operator: In}]}"):       "rules mine selector matchExpressions 0 values",
+		selector("{matchExpressions: [{key: '!', operator: Exists}]}"): "rules mine selector matchExpressions 0 key",
+	} {
+		pattern := strings.ReplaceAll(path, " ", `([./\[\]]+|': (missing property|additional properties) ')`)
+		out, err := suite.Template(t, values)
+		require.Error(t, err, values)
+		require.Regexp(t, pattern, out.Stderr)
+		out, err = suite.CLI(t, suite.Shared, "serve", "--config", suite.WriteFile(t, values)).Run()
+		require.Error(t, err, values)
+		require.Regexp(t, "^error: config .*"+pattern, out.Stderr)
+	}
+	_, err := suite.Template(t, "tls: {source: secret}")
+	require.ErrorContains(t, err, "tls/secretName")
+}
+
+func TestRenderingIsRepeatable(t *testing.T) {
+	t.Parallel()
+	for _, values := range []string{"", "tls: {source: secret, secretName: mine}\nmode: deny\n"} {
+		clean := suite.Render(t, values)
+		require.Equal(t, clean, suite.Render(t, "\ufeff\r\n"+strings.ReplaceAll(values, "\n", "\r\n\r\n")))
+	}
+}
+
+func TestAConfigChangeRestartsThePods(t *testing.T) {
+	t.Parallel()
+	pods := func(values string) corev1.PodTemplateSpec {
+		return suite.Find[appsv1.Deployment](t, suite.Render(t, values), "Deployment").Spec.Template
+	}
+	require.NotEqual(t, pods(""), pods("releasers: [someone]"))
+	require.Equal(t, pods(""), pods("replicaCount: 3"))
+}
+
+func TestPodsMeetTheRestrictedLevel(t *testing.T) {
+	t.Parallel()
+	namespace := suite.Unique("restricted")
+	require.NoError(t, suite.Shared.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
+		Name: namespace, Labels: map[string]string{"pod-security.kubernetes.io/enforce": "restricted"},
+	}}))
+	try := func(spec corev1.PodSpec) error {
+		return suite.Shared.Create(ctx, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "p"}, Spec: spec}, client.DryRunAll)
+	}
+	manifests := suite.Render(t, "")
+	spec := suite.Find[appsv1.Deployment](t, manifests, "Deployment").Spec.Template.Spec
+	require.NoError(t, try(spec))
+	require.NoError(t, try(suite.Find[corev1.Pod](t, manifests, "Pod").Spec))
+	spec.SecurityContext = nil
+	require.ErrorContains(t, try(spec), "restricted")
+}
+
+func TestTheServiceGetsOnlyTheRightsThatItUses(t *testing.T) {
+	t.Parallel()
+	rights := func(values string) (all []string) {
+		for _, rule := range suite.Find[rbacv1.ClusterRole](t, suite.Render(t, values), "ClusterRole").Rules {
+			all = append(all, fmt.Sprint(rule.Resources, rule.Verbs))
+		}
+		return all
+	}
+	require.Equal(t, []string{
+		"[subjectaccessreviews] [create]", "[events] [create patch]", "[pods] [get]", "[machines] [get]", "[machinesets] [get]",
+		"[machinedeployments] [list watch patch]", "[machinesets] [list watch patch]",
+	}, rights(""))
+	require.Contains(t, rights("mode: audit"), "[machinesets] [list watch]")
+	require.Equal(t, []string{"[subjectaccessreviews] [create]"},
+		rights("{backfill: {enabled: false}, expectations: {enabled: false}, events: {enabled: false}}"))
+}
+
+func TestTheAPIServerAcceptsEveryOption(t *testing.T) {
+	t.Parallel()
+	accept := func(manifests string) {
+		cmd := suite.Shared.Command("kubectl", "create", "--dry-run=server", "--validate=strict", "-f", "-")
+		cmd.Stdin = manifests
+		_, err := cmd.Run()
+		require.NoError(t, err)
+	}
+	manifests := suite.Render(t, `
+networkPolicy: {enabled: true, webhookFrom: [{ipBlock: {cidr: 127.0.0.0/8}}]}
+metrics: {dashboard: {enabled: true}}
+hostNetwork: true
+image: {repository: example.test/guard, digest: "sha256:`+strings.Repeat("a", 64)+`"}
+imagePullSecrets: [{name: pull}]
+nodeSelector: {pool: system}
+affinity: {podAntiAffinity: {}}
+topologySpreadConstraints: [{topologyKey: rack, maxSkew: 1, whenUnsatisfiable: DoNotSchedule}]
+priorityClassName: system-cluster-critical
+podDisruptionBudget: {minAvailable: 50%}
+podAnnotations: {note: "a: b # {{ c }}"}
+podLabels: {team: "123"}
+commonLabels: {cost: "true"}
+nameOverride: guard
+serviceAccount: {name: mine, annotations: {a: b}}
+extraArgs: ["--log-level=debug"]
+rules: {machines: {enabled: true}, clusters: {enabled: true}, machinesets-core: {enabled: true}, machinedeployments-core: {enabled: true}}
+`)
+	accept(manifests)
+	pods := suite.Find[appsv1.Deployment](t, manifests, "Deployment").Spec.Template
+	require.Equal(t, "a: b # {{ c }}", pods.Annotations["note"])
+	require.Subset(t, pods.Labels, map[string]string{"team": "123", "cost": "true"})
+	require.Equal(t, "example.test/guard@sha256:"+strings.Repeat("a", 64), pods.Spec.Containers[0].Image)
+	require.NotNil(t, pods.Spec.TopologySpreadConstraints[0].LabelSelector)
+	accept(suite.Render(t, "{mode: audit, rules: {machinesets: null, machinedeployments: {enabled: false}}, expectations: {enabled: false}}"))
+
+	examples, err := filepath.Glob(filepath.Join(plane.Root(), "examples/values/*.yaml"))
+	require.NoError(t, err)
+	require.Len(t, examples, 3)
+	for _, example := range examples {
+		manifests := suite.Render(t, "", "--values", example)
+		accept(manifests)
+		_, err := config.Parse([]byte(suite.Find[corev1.ConfigMap](t, manifests, "ConfigMap").Data["config.yaml"]))
+		require.NoError(t, err)
+	}
+}
+
+func TestEveryMetricInTheAlertsAndTheDashboardIsExported(t *testing.T) {
+	t.Parallel()
+	g := suite.Install(t)
+	g.MachineSet()
+	g.AwaitMetric(1, suite.Objects, `state="protected"`)
+	page, err := plane.Get(http.DefaultClient, g.Pods[0].Metrics+"/metrics")
+	require.NoError(t, err)
+
+	manifests := suite.Render(t, "metrics: {serviceMonitor: {enabled: true}, prometheusRule: {enabled: true}, dashboard: {enabled: true}}",
+		"--show-only=templates/monitoring.yaml")
+	require.True(t, json.Valid([]byte(suite.Find[corev1.ConfigMap](t, manifests, "ConfigMap").Data["topology-guard.json"])))
+	selectors := regexp.MustCompile(`(\w+)\{job=[^}]*\}`).FindAllStringSubmatch(strings.ReplaceAll(manifests, `\"`, `"`), -1)
+	require.Greater(t, len(selectors), 10)
+	for _, selector := range selectors {
+		if selector[1] == "up" { // Prometheus makes this one.
+			continue
+		}
+		series := regexp.MustCompile(`(?m)^`+selector[1]+`[{ ].*`).FindAllString(page, -1)
+		require.NotEmpty(t, series, selector[0])
+		for _, label := range regexp.MustCompile(`,(\w+)=~?"([^"]*)"`).FindAllStringSubmatch(selector[0], -1) {
+			if label[1] != "namespace" {
+				require.Regexp(t, label[1]+`="(`+label[2]+`)"`, strings.Join(series, "\n"), selector[0])
+			}
+		}
+	}
+}

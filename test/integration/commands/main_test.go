@@ -1,0 +1,13 @@
+// Package commands tests the commands.
+package commands
+
+import (
+	"context"
+	"testing"
+
+	"github.com/topology-guard/topology-guard/test/suite"
+)
+
+var ctx = context.Background()
+
+func TestMain(m *testing.M) { suite.Main(m) }

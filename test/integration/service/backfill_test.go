@@ -1,0 +1,136 @@
+package service
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/topology-guard/topology-guard/test/plane"
+	"github.com/topology-guard/topology-guard/test/suite"
+)
+
+func TestBackfill(t *testing.T) {
+	t.Parallel()
+	// With no replica yet, nothing is injected.
+	g := suite.InstallOn(t, suite.Shared, "backfill: {stuckAfter: 1ms}")
+	elsewhere := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: suite.Unique("elsewhere")}}
+	require.NoError(t, suite.Shared.Create(ctx, elsewhere))
+	create := func(namespace, words string) client.Object {
+		obj := suite.Variants[0].Object(namespace, suite.Unique("old"), words, 1)
+		require.NoError(t, suite.Shared.Create(ctx, obj))
+		return obj
+	}
+	dying, moving, foreign, outside := create(g.Name, "owned"), create(g.Name, "owned moving"), create(g.Name, ""), create(elsewhere.Name, "owned")
+	require.NoError(t, suite.Shared.Delete(ctx, dying))
+	g.Terminating()
+	missing := create(g.Name, "owned")
+
+	g.Start()
+	g.Start()
+	g.AwaitFinalizer(missing)
+	require.Equal(t, []string{"test.io/a", "test.io/z", suite.Finalizer}, missing.GetFinalizers())
+	g.AwaitMetric(2, suite.Objects, `rule="machinesets"`, `state="protected"`)
+	require.Equal(t, 1, g.Metric(suite.Objects, `state="stuck"`))
+	require.Zero(t, g.Metric(suite.Objects, `state="missing"`))
+	for _, obj := range []client.Object{dying, moving, foreign, outside} {
+		require.NotContains(t, g.Stored(obj), suite.Finalizer)
+	}
+	suite.AwaitEqual(t, "backfilled missing", func() string { return strings.Join(g.Decisions(missing), ",") })
+
+	// A release on a live object does not last.
+	require.NoError(t, suite.Shared.Patch(ctx, missing, suite.Merge(`{"metadata":{"annotations":{"topology-guard.io/release":"x"},"finalizers":null}}`)))
+	g.AwaitFinalizer(missing)
+
+	require.NoError(t, suite.Shared.Patch(ctx, elsewhere, suite.Merge(`{"metadata":{"labels":{"guard":"`+g.Name+`"}}}`)))
+	g.AwaitFinalizer(outside)
+	require.Zero(t, g.Metric("topology_guard_errors_total"))
+}
+
+func TestBackfillIsRateLimited(t *testing.T) {
+	t.Parallel()
+	g := suite.InstallOn(t, suite.Shared)
+	suite.InParallel(t, 60, func(int) error {
+		return suite.Shared.Create(ctx, plane.Object(plane.WorkerYAML("MachineSet", g.Name, suite.Unique("old"))))
+	})
+	started := time.Now()
+	g.Start()
+	suite.AwaitEqual(t, 60, func() int { return len(g.Audit()) })
+	require.Greater(t, g.Audit()[59].Time.Sub(started), 2*time.Second, "twenty at once, and then twenty a second")
+}
+
+func TestBackfillLosesNoRace(t *testing.T) {
+	t.Parallel()
+	g, proxy := suite.InstallOn(t, suite.Shared), suite.NewProxy(t)
+	set := g.MachineSet()
+	var once sync.Once
+	proxy.Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		if r.Method == http.MethodPatch { // Someone adds a finalizer just ahead of the patch.
+			once.Do(func() {
+				_ = suite.Shared.Patch(ctx, set.DeepCopy(), suite.Merge(`{"metadata":{"finalizers":["test.io/racer"]}}`))
+			})
+		}
+		forward.ServeHTTP(w, r)
+	})
+	g.StartVia(proxy.Config)
+	g.AwaitFinalizer(set)
+	require.Equal(t, []string{"test.io/racer", suite.Finalizer}, set.GetFinalizers())
+}
+
+func TestBackfillOnlyCountsInAuditMode(t *testing.T) {
+	t.Parallel()
+	g, proxy := suite.InstallOn(t, suite.Shared, "mode: audit"), suite.NewProxy(t)
+	g.StartVia(proxy.Config)
+	set := g.MachineSet()
+	g.AwaitMetric(1, suite.Objects, `state="missing"`)
+	g.MachineSet(suite.Finalizer)
+	g.AwaitMetric(1, suite.Objects, `state="protected"`)
+	require.Empty(t, g.Stored(set))
+	require.Empty(t, proxy.Requests("PATCH"))
+}
+
+// One cluster goes from empty to guarded, and then loses its API server.
+func TestFromAnEmptyCluster(t *testing.T) {
+	t.Parallel()
+	p := suite.OwnPlane(t)
+
+	results, err := suite.DoctorOf(t, p)
+	require.Error(t, err)
+	suite.RequireResult(t, results, "installation warning .*preflight")
+	suite.RequireResult(t, results, "cert-manager warning .*tls.source")
+	suite.RequireResult(t, results, "coverage failed machinesets.cluster.x-k8s.io: not served")
+	_, err = suite.CLI(t, p, "release", "pod/x", "--reason=x").Run()
+	require.ErrorContains(t, err, "not installed")
+
+	g := suite.InstallOn(t, p)
+	pod := g.Start() // It is ready, though neither its rules' CRDs nor its children's exist.
+	suite.AwaitEqual(t, 2, func() int { return strings.Count(pod.Stderr(), "Waiting for the resource") })
+	pod.SetEndpoint(false)
+	require.NoError(t, p.InstallClusterAPI("machinesets"))
+	set := g.MachineSet()
+	require.Empty(t, set.GetFinalizers())
+	g.AwaitFinalizer(set)
+	require.Zero(t, g.Metric("topology_guard_errors_total"))
+	require.NotContains(t, pod.Stderr(), `"level":"error"`)
+	pod.SetEndpoint(true)
+
+	// With one installation, the tools need no flag to find it.
+	results, _ = suite.DoctorOf(t, p)
+	suite.RequireResult(t, results, fmt.Sprintf("installation ok %s/%[1]s", g.Name))
+
+	s := suite.StartStream(g)
+	s.Await()
+	p.KillAPIServer()
+	_, err = plane.Get(http.DefaultClient, pod.Health+"/readyz")
+	require.NoError(t, err, "readiness does not depend on the API server")
+	require.NoError(t, p.StartAPIServer())
+	s.Await()
+	s.Check(func(err error) bool { return !strings.Contains(err.Error(), "webhook") }) // It was down, after all.
+}

@@ -1,0 +1,89 @@
+package suite
+
+import (
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/topology-guard/topology-guard/internal/cli/doctor"
+	"github.com/topology-guard/topology-guard/test/plane"
+)
+
+// RunFromDenial pastes a command from a denial into a shell.
+func (g *Guard) RunFromDenial(denial error, program string) {
+	g.t.Helper()
+	require.Error(g.t, denial)
+	command := regexp.MustCompile(program + " .*").FindString(denial.Error())
+	if rest, ours := strings.CutPrefix(command, "topology-guard"); ours {
+		command = CLI(g.t, g.Plane).Program + rest + " --installation=" + g.Name
+	}
+	require.NotEmpty(g.t, command)
+	_, err := g.Plane.Command("sh", "-c", command).Run()
+	require.NoError(g.t, err)
+}
+
+// Run runs a command on this installation and its namespace.
+func (g *Guard) Run(args ...string) (plane.Output, error) {
+	return CLI(g.t, g.Plane, append(args, "--installation="+g.Name, "-n", g.Name)...).Run()
+}
+
+// KubeconfigOf returns the --kubeconfig flag for a config.
+func KubeconfigOf(t *testing.T, config *rest.Config) string {
+	t.Helper()
+	path, err := Shared.WriteKubeconfig(config)
+	require.NoError(t, err)
+	return "--kubeconfig=" + path
+}
+
+// DoctorOf returns a line for each result: its check, status, detail and fix.
+func DoctorOf(t testing.TB, p *plane.Plane, args ...string) (lines string, exit error) {
+	t.Helper()
+	out, exit := CLI(t, p, append([]string{"doctor", "-o", "json"}, args...)...).Run()
+	var report struct{ Items []doctor.Result }
+	require.NoError(t, json.Unmarshal([]byte(out.Stdout), &report), "%v", exit)
+	for _, r := range report.Items {
+		require.True(t, r.Status != doctor.Failed || r.Fix != "", "a failure with no fix: %v", r)
+		lines += fmt.Sprintln(r.Check, r.Status, r.Detail, r.Fix)
+	}
+	require.Equal(t, regexp.MustCompile(`(?m)^\S+ failed `).MatchString(lines), exit != nil, "the exit status\n%s", lines)
+	return lines, exit
+}
+
+// Doctor is DoctorOf for this installation.
+func (g *Guard) Doctor(args ...string) (string, error) {
+	g.t.Helper()
+	return DoctorOf(g.t, g.Plane, append(args, "--installation="+g.Name)...)
+}
+
+// RequireResult requires a line of DoctorOf that starts with the pattern.
+func RequireResult(t testing.TB, lines, pattern string) {
+	t.Helper()
+	require.Regexp(t, "(?m)^"+pattern, lines)
+}
+
+// HelmTest runs helm test, and plays the kubelet for its pod.
+func (g *Guard) HelmTest() error {
+	g.t.Helper()
+	done := make(chan error, 1)
+	go func() { _, err := g.Helm("test"); done <- err }()
+	pod := &corev1.Pod{}
+	AwaitEqual(g.t, corev1.PodPending, func() corev1.PodPhase {
+		_ = Shared.Get(ctx, client.ObjectKey{Namespace: g.Name, Name: g.Name + "-doctor"}, pod)
+		return pod.Status.Phase
+	})
+	cmd, err := Shared.Container(g.Name, pod.Spec, Shared.Config)
+	require.NoError(g.t, err)
+	out, err := cmd.Run()
+	require.NotContains(g.t, strings.ToLower(out.Stdout), "forbidden", "the hook's rights are enough")
+	require.Regexp(g.t, "dry-run-strip +ok", out.Stdout)
+	pod.Status.Phase = map[bool]corev1.PodPhase{true: corev1.PodSucceeded, false: corev1.PodFailed}[err == nil]
+	require.NoError(g.t, Shared.Status().Update(ctx, pod))
+	return <-done
+}

@@ -1,0 +1,78 @@
+// Package suite is what the integration tests share. They run the real chart and the real binary on a real API server.
+//
+// The tests of one package share a control plane. Each installs its own release, which a namespaceSelector confines to
+// its own namespace, so they can run side by side. Those that need the cluster to themselves do not call t.Parallel.
+package suite
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/topology-guard/topology-guard/test/plane"
+)
+
+// Shared is the package's control plane.
+var Shared *plane.Plane
+
+// Everyone may edit. The rights to release and to hand over are granted by each test.
+const rbac = `
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: editor}
+rules:
+  - {apiGroups: [cluster.x-k8s.io], resources: [machinesets, machinedeployments], verbs: [get, list, create, update, patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: editor}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: editor}
+subjects: [{apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: mover}
+rules:
+  - {apiGroups: [cluster.x-k8s.io], resources: [clusters], verbs: [delete]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: podset-controller}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: podset-controller}
+subjects: [{apiGroup: rbac.authorization.k8s.io, kind: User, name: podset-controller}]
+`
+
+// Main runs a package's tests against a plane of their own.
+func Main(m *testing.M) {
+	if err := run(m); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func run(m *testing.M) (err error) {
+	if _, err := plane.Binary(); err != nil {
+		return err
+	}
+	certManager, err := plane.ModuleDir(".", "github.com/cert-manager/cert-manager")
+	if err != nil {
+		return err
+	}
+	if Shared, err = plane.Start(); err != nil {
+		return err
+	}
+	defer Shared.Stop()
+	example := filepath.Join(plane.Root(), "examples/podset")
+	if err := errors.Join(
+		Shared.ApplyYAML(rbac),
+		Shared.InstallCRDs(example+"/crd.yaml", example+"/rbac.yaml",
+			certManager+"/deploy/crds/cert-manager.io_certificates.yaml", certManager+"/deploy/crds/cert-manager.io_issuers.yaml"),
+		Shared.InstallClusterAPI("clusters", "machinedeployments", "machinesets"),
+	); err != nil {
+		return err
+	}
+	m.Run()
+	return nil
+}

@@ -1,0 +1,92 @@
+package suite
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/topology-guard/topology-guard/pkg/policy"
+	"github.com/topology-guard/topology-guard/test/plane"
+)
+
+// MachineSet creates a topology-owned MachineSet.
+func (g *Guard) MachineSet(finalizers ...string) *unstructured.Unstructured {
+	g.t.Helper()
+	set := plane.Object(plane.WorkerYAML("MachineSet", g.Name, Unique("set")))
+	set.SetFinalizers(finalizers)
+	require.NoError(g.t, g.Plane.Create(ctx, set))
+	return set
+}
+
+// Terminating creates a protected MachineSet, and deletes it.
+func (g *Guard) Terminating(others ...string) *unstructured.Unstructured {
+	g.t.Helper()
+	set := g.MachineSet(append(others, Finalizer)...)
+	require.NoError(g.t, g.Plane.Delete(ctx, set))
+	return set
+}
+
+// Stored returns the finalizers that the API server holds.
+func (g *Guard) Stored(obj client.Object) []string {
+	g.t.Helper()
+	require.NoError(g.t, g.Plane.Get(ctx, client.ObjectKeyFromObject(obj), obj))
+	return obj.GetFinalizers()
+}
+
+// Events returns those on the object.
+func (g *Guard) Events(obj client.Object) []corev1.Event {
+	g.t.Helper()
+	events := &corev1.EventList{}
+	require.NoError(g.t, g.Plane.List(ctx, events, client.InNamespace(g.Name), client.MatchingFields{"involvedObject.uid": string(obj.GetUID())}))
+	return events.Items
+}
+
+// Objects is backfill's gauge.
+const Objects = "topology_guard_objects"
+
+// AwaitFinalizer waits until the object is stored with the topology finalizer.
+func (g *Guard) AwaitFinalizer(obj client.Object) {
+	g.t.Helper()
+	AwaitEqual(g.t, true, func() bool { return slices.Contains(g.Stored(obj), Finalizer) })
+}
+
+// Variant is a kind in one API version.
+type Variant struct{ Kind, Version, Finalizer string }
+
+// Variants are both guarded kinds, in both versions.
+var Variants = []Variant{
+	{"MachineSet", "v1beta2", Finalizer}, {"MachineDeployment", "v1beta2", plane.MachineDeploymentFinalizer},
+	{"MachineSet", "v1beta1", Finalizer}, {"MachineDeployment", "v1beta1", plane.MachineDeploymentFinalizer},
+}
+
+// Object builds an object from words: owned, ours (the finalizer), moving, and reason=TEXT. Two other finalizers
+// surround ours, to show its position and to keep a terminating object there to be looked at.
+func (v Variant) Object(namespace, name, words string, replicas int64) *unstructured.Unstructured {
+	obj := plane.Object(plane.WorkerYAML(v.Kind, namespace, name))
+	obj.SetAPIVersion("cluster.x-k8s.io/" + v.Version)
+	obj.Object["spec"].(map[string]any)["replicas"] = replicas
+	if v.Version == "v1beta1" {
+		unstructured.RemoveNestedField(obj.Object, "spec", "template", "spec", "infrastructureRef", "apiGroup")
+	}
+	labels, annotations, finalizers := map[string]string{"a": "b"}, map[string]string{"a": "b"}, []string{"test.io/a", "test.io/z"}
+	for word := range strings.FieldsSeq(words) {
+		switch reason, stated := strings.CutPrefix(word, "reason="); {
+		case stated:
+			annotations[policy.ReleaseAnnotation] = reason
+		case word == "owned":
+			labels[plane.OwnedLabel] = ""
+		case word == "moving":
+			annotations[plane.MoveAnnotation] = ""
+		case word == "ours":
+			finalizers = slices.Insert(finalizers, 1, v.Finalizer)
+		}
+	}
+	obj.SetLabels(labels)
+	obj.SetAnnotations(annotations)
+	obj.SetFinalizers(finalizers)
+	return obj
+}
