@@ -62,7 +62,7 @@ type Verdict struct {
 	Note string
 }
 
-// Decide applies the decision table in docs/decisions.md. The first matching row wins.
+// Decide applies the decision table in docs/decisions.md. The first case that matches wins.
 func (r *Rule) Decide(req Request) Verdict {
 	// Only the old object can be trusted here: a PUT may leave deletionTimestamp out.
 	live := req.Old == nil || req.Old.DeletionTimestamp == nil
@@ -75,10 +75,10 @@ func (r *Rule) Decide(req Request) Verdict {
 
 	if len(lost) == 0 {
 		missing := r.Missing(req.New)
-		if !live || len(missing) == 0 { // row 8
+		if !live || len(missing) == 0 {
 			return Verdict{}
 		}
-		return Verdict{ // row 7
+		return Verdict{
 			Decision: Injected, Reason: ReasonMissing, Finalizers: missing,
 			Repaired: slices.Concat(req.New.Finalizers, missing),
 		}
@@ -87,31 +87,31 @@ func (r *Rule) Decide(req Request) Verdict {
 	v := Verdict{Finalizers: lost, Note: statedReason(req)}
 	releaser := r.IsReleaser(req.User)
 	switch {
-	case v.Note != "": // row 1
+	case v.Note != "":
 		v.Needs = &Permission{Verb: "release", Group: r.Group, Resource: r.Resource + "/finalizers"}
 		v.Decision, v.Reason = Denied, ReasonReleaseForbidden
 		if req.Authorized {
 			v.Decision, v.Reason = Released, ReasonStated
 		}
-	// Row 3 goes before row 2. The owning controller need not hold the handover right, and an annotation left by
-	// an aborted handover must not stop it from finishing a deletion.
+	// A releaser goes before a handover. It need not hold the handover right, and an annotation left by an aborted
+	// handover must not stop it from finishing a deletion.
 	case releaser && (!live || !r.Inject || escapes):
 		v.Decision, v.Reason = Released, ReasonReleaser
-	case r.handedOver(req.Old): // row 2
+	case r.handedOver(req.Old):
 		v.Needs = new(r.Handover.Requires)
 		v.Decision, v.Reason = Denied, ReasonHandoverForbidden
 		if req.Authorized {
 			v.Decision, v.Reason = Released, ReasonHandover
 		}
-	case releaser: // row 4
+	case releaser:
 		v.Decision, v.Reason = Restored, ReasonReleaserDrop
-	case escapes: // row 5
+	case escapes:
 		v.Decision, v.Reason = Denied, ReasonEscape
-	case !live: // row 5
+	case !live:
 		v.Decision, v.Reason = Denied, ReasonTerminating
-	case r.Mode == ModeDeny: // row 6
+	case r.Mode == ModeDeny:
 		v.Decision, v.Reason = Denied, ReasonDrop
-	default: // row 6
+	default:
 		v.Decision, v.Reason = Restored, ReasonDrop
 	}
 	if v.Decision == Restored {

@@ -24,22 +24,15 @@ func compile(t *testing.T, change func(*policy.Spec)) *policy.Rule {
 	return rules[0]
 }
 
-// object reads words: "owned", "terminating", "moving", "reason=TEXT", and anything else as a finalizer.
+// object reads words: "owned", "terminating", and anything else as a finalizer.
 func object(words string) *metav1.ObjectMeta {
-	if words == "-" {
-		return nil
-	}
-	obj := &metav1.ObjectMeta{Annotations: map[string]string{}}
+	obj := &metav1.ObjectMeta{}
 	for word := range strings.FieldsSeq(words) {
-		switch reason, stated := strings.CutPrefix(word, "reason="); {
-		case stated:
-			obj.Annotations[policy.ReleaseAnnotation] = strings.ReplaceAll(reason, "_", " ")
-		case word == "owned":
+		switch word {
+		case "owned":
 			obj.Labels = map[string]string{"owned": "yes"}
-		case word == "terminating":
+		case "terminating":
 			obj.DeletionTimestamp = new(metav1.Now())
-		case word == "moving":
-			obj.Annotations["moving"] = ""
 		default:
 			obj.Finalizers = append(obj.Finalizers, word)
 		}
@@ -47,48 +40,10 @@ func object(words string) *metav1.ObjectMeta {
 	return obj
 }
 
-func TestDecide(t *testing.T) {
-	for _, tc := range []struct{ name, old, updated, user, restore, deny string }{
-		{"1: a stated reason releases", "owned ours terminating", "owned reason=x", "authorized", "released stated-reason", ""},
-		{"1: a changed reason releases", "owned ours reason=x", "owned reason=y", "authorized", "released stated-reason", ""},
-		{"1: a reason permits an escape", "owned ours", "ours reason=x", "authorized", "released stated-reason", ""},
-		{"1: a reason without the right is denied", "owned ours", "owned reason=x", "someone", "denied release-forbidden", ""},
-		{"1: a lingering reason disarms nothing", "owned ours terminating reason=x", "owned reason=x", "authorized", "denied terminating", ""},
-		{"1: a blank reason is none", "owned ours terminating", "owned reason=__", "authorized", "denied terminating", ""},
-		{"2: a handover releases", "owned ours moving", "owned moving", "authorized", "released handover", ""},
-		{"2: a handover without the right is denied", "owned ours moving", "owned moving", "someone", "denied handover-forbidden", ""},
-		{"2: marking in the same request is no handover", "owned ours", "owned moving", "authorized", "restored drop", "denied drop"},
-		{"3: a releaser finishes a deletion", "owned ours terminating", "owned", "owner", "released releaser", ""},
-		{"3: a releaser may escape", "owned ours", "ours", "owner", "released releaser", ""},
-		{"3: an aborted handover does not block a releaser", "owned ours terminating moving", "owned moving", "owner", "released releaser", ""},
-		{"4: a releaser's accident is restored", "owned ours", "owned", "owner", "restored releaser-drop", ""},
-		{"5: an escape is denied", "owned ours", "ours", "authorized", "denied escape", ""},
-		{"5: an escape with a drop is denied", "owned ours", "", "someone", "denied escape", ""},
-		{"5: only the old object says what is terminating", "owned ours terminating", "owned", "someone", "denied terminating", ""},
-		{"6: a drop", "owned ours", "owned", "someone", "restored drop", "denied drop"},
-		{"6: a claimed deletionTimestamp changes nothing", "owned ours", "owned terminating", "owner", "restored releaser-drop", ""},
-		{"7: a create is injected", "-", "owned", "someone", "injected missing", ""},
-		{"7: coming into scope is injected", "", "owned", "someone", "injected missing", ""},
-		{"8: a terminating object is not injected", "owned other terminating", "owned other", "someone", " ", ""},
-		{"8: a moving object is not injected", "owned moving", "owned moving", "someone", " ", ""},
-		{"8: a finalizer out of scope is not protected", "ours", "", "someone", " ", ""},
-		{"8: leaving scope with nothing protected passes", "owned", "", "someone", " ", ""},
-		{"8: another finalizer may go", "owned ours other", "owned ours", "someone", " ", ""},
-		{"8: a reason alone is no release", "owned ours", "owned ours reason=x", "someone", " ", ""},
-	} {
-		for _, mode := range []policy.Mode{policy.ModeRestore, policy.ModeDeny, policy.ModeAudit} {
-			t.Run(tc.name+"/"+string(mode), func(t *testing.T) {
-				want := tc.restore
-				if mode == policy.ModeDeny && tc.deny != "" {
-					want = tc.deny
-				}
-				v := compile(t, func(s *policy.Spec) { s.Mode = mode }).Decide(policy.Request{
-					Old: object(tc.old), New: object(tc.updated), User: tc.user, Authorized: tc.user == "authorized",
-				})
-				require.Equal(t, want, string(v.Decision)+" "+string(v.Reason))
-			})
-		}
-	}
+// The decision table is in test/cases. An API server would not send this request.
+func TestAClaimedDeletionTimestampChangesNothing(t *testing.T) {
+	v := compile(t, func(*policy.Spec) {}).Decide(policy.Request{Old: object("owned ours"), New: object("owned terminating"), User: "owner"})
+	require.Equal(t, policy.ReasonReleaserDrop, v.Reason)
 }
 
 func TestWithoutInjectAReleaserMayDropFromALiveObject(t *testing.T) {

@@ -2,14 +2,13 @@ package suite
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/topology-guard/topology-guard/pkg/policy"
+	"github.com/topology-guard/topology-guard/test/cases"
 	"github.com/topology-guard/topology-guard/test/plane"
 )
 
@@ -63,8 +62,7 @@ var Variants = []Variant{
 	{"MachineSet", "v1beta1", Finalizer}, {"MachineDeployment", "v1beta1", plane.MachineDeploymentFinalizer},
 }
 
-// Object builds an object from words: owned, ours (the finalizer), moving, and reason=TEXT. Two other finalizers
-// surround ours, to show its position and to keep a terminating object there to be looked at.
+// Object builds an object from the words of cases.Metadata.
 func (v Variant) Object(namespace, name, words string, replicas int64) *unstructured.Unstructured {
 	obj := plane.Object(plane.WorkerYAML(v.Kind, namespace, name))
 	obj.SetAPIVersion("cluster.x-k8s.io/" + v.Version)
@@ -72,21 +70,9 @@ func (v Variant) Object(namespace, name, words string, replicas int64) *unstruct
 	if v.Version == "v1beta1" {
 		unstructured.RemoveNestedField(obj.Object, "spec", "template", "spec", "infrastructureRef", "apiGroup")
 	}
-	labels, annotations, finalizers := map[string]string{"a": "b"}, map[string]string{"a": "b"}, []string{"test.io/a", "test.io/z"}
-	for word := range strings.FieldsSeq(words) {
-		switch reason, stated := strings.CutPrefix(word, "reason="); {
-		case stated:
-			annotations[policy.ReleaseAnnotation] = reason
-		case word == "owned":
-			labels[plane.OwnedLabel] = ""
-		case word == "moving":
-			annotations[plane.MoveAnnotation] = ""
-		case word == "ours":
-			finalizers = slices.Insert(finalizers, 1, v.Finalizer)
-		}
-	}
-	obj.SetLabels(labels)
-	obj.SetAnnotations(annotations)
-	obj.SetFinalizers(finalizers)
+	m := cases.Metadata(words, v.Finalizer)
+	obj.SetLabels(m.Labels)
+	obj.SetAnnotations(m.Annotations)
+	obj.SetFinalizers(m.Finalizers)
 	return obj
 }

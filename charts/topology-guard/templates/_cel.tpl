@@ -1,5 +1,5 @@
 {{/*
-The matchConditions. They mirror pkg/policy, and a property test holds the two together. Values enter only through
+The matchConditions. They mirror pkg/policy, and test/cases holds the two together. Values enter only through
 toJson, whose strings are CEL literals too. An expression that fails would deny under failurePolicy: Fail, so every
 optional field is read with a default. Each takes a rule, unless it says otherwise.
 */}}
@@ -42,7 +42,7 @@ false
  {{ include "topology-guard.cel.matches" (list . "oldObject") }})
 {{- end -}}
 
-{{/* Row 7, but for being live. */}}
+{{/* The reason missing, but for being live. */}}
 {{- define "topology-guard.cel.missing" -}}
 {{- if .inject -}}
 ({{ toJson .finalizers }}.exists(f, !(f in object.metadata.?finalizers.orValue([]))) &&
@@ -67,7 +67,7 @@ false
 {{- end -}}
 {{- end -}}
 
-{{/* Rows 1 to 3 permit the loss. */}}
+{{/* The loss is permitted: stated-reason, releaser or handover. */}}
 {{- define "topology-guard.cel.permitted" -}}
 {{- $reason := `.metadata.?annotations[?"topology-guard.io/release"].orValue("")` -}}
 {{- $namespace := `.namespace(request.?namespace.orValue(""))` -}}

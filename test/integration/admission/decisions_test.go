@@ -16,7 +16,7 @@ import (
 
 	"github.com/topology-guard/topology-guard/pkg/audit"
 	"github.com/topology-guard/topology-guard/pkg/policy"
-	"github.com/topology-guard/topology-guard/test/plane"
+	"github.com/topology-guard/topology-guard/test/cases"
 	"github.com/topology-guard/topology-guard/test/suite"
 )
 
@@ -26,11 +26,13 @@ func apply(c client.Client, obj *unstructured.Unstructured) error {
 	return c.Apply(ctx, client.ApplyConfigurationFromUnstructured(obj), manager)
 }
 
-// methods are the four ways to turn old into updated.
-var methods = []struct {
+// method is a way to turn old into updated.
+type method struct {
 	name  string
 	write func(c client.Client, old, updated *unstructured.Unstructured, version string) error
-}{
+}
+
+var methods = []method{
 	{"merge patch", func(c client.Client, old, updated *unstructured.Unstructured, _ string) error {
 		return c.Patch(ctx, updated, client.MergeFrom(old), manager)
 	}},
@@ -51,102 +53,77 @@ var methods = []struct {
 	{"apply", func(c client.Client, _, updated *unstructured.Unstructured, _ string) error { return apply(c, updated) }},
 }
 
-var rows = []struct{ name, old, updated, user, restore, deny string }{
-	{"1 reason", "owned ours terminating", "owned reason=why", "oncall", "released stated-reason", ""},
-	{"1 administrator", "owned ours", "reason=why", "root", "released stated-reason", ""},
-	{"1 no right", "owned ours", "owned reason=why", "dev", "denied release-forbidden", ""},
-	{"1 lingering", "owned ours terminating reason=why", "owned reason=why", "oncall", "denied terminating", ""},
-	{"2 move", "owned ours moving terminating", "owned moving", "mover", "released handover", ""},
-	{"2 older move", "owned ours moving", "owned moving", "mover", "released handover", ""},
-	{"2 no right", "owned ours moving", "owned moving", "dev", "denied handover-forbidden", ""},
-	{"3 deletion", "owned ours terminating", "owned", plane.Manager, "released releaser", ""},
-	{"3 escape", "owned ours", "ours", plane.Manager, "released releaser", ""},
-	{"3 after an aborted move", "owned ours moving terminating", "owned moving", plane.Manager, "released releaser", ""},
-	{"4 accident", "owned ours", "owned", plane.Manager, "restored releaser-drop", ""},
-	{"5 escape", "owned ours", "ours", "dev", "denied escape", ""},
-	{"5 forced", "owned ours terminating", "owned", "root", "denied terminating", ""},
-	{"6 drop", "owned ours", "owned", "dev", "restored drop", "denied drop"},
-	{"7 into scope", "", "owned", "dev", "injected missing", ""},
-	{"8 ordinary", "owned ours", "owned ours", "dev", "", ""},
-	{"8 moving", "owned moving", "owned moving", "dev", "", ""},
-	{"8 out of scope", "ours", "", "dev", "", ""},
+// write is one case, by one method, with its object already stored.
+type write struct {
+	cases.Case
+	suite.Variant
+	name   string
+	stored *unstructured.Unstructured
+	send   func(client.Client) error
 }
 
-func TestEveryRowInEveryModeByEveryMethod(t *testing.T) {
+// prepare stores the old objects. Call it before a replica starts, so that nothing is injected into them.
+func prepare(t *testing.T, g *suite.Guard, offset int, methods []method) (writes []write) {
+	for c, tc := range cases.All {
+		for m, method := range methods {
+			// Each case meets every method and every variant.
+			v, name := suite.Variants[(offset+c+m)%len(suite.Variants)], suite.Unique("case")
+			stored := v.Object(g.Name, name, tc.Old, 1)
+			require.NoError(t, apply(suite.Shared, stored))
+			if tc.Terminating() {
+				require.NoError(t, suite.Shared.Delete(ctx, stored))
+				g.Stored(stored)
+			}
+			writes = append(writes, write{tc, v, tc.Name + "/" + method.name, stored, func(c client.Client) error {
+				return method.write(c, v.Object(g.Name, name, tc.Old, 1), v.Object(g.Name, name, tc.New, 2), stored.GetResourceVersion())
+			}})
+		}
+	}
+	return writes
+}
+
+func caseUsers(t *testing.T) map[string]*suite.User {
+	users := map[string]*suite.User{cases.Root: suite.As(t, cases.Root, "system:masters")}
+	for _, name := range []string{cases.Dev, cases.OnCall, cases.Mover, cases.Manager} {
+		users[name] = suite.As(t, name)
+	}
+	return users
+}
+
+// With no replica, the CEL alone decides: what it sends to the guard fails, and all else passes.
+func TestEveryCaseAgainstTheCELAlone(t *testing.T) {
 	t.Parallel()
-	for m, mode := range []string{"restore", "deny", "audit"} {
-		t.Run(mode, func(t *testing.T) {
+	g, users := suite.InstallOn(t, suite.Shared), caseUsers(t)
+	for _, w := range prepare(t, g, 0, methods[:1]) {
+		t.Run(w.name, func(t *testing.T) {
+			err := w.send(users[w.User])
+			if decision, _ := w.Want(policy.ModeRestore); decision == policy.Denied || decision == policy.Restored {
+				require.ErrorContains(t, err, `failed calling webhook "`+strings.ToLower(w.Kind)+"s.guard.")
+			} else {
+				require.NoError(t, err)
+			}
+		})
+	}
+}
+
+func TestEveryCaseInEveryModeByEveryMethod(t *testing.T) {
+	t.Parallel()
+	for m, mode := range []policy.Mode{policy.ModeRestore, policy.ModeDeny, policy.ModeAudit} {
+		t.Run(string(mode), func(t *testing.T) {
 			t.Parallel()
-			g := suite.Install(t, "mode: "+mode, suite.NoBackfill)
-			users := map[string]*suite.User{"root": suite.As(t, "root", "system:masters")}
-			for _, name := range []string{"dev", "oncall", "mover", plane.Manager} {
-				users[name] = suite.As(t, name)
-			}
-			for r, row := range rows {
-				want := row.restore
-				if mode == "deny" && row.deny != "" {
-					want = row.deny
-				}
-				for w, method := range methods {
-					// Each row meets every method and every variant in each mode.
-					v, name := suite.Variants[(m+r+w)%len(suite.Variants)], suite.Unique("row")
-					t.Run(row.name+"/"+method.name, func(t *testing.T) {
-						stored := v.Object(g.Name, name, row.old, 1)
-						require.NoError(t, apply(suite.Shared, stored))
-						if strings.Contains(row.old, "terminating") {
-							require.NoError(t, suite.Shared.Delete(ctx, stored))
-							g.Stored(stored)
-						}
-						u, before := users[row.user], stored.DeepCopy()
-						err := method.write(u, v.Object(g.Name, name, row.old, 1), v.Object(g.Name, name, row.updated, 2), stored.GetResourceVersion())
-						g.Stored(stored)
-
-						decision, _, _ := strings.Cut(want, " ")
-						expect, warned := v.Object(g.Name, name, row.updated, 2), decision == "restored"
-						switch {
-						case mode == "audit":
-							warned = decision != "" && decision != "released"
-						case decision == "denied":
-							require.True(t, apierrors.IsForbidden(err), "%v", err)
-							require.ErrorContains(t, err, v.Finalizer)
-							require.ErrorContains(t, err, row.user)
-							expect, err = before, nil
-						case decision == "restored":
-							expect.SetFinalizers(before.GetFinalizers())
-						case decision == "injected":
-							expect.SetFinalizers(append(expect.GetFinalizers(), v.Finalizer))
-						}
-						require.NoError(t, err)
-						require.Equal(t, summary(expect), summary(stored))
-						require.Equal(t, warned, len(u.Heard()) == 1, "warning")
-
-						records := slices.DeleteFunc(g.Audit(), func(r audit.Record) bool { return r.Name != name })
-						if want == "" {
-							require.Empty(t, records)
-							return
-						}
-						require.Len(t, records, 1)
-						got := records[0]
-						require.NotZero(t, got.Time)
-						require.NotEmpty(t, got.RequestUID)
-						resource := strings.ToLower(v.Kind) + "s"
-						require.Equal(t, audit.Record{
-							Time: got.Time, RequestUID: got.RequestUID,
-							Decision: policy.Decision(decision), Reason: policy.Reason(strings.Fields(want)[1]), Enforced: mode != "audit",
-							Rule: resource, Operation: "UPDATE", Group: "cluster.x-k8s.io", Version: v.Version, Kind: v.Kind, Resource: resource,
-							Namespace: g.Name, Name: name, UID: stored.GetUID(), Finalizers: []string{v.Finalizer},
-							User: row.user, FieldManager: "gitops", Note: map[bool]string{true: "why"}[row.name[0] == '1' && row.name != "1 lingering"],
-						}, got)
-					})
-				}
+			g, users := suite.InstallOn(t, suite.Shared, "mode: "+string(mode), suite.NoBackfill), caseUsers(t)
+			writes := prepare(t, g, m, methods)
+			g.Start()
+			for _, w := range writes {
+				t.Run(w.name, func(t *testing.T) { w.check(t, g, users[w.User], mode) })
 			}
 
-			for _, v := range suite.Variants { // Row 7, on a create with no name yet.
+			for _, v := range suite.Variants { // A create that has no name yet.
 				obj := v.Object(g.Name, "", "owned", 1)
 				obj.SetGenerateName(suite.Unique("new") + "-")
-				require.NoError(t, users["dev"].Create(ctx, obj))
-				require.Equal(t, mode != "audit", slices.Contains(obj.GetFinalizers(), v.Finalizer))
-				if mode != "audit" { // The mutating side is called before the name is chosen.
+				require.NoError(t, users[cases.Dev].Create(ctx, obj))
+				require.Equal(t, mode != policy.ModeAudit, slices.Contains(obj.GetFinalizers(), v.Finalizer))
+				if mode != policy.ModeAudit { // The mutating side is called before the name is chosen.
 					obj.SetName(obj.GetGenerateName())
 				}
 				require.Equal(t, []string{"injected missing"}, g.Decisions(obj))
@@ -156,6 +133,48 @@ func TestEveryRowInEveryModeByEveryMethod(t *testing.T) {
 			require.Zero(t, g.Metric("topology_guard_errors_total"))
 		})
 	}
+}
+
+// check sends the write, and compares the answer, the stored object, the warning and the audit record with the case.
+func (w write) check(t *testing.T, g *suite.Guard, user *suite.User, mode policy.Mode) {
+	name, before := w.stored.GetName(), w.stored.DeepCopy()
+	err := w.send(user)
+	g.Stored(w.stored)
+
+	decision, reason := w.Want(mode)
+	expect, warned := w.Object(g.Name, name, w.New, 2), decision == policy.Restored
+	switch {
+	case mode == policy.ModeAudit:
+		warned = decision != policy.Passed && decision != policy.Released
+	case decision == policy.Denied:
+		require.True(t, apierrors.IsForbidden(err), "%v", err)
+		require.ErrorContains(t, err, w.Finalizer)
+		require.ErrorContains(t, err, w.User)
+		expect, err = before, nil
+	case decision == policy.Restored:
+		expect.SetFinalizers(before.GetFinalizers())
+	case decision == policy.Injected:
+		expect.SetFinalizers(append(expect.GetFinalizers(), w.Finalizer))
+	}
+	require.NoError(t, err)
+	require.Equal(t, summary(expect), summary(w.stored))
+	require.Equal(t, warned, len(user.Heard()) == 1, "warning")
+
+	records := slices.DeleteFunc(g.Audit(), func(r audit.Record) bool { return r.Name != name })
+	if decision == policy.Passed {
+		require.Empty(t, records)
+		return
+	}
+	require.Len(t, records, 1)
+	got, resource := records[0], strings.ToLower(w.Kind)+"s"
+	require.NotZero(t, got.Time)
+	require.NotEmpty(t, got.RequestUID)
+	require.Equal(t, audit.Record{
+		Time: got.Time, RequestUID: got.RequestUID, Decision: decision, Reason: reason, Enforced: mode != policy.ModeAudit,
+		Rule: resource, Operation: "UPDATE", Group: "cluster.x-k8s.io", Version: w.Version, Kind: w.Kind, Resource: resource,
+		Namespace: g.Name, Name: name, UID: w.stored.GetUID(), Finalizers: []string{w.Finalizer},
+		User: w.User, FieldManager: "gitops", Note: w.Note(),
+	}, got)
 }
 
 func summary(obj *unstructured.Unstructured) string {

@@ -101,7 +101,7 @@ func TestTheFiltersChangeNoOutcome(t *testing.T) {
 	require.Subset(t, sets.List(reached), []string{
 		"released stated-reason", "denied release-forbidden", "released handover", "denied handover-forbidden", "released releaser",
 		"restored releaser-drop", "denied escape", "denied terminating", "denied drop", "restored drop", "injected missing", suite.Awkward,
-	}, "the seed must reach every row")
+	}, "the seed must reach every reason")
 	require.Less(t, filtered.Metric(suite.Calls)*3, unfiltered.Metric(suite.Calls))
 }
 
