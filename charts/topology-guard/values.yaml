@@ -101,7 +101,8 @@ tls:
 
 webhook:
   port: 9443
-  # How long the API server waits for a replica that hangs.
+  # How long the API server waits for a replica that hangs. The chart lowers it where the entries of one resource
+  # would add up past a request's deadline: to 10 for one rule that enforces, 6 for two, 4 for three.
   timeoutSeconds: 5
   # Limits every entry, and backfill, to the namespaces that match.
   namespaceSelector: {}
@@ -137,18 +138,21 @@ networkPolicy:
   metricsFrom: []
 
 helmTest:
-  # helm test runs doctor. Turn this off if you apply the output of helm template, which includes test hooks.
+  # helm test runs doctor, under a ServiceAccount of its own. Turn this off to do without that account and its rights,
+  # or if you apply the output of helm template, which includes the test's pod.
   enabled: true
 
 # No image is published. Build and push one (see the README), and name it here.
 image:
   repository: registry.invalid/topology-guard
-  # Defaults to the chart's appVersion.
+  # Defaults to the chart's appVersion. Upgrade the image with the chart. In a file, quote a tag such as "1.10".
   tag: ""
   # Wins over the tag.
   digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
+# A parent chart's global.imageRegistry replaces the registry in image.repository, and its global.imagePullSecrets are
+# added. global.image.registry and global.image.pullSecrets work too.
 
 # Two, so that a node drain or an upgrade leaves one serving.
 replicaCount: 2
@@ -197,3 +201,5 @@ podLabels: {}
 commonLabels: {}
 nameOverride: ""
 fullnameOverride: ""
+# Where the namespaced objects go, in place of the release's namespace. It must exist.
+namespaceOverride: ""

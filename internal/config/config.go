@@ -8,13 +8,14 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"os"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	utilerrors "k8s.io/apimachinery/pkg/util/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -24,14 +25,32 @@ import (
 //go:embed default.yaml
 var defaults []byte
 
+// Reading says how much a config must get right.
+type Reading int
+
+const (
+	// Strict is for the service, which must not run on a config that it only partly knows.
+	Strict Reading = iota
+	// Lenient is for the commands, which must work on whatever is installed. It skips keys that it does not know, and
+	// leaves Uninjectable to its caller.
+	Lenient
+)
+
 // Config is a checked config file.
 type Config struct {
-	// Digest identifies the file's text. The chart computes the same.
+	// Digest identifies the text. The chart computes the same.
 	Digest string
+	// Skipped is a sentence about the keys that a Lenient reading left out, if any.
+	Skipped string
+	// Installation names the webhook configurations. It is empty outside the chart, and in chart 0.1.0.
+	Installation string
+
 	// Rules are the enabled rules, sorted by name.
 	Rules []*policy.Rule
 	// Releasers are those of each rule that names none of its own.
 	Releasers []string
+	// OwnReleasers are the rules that do name their own.
+	OwnReleasers sets.Set[string]
 	// Namespaces selects the namespaces in which the rules apply.
 	Namespaces labels.Selector
 
@@ -43,40 +62,68 @@ type Config struct {
 	Events   bool
 }
 
-// Load reads the file at path, or the defaults if path is empty.
-func Load(path string) (*Config, error) {
-	if path == "" {
-		return Parse(defaults)
+// Parse checks a config file as the service does.
+func Parse(text []byte) (*Config, error) { return Strict.Parse(text, nil) }
+
+// Parse checks a config file, and its additions if there are any. Keys that they leave out keep their defaults; rules,
+// if given, replace the default rules.
+func (r Reading) Parse(text, additions []byte) (*Config, error) {
+	texts := [][]byte{text}
+	if additions != nil {
+		texts = append(texts, additions)
 	}
-	text, err := os.ReadFile(path)
-	if err != nil {
-		return nil, fmt.Errorf("config: %w", err)
+	var f file
+	var unknown []error
+	for _, text := range append([][]byte{defaults}, texts...) {
+		more, err := f.decode(text)
+		if err != nil {
+			return nil, err
+		}
+		unknown = append(unknown, more...)
 	}
-	c, err := Parse(text)
+	if r == Strict && unknown != nil {
+		return nil, utilerrors.NewAggregate(unknown)
+	}
+	c, err := f.check(r)
 	if err != nil {
-		return nil, fmt.Errorf("config %s: %w", path, err)
+		return nil, errors.Join(err, utilerrors.NewAggregate(unknown)) // A misspelt key may be the cause.
+	}
+	c.Digest = digest(texts)
+	if unknown != nil {
+		c.Skipped = fmt.Sprintf("skipped what this binary does not know, which is misspelt or from a later version: %v", utilerrors.NewAggregate(unknown))
 	}
 	return c, nil
 }
 
-// Parse checks a config file. Keys that it leaves out keep their defaults; rules, if given, replace the default rules.
-func Parse(text []byte) (*Config, error) {
-	var f file
-	if err := errors.Join(f.decode(defaults), f.decode(text)); err != nil {
-		return nil, err
+func digest(texts [][]byte) string {
+	var trimmed [][]byte
+	for _, text := range texts {
+		trimmed = append(trimmed, bytes.TrimSpace(text))
 	}
+	sum := sha256.Sum256(bytes.Join(trimmed, []byte("\n")))
+	return hex.EncodeToString(sum[:6])
+}
+
+func (f *file) check(r Reading) (*Config, error) {
 	rules, err := policy.Compile(f.Config)
 	if err != nil {
 		return nil, err
 	}
-	sum := sha256.Sum256(bytes.TrimSpace(text))
 	c := &Config{
-		Digest: hex.EncodeToString(sum[:6]), Rules: rules, Releasers: f.Releasers,
+		Installation: f.Installation, Rules: rules, Releasers: f.Releasers, OwnReleasers: sets.New[string](),
 		Backfill: f.Backfill.Enabled, Events: f.Events.Enabled,
 	}
 
 	errs := metavalidation.ValidateLabelSelector(&f.NamespaceSelector,
 		metavalidation.LabelSelectorValidationOptions{}, field.NewPath("namespaceSelector"))
+	for _, rule := range rules {
+		if f.Rules[rule.Name].Releasers != nil {
+			c.OwnReleasers.Insert(rule.Name)
+		}
+		if r == Strict {
+			errs = append(errs, Uninjectable(rule)...)
+		}
+	}
 	duration := func(path *field.Path, value string) time.Duration {
 		d, err := time.ParseDuration(value)
 		if err != nil || d <= 0 {

@@ -45,19 +45,37 @@ func TestAFileAsPeopleSaveItWorksLikeACleanOne(t *testing.T) {
 // The integration tests give the mistakes that Helm can see too to both Helm and serve.
 func TestMistakesAreNamed(t *testing.T) {
 	for text, want := range map[string]string{
-		"":                                 "found 0",
-		"mode: deny\n---\nmode: audit":     "found 2",
-		"---\n---\nmode: deny":             "remove the extra ---",
-		"mode: deny\nmode: audit":          `"mode" already set`,
-		"mode: [":                          "line 1",
-		"- a":                              "cannot unmarshal",
-		"releasers: alice":                 "releasers: got string, want slice",
-		"rules: {a: {finalizers: x}}":      "rules.a.finalizers: got string, want slice",
-		"rules: {a: }":                     "rules.a.finalizers: Required",
-		"Mode: deny":                       `unknown field "Mode"`,
-		"namespaceSelector: {matchTag: x}": `unknown field "namespaceSelector.matchTag"`,
+		"":                                   "found 0",
+		"mode: deny\n---\nmode: audit":       "found 2",
+		"---\n---\nmode: deny":               "remove the extra ---",
+		"mode: deny\nmode: audit":            `"mode" already defined`,
+		"mode: [":                            "line 1",
+		"- a":                                "cannot unmarshal",
+		"releasers: alice":                   "releasers: got string, want slice",
+		"rules: {a: {finalizers: x}}":        "rules.a.finalizers: got string, want slice",
+		"rules: {a: }":                       "rules.a.finalizers: Required",
+		"rules:":                             "rules: the key has no value",
+		"rules: [a]":                         "rules: want a map",
+		"releasers: [123456789012345678901]": "releasers: got number",
+		"Mode: deny":                         `unknown field "Mode"`,
+		"namespaceSelector: {matchTag: x}":   `unknown field "namespaceSelector.matchTag"`,
 	} {
 		_, err := config.Parse([]byte(text))
 		require.ErrorContains(t, err, want, "%q", text)
 	}
+}
+
+func TestTheCommandsSkipWhatTheServiceRefuses(t *testing.T) {
+	text, additions := []byte(custom+"later: {a: b}"), []byte("{installation: guard, backfill: {rate: 5}}")
+	_, err := config.Strict.Parse(text, additions)
+	require.ErrorContains(t, err, `unknown field "later", unknown field "backfill.rate"`)
+
+	c, err := config.Lenient.Parse(text, additions)
+	require.NoError(t, err)
+	require.Contains(t, c.Skipped, `unknown field "later", unknown field "backfill.rate"`)
+	require.Equal(t, "guard", c.Installation)
+	require.Equal(t, "claims", c.Rules[0].Name)
+
+	_, err = config.Lenient.Parse([]byte("rules: {a: {resource: pods, finalisers: [a.io/b]}}"), nil)
+	require.ErrorContains(t, err, `unknown field "rules.a.finalisers"`)
 }

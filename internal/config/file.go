@@ -1,20 +1,16 @@
 package config
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 	"strings"
 
-	goyaml "go.yaml.in/yaml/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilerrors "k8s.io/apimachinery/pkg/util/errors"
 	strictjson "sigs.k8s.io/json"
-	"sigs.k8s.io/yaml"
 
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
@@ -23,8 +19,9 @@ import (
 type file struct {
 	policy.Config
 	// RawRules shadows Config.Rules. Rules are decoded one by one, as a type error's path leaves map keys out.
-	RawRules          map[string]json.RawMessage `json:"rules"`
-	NamespaceSelector metav1.LabelSelector       `json:"namespaceSelector"`
+	RawRules          json.RawMessage      `json:"rules"`
+	Installation      string               `json:"installation"`
+	NamespaceSelector metav1.LabelSelector `json:"namespaceSelector"`
 	Backfill          struct {
 		Enabled    bool   `json:"enabled"`
 		StuckAfter string `json:"stuckAfter"`
@@ -39,67 +36,52 @@ type file struct {
 	} `json:"events"`
 }
 
-// decode lays the text over what f already holds.
-func (f *file) decode(text []byte) error {
-	data, err := onlyDocument(text)
+// decode lays the text over what f already holds, and returns the keys that it does not know.
+func (f *file) decode(text []byte) (unknown []error, err error) {
+	data, err := toJSON(text)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	// The decoder would merge into the old map and the old list's items.
+	// The decoder would merge into the old list's items.
 	children := f.Expectations.Resources
 	f.RawRules, f.Expectations.Resources = nil, nil
-	errs := decodeStrict("", data, f)
+	if unknown, err = decodeJSON("", data, f); err != nil {
+		return nil, err
+	}
 	if f.Expectations.Resources == nil {
 		f.Expectations.Resources = children
 	}
-	if f.RawRules != nil {
-		f.Rules = map[string]policy.Spec{}
+	if f.RawRules == nil {
+		return unknown, nil
 	}
-	for _, name := range slices.Sorted(maps.Keys(f.RawRules)) {
+
+	var rules map[string]json.RawMessage
+	if json.Unmarshal(f.RawRules, &rules) != nil {
+		return nil, errors.New("rules: want a map of names to rules")
+	} else if rules == nil {
+		return nil, errors.New("rules: the key has no value. Remove it to keep the default rules, or write rules: {} for none")
+	}
+	var errs []error
+	f.Rules = map[string]policy.Spec{}
+	for _, name := range slices.Sorted(maps.Keys(rules)) {
 		var spec policy.Spec
-		errs = append(errs, decodeStrict("rules."+name+".", f.RawRules[name], &spec)...)
-		f.Rules[name] = spec
+		more, err := decodeJSON("rules."+name+".", rules[name], &spec)
+		f.Rules[name], unknown, errs = spec, append(unknown, more...), append(errs, err)
 	}
-	return utilerrors.NewAggregate(errs)
+	return unknown, utilerrors.NewAggregate(errs)
 }
 
-// onlyDocument converts YAML to JSON. It refuses a second document, which would otherwise be ignored in silence.
-func onlyDocument(text []byte) ([]byte, error) {
-	var documents []goyaml.MapSlice
-	for decoder := goyaml.NewDecoder(bytes.NewReader(text)); ; {
-		var document goyaml.MapSlice
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return nil, err
-		}
-		if document != nil {
-			documents = append(documents, document)
-		}
-	}
-	if len(documents) != 1 {
-		return nil, fmt.Errorf("want one YAML document with settings in it, found %d", len(documents))
-	}
-	data, err := yaml.YAMLToJSONStrict(text)
-	if err == nil && string(data) == "null" {
-		return nil, errors.New("the first YAML document is empty: remove the extra ---")
-	}
-	return data, err
-}
-
-func decodeStrict[T file | policy.Spec](prefix string, data []byte, into *T) []error {
-	errs, err := strictjson.UnmarshalStrict(data, into)
+func decodeJSON[T file | policy.Spec](prefix string, data []byte, into *T) (unknown []error, err error) {
+	unknown, err = strictjson.UnmarshalStrict(data, into)
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		// The decoder counts the embedded struct as part of the path.
 		path := strings.Trim(strings.TrimPrefix(prefix+mismatch.Field, "Config."), ".")
-		return []error{fmt.Errorf("%s: got %s, want %s", path, mismatch.Value, mismatch.Type.Kind())}
-	} else if err != nil {
-		return []error{err}
+		return nil, fmt.Errorf("%s: got %s, want %s", path, mismatch.Value, mismatch.Type.Kind())
 	}
-	for _, err := range errs {
-		if unknown, ok := errors.AsType[strictjson.FieldError](err); ok {
-			unknown.SetFieldPath(prefix + unknown.FieldPath())
+	for _, err := range unknown {
+		if key, ok := errors.AsType[strictjson.FieldError](err); ok {
+			key.SetFieldPath(prefix + key.FieldPath())
 		}
 	}
-	return errs
+	return unknown, err
 }

@@ -2,11 +2,13 @@
 package review
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
 	"strings"
 
+	"al.essio.dev/pkg/shellescape"
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -72,6 +74,24 @@ func New(rule *policy.Rule, req *admission.Request) (*Review, error) {
 	return r, nil
 }
 
+// Object is the stored object, or in a create the new one.
+func (r *Review) Object() *metav1.ObjectMeta { return cmp.Or(r.Old, r.New) }
+
+// Target names the object for kubectl, quoted for a shell.
+func (r *Review) Target() string {
+	obj := r.Object()
+	target := []string{r.Rule.GroupResource().String() + "/" + obj.Name}
+	if obj.Namespace != "" {
+		target = append(target, "-n", obj.Namespace)
+	}
+	return shellescape.QuoteCommand(target)
+}
+
+// ReleaseCommand removes the rule's finalizers from the object.
+func (r *Review) ReleaseCommand() string {
+	return fmt.Sprintf("topology-guard release %s --rule=%s --reason=REASON", r.Target(), r.Rule.Name)
+}
+
 // Repairs returns the verdicts that change the object, in order: an injection may follow a restore.
 func (r *Review) Repairs() []policy.Verdict {
 	var repairs []policy.Verdict
@@ -94,7 +114,7 @@ func (r *Review) Report(to audit.Recorder, v policy.Verdict, resp *admission.Res
 			resp.AuditAnnotations["enforced"] = "false"
 		}
 	}
-	names := strings.Join(v.Finalizers, ", ")
+	names := cmp.Or(strings.Join(v.Finalizers, ", "), "of rule "+r.Rule.Name)
 	switch {
 	case !record.Enforced && v.Decision != policy.Released:
 		resp.Warnings = append(resp.Warnings,
@@ -106,11 +126,7 @@ func (r *Review) Report(to audit.Recorder, v policy.Verdict, resp *admission.Res
 
 // Record describes the verdict for the audit log.
 func (r *Review) Record(v policy.Verdict) audit.Record {
-	obj := r.Old
-	if obj == nil {
-		obj = r.New
-	}
-	record := NewRecord(r.Admission, obj)
+	record := NewRecord(r.Admission, r.Object())
 	record.Decision, record.Reason, record.Finalizers, record.Note = v.Decision, v.Reason, v.Finalizers, v.Note
 	record.Rule, record.Enforced = r.Rule.Name, r.Rule.Mode != policy.ModeAudit
 	return record

@@ -84,7 +84,7 @@ func (r *Rule) Decide(req Request) Verdict {
 		}
 	}
 
-	v := Verdict{Finalizers: lost, Note: statedReason(req)}
+	v := Verdict{Finalizers: lost, Note: req.StatedReason()}
 	releaser := r.IsReleaser(req.User)
 	switch {
 	case v.Note != "":
@@ -120,10 +120,11 @@ func (r *Rule) Decide(req Request) Verdict {
 	return v
 }
 
-// statedReason ignores a lingering annotation, which controllers copy from parents to children.
-func statedReason(req Request) string {
+// StatedReason returns the reason that the request gives for a release, if any. It ignores a lingering annotation,
+// which controllers copy from parents to children.
+func (req Request) StatedReason() string {
 	reason := req.New.Annotations[ReleaseAnnotation]
-	if reason == req.Old.Annotations[ReleaseAnnotation] {
+	if req.Old == nil || reason == req.Old.Annotations[ReleaseAnnotation] {
 		return ""
 	}
 	return strings.TrimSpace(reason)

@@ -44,14 +44,9 @@ func denial(r *review.Review, v policy.Verdict, cause error) string {
 	if v.Needs == nil && !r.Rule.IsReleaser(r.User) {
 		fmt.Fprintf(&text, "If that user is the finalizer's controller, add %q to the Helm value releasers.\n", r.User)
 	}
-	target := []string{r.Rule.GroupResource().String() + "/" + r.Old.Name}
-	if r.Old.Namespace != "" {
-		target = append(target, "-n", r.Old.Namespace)
-	}
 	fmt.Fprintf(&text, "To skip the cleanup, put your reason in one of these (it needs the verb \"release\" on %s/finalizers):\n"+
-		"  topology-guard release %[2]s --rule=%[4]s --reason=REASON\n"+
-		"  kubectl patch %[2]s --type=merge -p %[3]s",
-		r.Rule.Resource, shellescape.QuoteCommand(target), shellescape.Quote(releasePatch(r, v)), r.Rule.Name)
+		"  %s\n  kubectl patch %s --type=merge -p %s",
+		r.Rule.Resource, r.ReleaseCommand(), r.Target(), shellescape.Quote(releasePatch(r, v)))
 	return text.String()
 }
 

@@ -85,13 +85,15 @@ false
    {{- end }})
 {{- end -}}
 
+{{/* A permitted loss is not sent, or a replica with an older config could put the finalizer back. */}}
 {{- define "topology-guard.cel.mutate" -}}
 {{ include "topology-guard.cel.live" . }} &&
-({{ include "topology-guard.cel.missing" . }} ||
-{{ include "topology-guard.cel.loses" . }})
+({{ include "topology-guard.cel.loses" . }}
+? !{{ include "topology-guard.cel.permitted" . }}
+: {{ include "topology-guard.cel.missing" . }})
 {{- end -}}
 
-{{/* In audit mode there is no mutating entry, so the guard also reports what would have been injected. */}}
+{{/* In audit mode the mutating entry is dormant, so the guard also reports what would have been injected. */}}
 {{- define "topology-guard.cel.guard" -}}
 {{ include "topology-guard.cel.loses" . }}
 ? !{{ include "topology-guard.cel.permitted" . }}

@@ -1,12 +1,27 @@
+{{/* A label value. .Chart.Name is a subchart's alias, which may have capitals and underscores anywhere. */}}
 {{- define "topology-guard.name" -}}
-{{- .Values.nameOverride | default .Chart.Name | trunc 63 | trimSuffix "-" -}}
+{{- regexReplaceAll "[^-A-Za-z0-9_.]" (.Values.nameOverride | default .Chart.Name) "-" | trunc 63 | trimAll "-_." | default "topology-guard" -}}
 {{- end -}}
 
-{{/* Cut at 52 characters, which leaves room for the suffixes below. */}}
+{{/*
+Cut at 52 characters, which leaves room for the suffixes. It names a Service, so it must be a DNS label that starts with
+a letter. One that has to be changed for that gets a hash, so that a.b and a-b stay apart.
+*/}}
 {{- define "topology-guard.fullname" -}}
-{{- $name := include "topology-guard.name" . -}}
+{{- $name := .Values.nameOverride | default .Chart.Name | trunc 63 | trimSuffix "-" -}}
 {{- $derived := ternary .Release.Name (printf "%s-%s" .Release.Name $name) (contains $name .Release.Name) -}}
-{{- .Values.fullnameOverride | default $derived | trunc 52 | trimSuffix "-" -}}
+{{- $wanted := .Values.fullnameOverride | default $derived -}}
+{{- $cut := $wanted | trunc 52 | trimSuffix "-" -}}
+{{- if regexMatch "^[a-z]([-a-z0-9]*[a-z0-9])?$" $cut -}}
+{{- $cut -}}
+{{- else -}}
+{{- $valid := regexReplaceAll "[^a-z0-9]+" (lower $wanted) "-" | trimAll "-" -}}
+{{- ternary $valid (print "guard-" $valid) (regexMatch "^[a-z]" $valid) | trunc 45 | trimSuffix "-" }}-{{ sha256sum $wanted | trunc 6 -}}
+{{- end -}}
+{{- end -}}
+
+{{- define "topology-guard.namespace" -}}
+{{- .Values.namespaceOverride | default .Release.Namespace -}}
 {{- end -}}
 
 {{- define "topology-guard.selectorLabels" -}}
@@ -17,7 +32,7 @@ app.kubernetes.io/component: webhook
 
 {{- define "topology-guard.labels" -}}
 {{- $standard := dict
-  "app.kubernetes.io/version" .Chart.AppVersion
+  "app.kubernetes.io/version" (.Chart.AppVersion | replace "+" "_")
   "app.kubernetes.io/managed-by" .Release.Service
   "helm.sh/chart" (printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" | trunc 63 | trimAll "-._") -}}
 {{- merge (include "topology-guard.selectorLabels" . | fromYaml) (.Values.commonLabels | default dict) $standard | toYaml -}}
@@ -30,7 +45,7 @@ The metadata of one object. Takes a dict: root, and optionally suffix, name, lab
 metadata:
   name: {{ .name | default (print (include "topology-guard.fullname" .root) (.suffix | default "")) | quote }}
   {{- if not .clusterScoped }}
-  namespace: {{ .root.Release.Namespace | quote }}
+  namespace: {{ include "topology-guard.namespace" .root | quote }}
   {{- end }}
   labels: {{- merge (dict) (.labels | default dict) (include "topology-guard.labels" .root | fromYaml) | toYaml | nindent 4 }}
   {{- with .annotations }}
@@ -46,26 +61,36 @@ metadata:
 {{- end -}}
 {{- end -}}
 
-{{- define "topology-guard.secretName" -}}
-{{- ternary .Values.tls.secretName (print (include "topology-guard.fullname" .) "-tls") (eq .Values.tls.source "secret") -}}
+{{/* A parent chart's image values as JSON, from either of the usual spellings. */}}
+{{- define "topology-guard.globalImage" -}}
+{{- $global := .Values.global | default dict -}}
+{{- $nested := ternary $global.image dict (kindIs "map" $global.image) -}}
+{{- toJson (dict "registry" ($global.imageRegistry | default $nested.registry) "pullSecrets" ($global.imagePullSecrets | default $nested.pullSecrets)) -}}
 {{- end -}}
 
-{{/* The name that the API server verifies. */}}
-{{- define "topology-guard.host" -}}
-{{- include "topology-guard.fullname" . }}.{{ .Release.Namespace }}.svc
-{{- end -}}
-
+{{/* A global registry takes the place of the one in image.repository. */}}
 {{- define "topology-guard.image" -}}
+{{- $repository := .Values.image.repository -}}
+{{- with (include "topology-guard.globalImage" . | fromJson).registry -}}
+{{- $repository = print (toString . | trimSuffix "/") "/" (regexReplaceAll "^([^/]*[.:][^/]*|localhost)/" $repository "") -}}
+{{- end -}}
 {{- with .Values.image -}}
-{{- .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $.Chart.AppVersion }}{{ end -}}
+{{- $repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $.Chart.AppVersion }}{{ end -}}
 {{- end -}}
 {{- end -}}
 
 {{/* What the service's pods and the test's pod have in common. */}}
 {{- define "topology-guard.podSpec" -}}
-serviceAccountName: {{ include "topology-guard.serviceAccountName" . | quote }}
+{{- $secrets := list -}}
+{{- range concat ((include "topology-guard.globalImage" . | fromJson).pullSecrets | default list) (.Values.imagePullSecrets | default list) -}}
+{{- $name := . }}{{ if kindIs "map" . }}{{ $name = .name }}{{ end -}}
+{{- $secrets = append $secrets (dict "name" (include "topology-guard.text" (list $name "imagePullSecrets"))) -}}
+{{- end -}}
 securityContext: {{ .Values.podSecurityContext | default dict | toJson }}
-{{- range $key := list "imagePullSecrets" "nodeSelector" "tolerations" "priorityClassName" }}
+{{- with uniq $secrets }}
+imagePullSecrets: {{ toJson . }}
+{{- end }}
+{{- range $key := list "nodeSelector" "tolerations" "priorityClassName" }}
 {{- with index $.Values $key }}
 {{ $key }}: {{ toJson . }}
 {{- end }}
@@ -80,30 +105,13 @@ resources: {{ .Values.resources | default dict | toJson }}
 terminationMessagePolicy: FallbackToLogsOnError
 {{- end -}}
 
-{{/* The enabled rules as JSON, each with its group, mode and releasers filled in. */}}
-{{- define "topology-guard.rules" -}}
-{{- $rules := dict -}}
-{{- range $name, $rule := .Values.rules -}}
-{{- if dig "enabled" true $rule -}}
-{{- $full := omit $rule "enabled" -}}
-{{- range $key, $default := dict "group" "" "mode" $.Values.mode "releasers" $.Values.releasers -}}
-{{- if not (hasKey $full $key) }}{{ $_ := set $full $key $default }}{{ end -}}
-{{- end -}}
-{{- $_ := set $rules $name $full -}}
-{{- end -}}
-{{- end -}}
-{{- toJson $rules -}}
-{{- end -}}
-
-{{/* The service's config file. */}}
-{{- define "topology-guard.config" -}}
-{{- $config := pick .Values "mode" "releasers" "backfill" "expectations" "events" -}}
-{{- $_ := set $config "rules" (include "topology-guard.rules" . | fromJson) -}}
-{{- $_ = set $config "namespaceSelector" (.Values.webhook.namespaceSelector | default dict) -}}
-{{- toYaml $config | trim -}}
-{{- end -}}
-
-{{/* internal/config computes the same. */}}
-{{- define "topology-guard.digest" -}}
-{{- include "topology-guard.config" . | sha256sum | trunc 12 -}}
+{{/* RBAC rules to read each rule's objects, and to patch those that it injects into. */}}
+{{- define "topology-guard.backfillRights" -}}
+{{- if .Values.backfill.enabled }}
+{{- range include "topology-guard.rules" . | fromJson }}
+- apiGroups: [{{ toJson .group }}]
+  resources: [{{ toJson .resource }}]
+  verbs: [list, watch{{ if and .inject (ne .mode "audit") }}, patch{{ end }}]
+{{- end }}
+{{- end }}
 {{- end -}}

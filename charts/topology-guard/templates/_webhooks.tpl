@@ -1,3 +1,46 @@
+{{/*
+The entries of one configuration. internal/entries has the same names and paths.
+
+An entry never leaves: cert-manager's injector co-owns each one, so a server-side apply that dropped it would leave a
+stub that the API server refuses. One that is not wanted is dormant: it has no rules, and is never called.
+Takes a dict: root; roles, those of a rule; others, the entries of no rule; live, the configuration in the cluster; ca.
+*/}}
+{{- define "topology-guard.entries" -}}
+{{- $root := .root -}}
+{{- $rules := include "topology-guard.rules" $root | fromJson -}}
+{{- $digest := include "topology-guard.digest" $root -}}
+{{- /* The shipped rules are named, since a null takes one out of the values and helm template has no lookup. */ -}}
+{{- $shipped := list "clusters" "machinedeployments" "machinedeployments-core" "machines" "machinesets" "machinesets-core" -}}
+{{- $names := .others -}}
+{{- range $rule := concat $shipped (keys $root.Values.rules) -}}
+{{- range $.roles }}{{ $names = append $names (print $rule "." .) }}{{ end -}}
+{{- end -}}
+{{- range .live.webhooks -}}
+{{- if hasSuffix ".topology-guard.io" .name }}{{ $names = append $names (trimSuffix ".topology-guard.io" .name) }}{{ end -}}
+{{- end -}}
+
+{{- range $name := uniq $names | sortAlpha }}
+{{- $ruleName := splitList "." $name | first }}
+{{- $role := splitList "." $name | last }}
+{{- $rule := get $rules $ruleName }}
+{{- $entry := dict "root" $root "caBundle" $.ca }}
+{{- if eq $root.Values.tls.source "helm" }}
+{{- $_ := set $entry "caBundle" (include "topology-guard.helmBundle" (dict "ca" $.ca "live" $.live "name" (print $name ".topology-guard.io"))) }}
+{{- end }}
+- name: {{ print $name ".topology-guard.io" | quote }}
+  {{- if eq $name "probe" }}
+  {{- include "topology-guard.probeEntry" $entry | nindent 2 }}
+  {{- else if and (eq $name "observer") $root.Values.expectations.enabled $root.Values.expectations.resources }}
+  {{- include "topology-guard.observerEntry" $entry | nindent 2 }}
+  {{- else if and (contains "." $name) $rule (has $role $.roles) (not (and (eq $role "mutate") (eq $rule.mode "audit"))) }}
+  {{- include "topology-guard.ruleEntry" (merge (dict "name" $ruleName "role" $role "digest" $digest "rules" $rules) $entry) | nindent 2 }}
+  {{- else }}
+  failurePolicy: Ignore
+  {{- include "topology-guard.entry" (set $entry "path" "/dormant") | nindent 2 }}
+  {{- end }}
+{{- end }}
+{{- end -}}
+
 {{/* What all entries have in common. Takes a dict: root, path and caBundle. */}}
 {{- define "topology-guard.entry" -}}
 admissionReviewVersions: [v1]
@@ -6,39 +49,84 @@ matchPolicy: Equivalent
 clientConfig:
   service:
     name: {{ include "topology-guard.fullname" .root | quote }}
-    namespace: {{ .root.Release.Namespace | quote }}
+    namespace: {{ include "topology-guard.namespace" .root | quote }}
     path: {{ .path | quote }}
     port: 443
   {{- with .caBundle }}
   caBundle: {{ quote . }}
   {{- end }}
+{{- end -}}
+
+{{/* How many mutating entries one write to a rule's resource may call. Takes (list rules rule). */}}
+{{- define "topology-guard.mutators" -}}
+{{- $count := 0 -}}
+{{- range first . -}}
+{{- if and (ne .mode "audit") (eq .group (last $).group) (eq .resource (last $).resource) }}{{ $count = add1 $count }}{{ end -}}
+{{- end -}}
+{{- $count -}}
+{{- end -}}
+
+{{/* An entry of a rule. Takes a dict: root, caBundle, rules, digest, name and role. */}}
+{{- define "topology-guard.ruleEntry" -}}
+{{- $rule := get .rules .name -}}
+{{- $audit := eq $rule.mode "audit" -}}
+{{- $stamp := print .digest (ternary ".audit" ".enforce" $audit) -}}
+{{- $paths := dict "mutate" (print "/mutate/" .name) "guard" (print "/validate/" .name "." $stamp) "witness" (print "/witness/" .name "/" $stamp) -}}
+{{- $resources := list $rule.resource -}}
+{{- range get (.root.Files.Get "files/built-in.yaml" | fromYaml).subresources (print $rule.group "/" $rule.resource) | default list -}}
+{{- $resources = append $resources (print $rule.resource "/" .) -}}
+{{- end -}}
+{{- /* A request gets about 34 s. Each mutator may be called twice, in turn, and then the validating entries all at once. */ -}}
+{{- $share := include "topology-guard.mutators" (list .rules $rule) | mul 2 | add1 | div 30 | max 1 -}}
+failurePolicy: {{ ternary "Fail" "Ignore" (and (eq .role "guard") (not $audit)) }}
+{{- if eq .role "mutate" }}
+reinvocationPolicy: IfNeeded
+{{- end }}
+timeoutSeconds: {{ min $share .root.Values.webhook.timeoutSeconds }}
+{{ include "topology-guard.entry" (set . "path" (get $paths .role)) }}
+rules:
+  - apiGroups: [{{ toJson $rule.group }}]
+    apiVersions: ["*"]
+    resources: {{ toJson $resources }}
+    operations: [{{ if or (eq .role "mutate") (and $audit (eq .role "guard")) }}CREATE, {{ end }}UPDATE]
+    scope: "*"
 {{- with .root.Values.webhook.namespaceSelector }}
 namespaceSelector: {{ toJson . }}
 {{- end }}
-{{- end -}}
-
-{{/* An entry of a rule. Takes the same dict with rule, role and operations added. */}}
-{{- define "topology-guard.ruleEntry" -}}
-{{- $resources := list .rule.resource -}}
-{{- /* Unlike a custom resource's, a built-in kind's status can change finalizers. */ -}}
-{{- if or (not (contains "." .rule.group)) (hasSuffix ".k8s.io" .rule.group) -}}
-{{- $resources = append $resources (print .rule.resource "/status") -}}
-{{- end -}}
-{{- if and (eq .rule.group "") (eq .rule.resource "namespaces") -}}
-{{- $resources = append $resources "namespaces/finalize" -}}
-{{- end -}}
-{{ include "topology-guard.entry" . }}
-timeoutSeconds: {{ .root.Values.webhook.timeoutSeconds }}
-rules:
-  - apiGroups: [{{ toJson .rule.group }}]
-    apiVersions: ["*"]
-    resources: {{ toJson $resources }}
-    operations: {{ toJson .operations }}
-{{- with .rule.selector }}
+{{- with $rule.selector }}
 objectSelector: {{ toJson . }}
 {{- end }}
 matchConditions:
   # One expression, as the API server evaluates every condition even after one is false.
   - name: {{ .role }}
-    expression: |- {{- include (print "topology-guard.cel." .role) .rule | nindent 6 }}
+    expression: |- {{- include (print "topology-guard.cel." .role) $rule | nindent 6 }}
+{{- end -}}
+
+{{- define "topology-guard.observerEntry" -}}
+failurePolicy: Ignore
+# The observer answers at once, so a replica that hangs need not delay a delete for long.
+timeoutSeconds: {{ min 2 .root.Values.webhook.timeoutSeconds }}
+{{ include "topology-guard.entry" (set . "path" "/observe") }}
+{{- with .root.Values.webhook.namespaceSelector }}
+namespaceSelector: {{ toJson . }}
+{{- end }}
+objectSelector:
+  matchLabels: {topology-guard.io/expected: "true"}
+rules:
+{{- range .root.Values.expectations.resources }}
+  - {apiGroups: [{{ .group | default "" | toJson }}], apiVersions: ["*"], resources: [{{ toJson .resource }}], operations: [DELETE], scope: "*"}
+{{- end }}
+{{- end -}}
+
+{{/* doctor's way to make the API server call a pod, in any mode. Nothing uses PodTemplates, so it costs no other write. */}}
+{{- define "topology-guard.probeEntry" -}}
+failurePolicy: Fail
+timeoutSeconds: {{ min 10 .root.Values.webhook.timeoutSeconds }}
+{{ include "topology-guard.entry" (set . "path" "/probe") }}
+objectSelector:
+  matchLabels: {topology-guard.io/probe: {{ include "topology-guard.fullname" .root | quote }}}
+rules:
+  - {apiGroups: [""], apiVersions: [v1], resources: [podtemplates], operations: [CREATE], scope: "*"}
+matchConditions:
+  - {name: dry-run, expression: "request.?dryRun.orValue(false)"}
 {{- end -}}

@@ -1,6 +1,9 @@
+{{- include "topology-guard.prepare" . }}
 {{- if eq .Values.tls.source "certManager" }}
 {{- $fullname := include "topology-guard.fullname" . }}
 {{- $issuer := .Values.tls.certManager.issuerRef }}
+{{- /* The label keeps a rule that injects into Secrets away from these. */}}
+{{- $secretTemplate := dict "labels" (dict "app.kubernetes.io/name" (include "topology-guard.name" .)) }}
 {{- if not $issuer }}
 {{- $issuer = dict "kind" "Issuer" "name" (print $fullname "-ca") }}
 apiVersion: cert-manager.io/v1
@@ -17,6 +20,7 @@ spec:
   isCA: true
   commonName: {{ $fullname }}-ca
   secretName: {{ $fullname }}-ca
+  secretTemplate: {{ toJson $secretTemplate }}
   duration: 87600h
   privateKey: {algorithm: ECDSA, size: 256, rotationPolicy: Never}
   issuerRef: {kind: Issuer, name: {{ $fullname }}-selfsigned}
@@ -33,6 +37,7 @@ kind: Certificate
 {{ include "topology-guard.metadata" (dict "root" .) }}
 spec:
   secretName: {{ include "topology-guard.secretName" . | quote }}
+  secretTemplate: {{ toJson $secretTemplate }}
   dnsNames: [{{ include "topology-guard.host" . | quote }}]
   usages: [digital signature, server auth]
   duration: {{ .Values.tls.certManager.duration }}

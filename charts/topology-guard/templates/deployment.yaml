@@ -1,3 +1,4 @@
+{{- include "topology-guard.prepare" . }}
 {{- $selector := include "topology-guard.selectorLabels" . | fromYaml }}
 apiVersion: apps/v1
 kind: Deployment
@@ -14,6 +15,7 @@ spec:
       labels: {{- merge (dict) $selector (.Values.podLabels | default dict) (include "topology-guard.labels" . | fromYaml) | toYaml | nindent 8 }}
       annotations: {{- merge (dict "checksum/config" (include "topology-guard.digest" .)) (.Values.podAnnotations | default dict) | toYaml | nindent 8 }}
     spec:
+      serviceAccountName: {{ include "topology-guard.serviceAccountName" . | quote }}
       {{- include "topology-guard.podSpec" . | nindent 6 }}
       terminationGracePeriodSeconds: {{ add .Values.shutdownDelaySeconds 25 }}
       {{- if .Values.hostNetwork }}

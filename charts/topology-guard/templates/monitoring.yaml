@@ -1,3 +1,4 @@
+{{- include "topology-guard.prepare" . }}
 {{- with .Values.metrics.serviceMonitor }}
 {{- if .enabled }}
 apiVersion: monitoring.coreos.com/v1
@@ -17,7 +18,7 @@ apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 {{ include "topology-guard.metadata" (dict "root" $ "labels" .labels) }}
 spec:
-  {{- $target := printf "job=%q,namespace=%q" (include "topology-guard.fullname" $) $.Release.Namespace }}
+  {{- $target := printf "job=%q,namespace=%q" (include "topology-guard.fullname" $) (include "topology-guard.namespace" $) }}
   {{- $.Files.Get "files/alerts.yaml" | replace "$TARGET" $target | nindent 2 }}
 {{- end }}
 {{- end }}

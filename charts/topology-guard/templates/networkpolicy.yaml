@@ -1,3 +1,4 @@
+{{- include "topology-guard.prepare" . }}
 {{- if .Values.networkPolicy.enabled }}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -8,7 +9,11 @@ spec:
   policyTypes: [Ingress]
   ingress:
     - ports: [{port: {{ .Values.webhook.port }}}]
-      from: {{ .Values.networkPolicy.webhookFrom | default list | toJson }}
+      {{- with .Values.networkPolicy.webhookFrom }}
+      from: {{ toJson . }}
+      {{- end }}
     - ports: [{port: {{ .Values.metrics.port }}}]
-      from: {{ .Values.networkPolicy.metricsFrom | default list | toJson }}
+      {{- with .Values.networkPolicy.metricsFrom }}
+      from: {{ toJson . }}
+      {{- end }}
 {{- end }}

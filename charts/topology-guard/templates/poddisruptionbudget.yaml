@@ -1,3 +1,4 @@
+{{- include "topology-guard.prepare" . }}
 {{- with .Values.podDisruptionBudget }}
 {{- if .enabled }}
 apiVersion: policy/v1

@@ -1,3 +1,4 @@
+{{- include "topology-guard.prepare" . }}
 {{- $rules := include "topology-guard.rules" . | fromJson }}
 {{- $account := include "topology-guard.serviceAccountName" . }}
 {{- $receipts := and .Values.expectations.enabled .Values.expectations.resources }}
@@ -25,11 +26,12 @@ rules:
     verbs: [get]
   {{- end }}
   {{- if .Values.backfill.enabled }}
-  {{- range $rules }}
-  - apiGroups: [{{ toJson .group }}]
-    resources: [{{ toJson .resource }}]
-    verbs: [list, watch{{ if and .inject (ne .mode "audit") }}, patch{{ end }}]
-  {{- end }}
+  {{- include "topology-guard.backfillRights" . | nindent 2 }}
+  # Backfill stops when the off switch deletes this.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [{{ include "topology-guard.fullname" . | quote }}]
+    verbs: [get]
   {{- if .Values.webhook.namespaceSelector }}
   - apiGroups: [""]
     resources: [namespaces]
@@ -42,13 +44,15 @@ kind: ClusterRoleBinding
 {{ include "topology-guard.metadata" (dict "root" . "clusterScoped" true) }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "topology-guard.fullname" . | quote }}}
 subjects:
-  - {kind: ServiceAccount, name: {{ quote $account }}, namespace: {{ quote .Release.Namespace }}}
+  - {kind: ServiceAccount, name: {{ quote $account }}, namespace: {{ include "topology-guard.namespace" . | quote }}}
 ---
 # Bound to nobody. Bind it to those who may remove a finalizer by stating a reason.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 {{ include "topology-guard.metadata" (dict "root" . "suffix" "-release" "clusterScoped" true) }}
+{{- if $rules }}
 rules:
+{{- end }}
   {{- range $rules }}
   - apiGroups: [{{ toJson .group }}]
     resources: [{{ print .resource "/finalizers" | toJson }}]

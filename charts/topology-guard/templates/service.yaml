@@ -1,3 +1,4 @@
+{{- include "topology-guard.prepare" . }}
 apiVersion: v1
 kind: Service
 {{ include "topology-guard.metadata" (dict "root" . "annotations" .Values.service.annotations) }}

@@ -12,16 +12,18 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/topology-guard/topology-guard/internal/config"
-)
-
-// The chart puts these on its webhook configurations. Those are searched, not ConfigMaps, which any tenant can make.
-const (
-	installationLabel = "topology-guard.io/installation"
-	configAnnotation  = "topology-guard.io/config"
+	"github.com/topology-guard/topology-guard/internal/entries"
 )
 
 // ErrNotInstalled means that the cluster has no installation at all.
 var ErrNotInstalled = errors.New("topology-guard is not installed in this cluster")
+
+// ChoiceError means that the name, which may be empty, picks none of the installations.
+type ChoiceError struct{ Names []string }
+
+func (e ChoiceError) Error() string {
+	return fmt.Sprintf("--installation must be one of the installations in this cluster: %q", e.Names)
+}
 
 // Installation is one Helm release.
 type Installation struct {
@@ -31,10 +33,11 @@ type Installation struct {
 	Validating *admissionregistrationv1.ValidatingWebhookConfiguration
 }
 
-// Installation finds the installation of that name, or the only one if name is empty.
+// Installation finds the installation of that name, or the only one if name is empty. If only its ConfigMap cannot
+// be read, it is returned with the error, and without its Config.
 func (c *Cluster) Installation(ctx context.Context, name string) (*Installation, error) {
 	list := &admissionregistrationv1.ValidatingWebhookConfigurationList{}
-	if err := c.List(ctx, list, client.MatchingLabels{installationLabel: "true"}); err != nil {
+	if err := c.List(ctx, list, client.MatchingLabels{entries.InstallationLabel: "true"}); err != nil {
 		return nil, fmt.Errorf("finding the installed rules: %w", err)
 	}
 	var names []string
@@ -49,18 +52,18 @@ func (c *Cluster) Installation(ctx context.Context, name string) (*Installation,
 	case len(names) == 0 && name == "":
 		return nil, ErrNotInstalled
 	case i < 0:
-		return nil, fmt.Errorf("--installation must be one of the installations in this cluster: %q", names)
+		return nil, ChoiceError{names}
 	}
 
 	found := &Installation{Validating: &list.Items[i]}
-	found.Key.Namespace, found.Key.Name, _ = strings.Cut(found.Validating.Annotations[configAnnotation], "/")
+	found.Key.Namespace, found.Key.Name, _ = strings.Cut(found.Validating.Annotations[entries.ConfigAnnotation], "/")
 	configMap := &corev1.ConfigMap{}
 	err := c.Get(ctx, found.Key, configMap)
 	if err == nil {
-		found.Config, err = config.Parse([]byte(configMap.Data["config.yaml"]))
+		found.Config, err = config.Lenient.ParseConfigMap(configMap.Data)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("reading the installed rules from ConfigMap %s: %w", found.Key, err)
+		return found, fmt.Errorf("reading the installed rules from ConfigMap %s: %w", found.Key, err)
 	}
 	return found, nil
 }

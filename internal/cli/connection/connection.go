@@ -2,6 +2,7 @@
 package connection
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -64,6 +65,11 @@ func (c *Flags) AddAllNamespaces(cmd *cobra.Command) {
 // NamespaceFlag is the value of -n, whatever the context says.
 func (c *Flags) NamespaceFlag() string { return c.overrides.Context.Namespace }
 
+// Named returns the kubeconfig file and the context that the flags name, if any.
+func (c *Flags) Named() (kubeconfig, context string) {
+	return c.loading.ExplicitPath, c.overrides.CurrentContext
+}
+
 func (c *Flags) kubeconfig() clientcmd.ClientConfig {
 	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(c.loading, &c.overrides)
 }
@@ -100,10 +106,18 @@ func (c *Flags) Connect() (_ *cluster.Cluster, namespace string, err error) {
 
 // Rules returns the config of --config, or else the installed one.
 func (c *Flags) Rules(cmd *cobra.Command, connected *cluster.Cluster) (*config.Config, error) {
-	if c.ConfigFile != "" {
-		return config.Load(c.ConfigFile)
+	rules, err := c.rules(cmd.Context(), connected)
+	if err == nil && rules.Skipped != "" {
+		cmd.PrintErrln("note:", output.Safe(rules.Skipped))
 	}
-	installed, err := connected.Installation(cmd.Context(), c.Installation)
+	return rules, err
+}
+
+func (c *Flags) rules(ctx context.Context, connected *cluster.Cluster) (*config.Config, error) {
+	if c.ConfigFile != "" {
+		return config.Lenient.Load(c.ConfigFile)
+	}
+	installed, err := connected.Installation(ctx, c.Installation)
 	if apierrors.IsForbidden(err) {
 		return nil, fmt.Errorf("%w; or pass the rules with --config", err)
 	} else if err != nil {

@@ -32,6 +32,7 @@ func NewCommand() *cobra.Command {
 			return err
 		}
 		o := Options{Installation: conn.Installation}
+		o.Kubeconfig, o.Context = conn.Named()
 		if !conn.AllNamespaces {
 			o.Namespace = conn.NamespaceFlag()
 		}
@@ -39,7 +40,7 @@ func NewCommand() *cobra.Command {
 			o.ProbeNamespace = namespace
 		}
 		if conn.ConfigFile != "" {
-			if o.Config, err = config.Load(conn.ConfigFile); err != nil {
+			if o.Config, err = config.Lenient.Load(conn.ConfigFile); err != nil {
 				return err
 			}
 		}

@@ -5,10 +5,14 @@ package doctor
 import (
 	"context"
 	"errors"
-	"fmt"
+	"net"
+	"net/http"
+	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/topology-guard/topology-guard/internal/cli/cluster"
@@ -25,6 +29,7 @@ const (
 	checkReplicas     Check = "replicas"
 	checkCABundle     Check = "ca-bundle"
 	checkCertificate  Check = "cert-manager"
+	checkReachable    Check = "reachable"
 	checkReleasers    Check = "releasers"
 	checkGate         Check = "topology-gate"
 	checkCoverage     Check = "coverage"
@@ -48,7 +53,8 @@ type Result struct {
 	Check  Check  `json:"check"`
 	Status Status `json:"status"`
 	Detail string `json:"detail"`
-	Fix    string `json:"fix,omitempty"`
+	// Fix makes the check pass. Every failure has one. A warning has none if doctor cannot know the remedy.
+	Fix string `json:"fix,omitempty"`
 }
 
 // Columns are the headings of Result.Cells.
@@ -72,13 +78,22 @@ type Options struct {
 	Namespace string
 	// ProbeNamespace, if set, is where the watch probe may write a ConfigMap.
 	ProbeNamespace string
+	// Kubeconfig and Context go into the commands that are printed, so that those reach the same cluster.
+	Kubeconfig, Context string
 }
 
 type doctor struct {
 	*cluster.Cluster
 	Options
 	installed *cluster.Installation // nil in a preflight
-	results   []Result
+	// config is the one that is checked: the installed one, that of Options, or the default.
+	config *config.Config
+	// live are the entries that are not dormant.
+	live       []entry
+	deployment *appsv1.Deployment // nil if it could not be read
+	// excluded are the terms that the cluster has added to the entries' namespaceSelector.
+	excluded labels.Requirements
+	results  []Result
 }
 
 // Run runs every check that applies.
@@ -88,6 +103,7 @@ func Run(ctx context.Context, c *cluster.Cluster, o Options) []Result {
 	if d.installation(ctx) {
 		if d.installed != nil {
 			d.registration(ctx)
+			d.reachable(ctx)
 		} else {
 			d.certManagerPresent(ctx)
 		}
@@ -111,52 +127,47 @@ func (d *doctor) stopped(check Check, err error, fix string) bool {
 		return false
 	case apierrors.IsForbidden(err) && !fromWebhook(err):
 		d.report(check, NotChecked, err.Error(), "")
+	case isTransient(err) && !fromWebhook(err):
+		d.report(check, Failed, firstLine(err), fixTryAgain())
 	default:
 		d.report(check, Failed, firstLine(err), fix)
 	}
 	return true
 }
 
-func fromWebhook(err error) bool { return strings.Contains(err.Error(), "admission webhook") }
+// fixOf returns the first fix that one of these checks has printed, as their failures cause others.
+func (d *doctor) fixOf(checks ...Check) string {
+	for _, r := range d.results {
+		if r.Fix != "" && slices.Contains(checks, r.Check) {
+			return r.Fix
+		}
+	}
+	return ""
+}
+
+func fromWebhook(err error) bool {
+	return strings.Contains(err.Error(), "admission webhook") || strings.Contains(err.Error(), "failed calling webhook")
+}
+
+// isTransient reports whether the API server failed to answer, which says nothing about the installation.
+func isTransient(err error) bool {
+	_, network := errors.AsType[net.Error](err)
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	return network || ok && status.ErrStatus.Code >= http.StatusTooManyRequests
+}
 
 func firstLine(err error) string {
 	line, _, _ := strings.Cut(err.Error(), "\n")
 	return strings.TrimSuffix(line, ".")
 }
 
-const reinstall = "run helm upgrade with the release's values, to put back what the chart renders (Helm 4 may need --force-conflicts)"
-
 func (d *doctor) version() {
 	switch v, err := version.ParseGeneric(d.Version.GitVersion); {
 	case err != nil:
 		d.report(checkVersion, NotChecked, err.Error(), "")
 	case v.LessThan(version.MajorMinor(1, 30)):
-		d.report(checkVersion, Failed, d.Version.GitVersion+" is too old", "upgrade to Kubernetes 1.30 or later")
+		d.report(checkVersion, Failed, d.Version.GitVersion+" is too old", fixVersion())
 	default:
 		d.report(checkVersion, OK, d.Version.GitVersion, "")
 	}
-}
-
-// installation settles which rules to check, and reports whether they are known.
-func (d *doctor) installation(ctx context.Context) bool {
-	if d.Options.Config != nil {
-		d.report(checkInstallation, NotChecked, "running as a preflight of the given config", "")
-		return true
-	}
-	var err error
-	d.installed, err = d.Cluster.Installation(ctx, d.Options.Installation)
-	if errors.Is(err, cluster.ErrNotInstalled) {
-		d.report(checkInstallation, Warning, "not installed; running as a preflight of the default rules", "")
-		d.Options.Config, err = config.Load("")
-		return !d.stopped(checkInstallation, err, "")
-	}
-	if d.stopped(checkInstallation, err, "name an installation that exists, or "+reinstall) {
-		for _, check := range []Check{checkEntries, checkCABundle, checkCertificate, checkReleasers, checkCoverage, checkStrip} {
-			d.report(check, NotChecked, "the installed rules are unknown", "")
-		}
-		return false
-	}
-	d.Options.Config = d.installed.Config
-	d.report(checkInstallation, OK, fmt.Sprintf("%s, with %d rules", d.installed.Key, len(d.installed.Config.Rules)), "")
-	return true
 }

@@ -9,117 +9,134 @@ import (
 	"strings"
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
-	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/selection"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/topology-guard/topology-guard/internal/entries"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
+const (
+	mutatingKind   = "mutatingwebhookconfiguration"
+	validatingKind = "validatingwebhookconfiguration"
+)
+
 // entry holds a mutating webhook too, as far as the two kinds agree.
-type entry = registrationv1.ValidatingWebhook
+type entry struct {
+	registrationv1.ValidatingWebhook
+	kind string
+}
 
 // wanted is what the config asks of one entry.
 type wanted struct {
-	path      string
-	failure   registrationv1.FailurePolicyType
-	operation registrationv1.OperationType
-	resources []schema.GroupResource
-	rule      *policy.Rule // nil for the observer
+	path       string
+	failure    registrationv1.FailurePolicyType
+	operation  registrationv1.OperationType
+	resources  []schema.GroupResource
+	namespaces labels.Selector
+	rule       *policy.Rule // nil for the observer and the probe
 }
 
+// registration checks the entries, and what the API server needs in order to call them.
 func (d *doctor) registration(ctx context.Context) {
-	entries := slices.Clone(d.installed.Validating.Webhooks)
-	mutating := &registrationv1.MutatingWebhookConfiguration{}
-	if !d.stopped(checkEntries, d.Get(ctx, client.ObjectKey{Name: d.installed.Validating.Name}, mutating), reinstall) {
-		for _, m := range mutating.Webhooks {
-			entries = append(entries, entry{
-				Name: m.Name, ClientConfig: m.ClientConfig, Rules: m.Rules, FailurePolicy: m.FailurePolicy,
-				ObjectSelector: m.ObjectSelector, NamespaceSelector: m.NamespaceSelector, MatchConditions: m.MatchConditions,
-			})
-		}
-		d.entries(entries)
+	for _, v := range d.installed.Validating.Webhooks {
+		d.live = append(d.live, entry{v, validatingKind})
 	}
-
-	deployment := &appsv1.Deployment{}
-	if err := d.Get(ctx, d.installed.Key, deployment); err != nil {
-		d.stopped(checkReplicas, err, reinstall)
-		d.report(checkCABundle, NotChecked, "the Deployment, which names the Secret, is unknown", "")
+	mutating := &registrationv1.MutatingWebhookConfiguration{}
+	err := d.Get(ctx, client.ObjectKey{Name: d.installed.Validating.Name}, mutating)
+	for _, m := range mutating.Webhooks {
+		d.live = append(d.live, entry{registrationv1.ValidatingWebhook{
+			Name: m.Name, ClientConfig: m.ClientConfig, Rules: m.Rules, FailurePolicy: m.FailurePolicy,
+			ObjectSelector: m.ObjectSelector, NamespaceSelector: m.NamespaceSelector, MatchConditions: m.MatchConditions,
+		}, mutatingKind})
+	}
+	d.live = slices.DeleteFunc(d.live, func(e entry) bool { return len(e.Rules) == 0 }) // A dormant entry is never called.
+	// If the mutating configuration is gone, its entries are missing, and the others may be wrong as well.
+	if !d.stopped(checkEntries, client.IgnoreNotFound(err), fixTryAgain()) {
+		d.entries()
+	}
+	if d.replicas(ctx) {
+		d.caBundle(ctx)
 	} else {
-		d.replicas(deployment)
-		d.caBundle(ctx, deployment, entries)
+		d.report(checkCABundle, NotChecked, "the Deployment, which names the Secret, is unknown", "")
 	}
 	d.certificate(ctx)
 }
 
-func (d *doctor) replicas(deployment *appsv1.Deployment) {
-	ready, want := deployment.Status.ReadyReplicas, *deployment.Spec.Replicas
-	detail := fmt.Sprintf("%d of %d ready", ready, want)
-	if ready == 0 || ready < want {
-		d.report(checkReplicas, Warning, detail, fmt.Sprintf("see kubectl describe pods -n %s", deployment.Namespace))
-		return
-	}
-	d.report(checkReplicas, OK, detail, "")
-}
-
-func (d *doctor) entries(entries []entry) {
+func (d *doctor) entries() {
 	want := d.wantedEntries()
 	var problems []string
-	for _, e := range entries {
+	var remove []entry
+	for _, e := range d.live {
 		w, ok := want[e.Name]
 		delete(want, e.Name)
 		if !ok {
-			problems = append(problems, e.Name+" is not in the config")
+			problems, remove = append(problems, e.Name+" is not in the config"), append(remove, e)
 		} else if part := d.difference(e, w); part != "" {
-			problems = append(problems, e.Name+" has the wrong "+part)
+			problems, remove = append(problems, e.Name+" has the wrong "+part), append(remove, e)
+		} else if path := e.ClientConfig.Service.Path; path == nil || *path != w.path {
+			problems = append(problems, e.Name+" has the wrong path, so it was rendered from another config")
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(want)) {
 		problems = append(problems, name+" is missing")
 	}
 	if len(problems) > 0 {
-		d.report(checkEntries, Failed, strings.Join(problems, "; "), reinstall)
+		d.report(checkEntries, Failed, strings.Join(problems, "; "), d.fixReapply(remove...))
 		return
 	}
-	d.report(checkEntries, OK, fmt.Sprintf("%d entries match the config", len(entries)), "")
+	detail := fmt.Sprintf("%d entries match the config", len(d.live))
+	if d.excluded != nil {
+		detail += "; the cluster limits them to namespaces that match " + labels.NewSelector().Add(d.excluded...).String()
+	}
+	d.report(checkEntries, OK, detail, "")
 }
 
+// stamped reports false for chart 0.1.0, which has neither stamps in its paths nor a probe.
+func (d *doctor) stamped() bool { return d.config.Installation != "" }
+
 func (d *doctor) wantedEntries() map[string]wanted {
-	const domain = ".topology-guard.io"
-	want, c := map[string]wanted{}, d.installed.Config
+	want, c := map[string]wanted{}, d.config
 	for _, rule := range c.Rules {
-		add := func(role, path string, failure registrationv1.FailurePolicyType) {
-			want[rule.Name+"."+role+domain] = wanted{path, failure, registrationv1.Update, []schema.GroupResource{rule.GroupResource()}, rule}
+		stamp := entries.StampOf(rule, c.Digest)
+		add := func(role entries.Role, failure registrationv1.FailurePolicyType) {
+			path := entries.Path(rule.Name, role, stamp)
+			if !d.stamped() {
+				path = entries.UnstampedPath(rule.Name, role, c.Digest)
+			}
+			want[entries.Name(rule.Name, role)] = wanted{path, failure, registrationv1.Update, []schema.GroupResource{rule.GroupResource()}, c.Namespaces, rule}
 		}
-		add("witness", "/witness/"+rule.Name+"/"+c.Digest, registrationv1.Ignore)
-		if rule.Mode == policy.ModeAudit {
-			add("guard", "/validate/"+rule.Name, registrationv1.Ignore)
+		add(entries.Witness, registrationv1.Ignore)
+		if stamp.Enforces {
+			add(entries.Guard, registrationv1.Fail)
+			add(entries.Mutate, registrationv1.Ignore)
 		} else {
-			add("guard", "/validate/"+rule.Name, registrationv1.Fail)
-			add("mutate", "/mutate/"+rule.Name, registrationv1.Ignore)
+			add(entries.Guard, registrationv1.Ignore)
 		}
 	}
 	if len(c.Children) > 0 {
-		want["observer"+domain] = wanted{"/observe", registrationv1.Ignore, registrationv1.Delete, c.Children, nil}
+		want[entries.Observer] = wanted{entries.ObserverPath, registrationv1.Ignore, registrationv1.Delete, c.Children, c.Namespaces, nil}
+	}
+	if d.stamped() {
+		want[entries.Probe] = wanted{entries.ProbePath, registrationv1.Fail, registrationv1.Create, []schema.GroupResource{{Resource: "podtemplates"}}, labels.Everything(), nil}
 	}
 	return want
 }
 
-// difference names the first part of the entry that is not as wanted.
+// difference names the first part of the entry, other than its path, that is not as wanted.
 func (d *doctor) difference(e entry, w wanted) string {
 	service := e.ClientConfig.Service
 	switch {
 	case service == nil || (client.ObjectKey{Namespace: service.Namespace, Name: service.Name}) != d.installed.Key:
 		return "Service"
-	case service.Path == nil || *service.Path != w.path:
-		return "path, so it was rendered from another config"
 	case *e.FailurePolicy != w.failure:
 		return "failurePolicy"
 	case slices.ContainsFunc(w.resources, func(r schema.GroupResource) bool { return !covers(e, r, w.operation) }):
 		return "rules"
-	case !sameSelector(e.NamespaceSelector, d.installed.Config.Namespaces):
+	case !d.acceptNamespaces(e.NamespaceSelector, w.namespaces):
 		return "namespaceSelector"
 	case w.rule == nil:
 		return ""
@@ -143,4 +160,25 @@ func covers(e entry, resource schema.GroupResource, operation registrationv1.Ope
 func sameSelector(selector *metav1.LabelSelector, want labels.Selector) bool {
 	got, err := metav1.LabelSelectorAsSelector(selector)
 	return err == nil && got.String() == want.String()
+}
+
+// acceptNamespaces reports whether the selector is the wanted one, but for exclusions, which it notes. AKS and GKE
+// Autopilot add some to every entry.
+func (d *doctor) acceptNamespaces(selector *metav1.LabelSelector, want labels.Selector) bool {
+	got, err := metav1.LabelSelectorAsSelector(selector)
+	if err != nil {
+		return false
+	}
+	gotTerms, _ := got.Requirements()
+	wantTerms, _ := want.Requirements()
+	for _, term := range gotTerms {
+		switch {
+		case slices.ContainsFunc(wantTerms, term.Equal), slices.ContainsFunc(d.excluded, term.Equal):
+		case term.Operator() == selection.NotIn, term.Operator() == selection.DoesNotExist:
+			d.excluded = append(d.excluded, term)
+		default:
+			return false
+		}
+	}
+	return !slices.ContainsFunc(wantTerms, func(term labels.Requirement) bool { return !slices.ContainsFunc(gotTerms, term.Equal) })
 }

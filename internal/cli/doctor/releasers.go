@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 
-	"al.essio.dev/pkg/shellescape"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -19,6 +17,7 @@ import (
 	"github.com/topology-guard/topology-guard/internal/cli/cluster"
 	"github.com/topology-guard/topology-guard/internal/clusterapi"
 	"github.com/topology-guard/topology-guard/internal/discovery"
+	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
 const serviceAccount = "system:serviceaccount:"
@@ -29,55 +28,82 @@ func (d *doctor) releasers(ctx context.Context) {
 	for _, manager := range managers {
 		identities.Insert(serviceAccount + manager.Namespace + ":" + cmp.Or(manager.Spec.Template.Spec.ServiceAccountName, "default"))
 	}
-
-	releasers, values := sets.New[string](), map[string]string{} // values: what to set, by its path
-	forClusterAPI := false
-	for _, rule := range d.Options.Config.Rules {
-		releasers.Insert(rule.Releasers...)
-		if rule.Group != clusterapi.Group {
-			continue
-		}
-		forClusterAPI = true
-		if absent := slices.DeleteFunc(sets.List(identities), rule.IsReleaser); len(absent) > 0 {
-			key := "releasers"
-			if !slices.Equal(rule.Releasers, d.Options.Config.Releasers) {
-				key = "rules." + rule.Name + ".releasers"
-			}
-			values[key] = strings.Join(slices.Concat(d.existing(ctx, rule.Releasers), absent), ",")
-		}
-	}
-	for _, key := range sets.List(sets.KeySet(values)) {
-		d.report(checkReleasers, Failed,
-			"Cluster API's manager runs as "+strings.Join(sets.List(identities), ", ")+", which is not in "+key+", so deletions will wait",
-			"pass Helm --set "+shellescape.Quote(key+"={"+values[key]+"}"))
+	lists := d.releaserLists()
+	all := sets.New[string]()
+	for _, list := range lists {
+		all.Insert(list.list...)
 	}
 
-	for _, releaser := range sets.List(releasers) {
+	absent := sets.New[string]() // A pattern is never absent, as more ServiceAccounts may come.
+	for _, releaser := range sets.List(all) {
 		switch found, err := d.exists(ctx, releaser); {
 		case !strings.HasPrefix(releaser, serviceAccount):
 			d.report(checkReleasers, NotChecked, releaser+" is not a ServiceAccount", "")
-		case d.stopped(checkReleasers, err, "try again"):
+		case d.stopped(checkReleasers, err, fixTryAgain()):
 		case found:
 			d.report(checkReleasers, OK, releaser+" exists", "")
-		case len(managers) > 0 && slices.Contains(d.Options.Config.Releasers, releaser), strings.Contains(releaser, "*"):
-			// The manager's own identity was judged above.
-			d.report(checkReleasers, Warning, "no ServiceAccount matches "+releaser, "remove it from releasers, unless it is yet to come")
+		case strings.Contains(releaser, "*"):
+			d.report(checkReleasers, Warning, "no ServiceAccount matches "+releaser+"; that is right only if one is yet to come", "")
 		default:
-			d.report(checkReleasers, Failed, releaser+" does not exist",
-				"set releasers to the identity of the finalizer's controller; the audit log shows who is denied")
+			absent.Insert(releaser)
 		}
 	}
-	if forClusterAPI && !d.stopped(checkGate, managersErr, "try again") {
+	d.correctReleasers(lists, sets.List(identities), absent)
+	if slices.ContainsFunc(d.config.Rules, forClusterAPI) && !d.stopped(checkGate, managersErr, fixTryAgain()) {
 		d.gate(managers)
 	}
 }
 
-// existing drops the ServiceAccounts that are known not to exist. A pattern stays, as more may come.
-func (d *doctor) existing(ctx context.Context, releasers []string) []string {
-	return slices.DeleteFunc(slices.Clone(releasers), func(releaser string) bool {
-		found, err := d.exists(ctx, releaser)
-		return err == nil && !found && !strings.Contains(releaser, "*")
-	})
+func forClusterAPI(rule *policy.Rule) bool { return rule.Group == clusterapi.Group }
+
+// releaserList is one value that lists releasers, and the enabled rules that use it.
+type releaserList struct {
+	setting
+	rules []*policy.Rule
+}
+
+func (d *doctor) releaserLists() (lists []releaserList) {
+	shared := releaserList{setting: setting{key: "releasers", list: d.config.Releasers}}
+	for _, rule := range d.config.Rules {
+		// Chart 0.1.0 copies the shared list into each rule.
+		if d.config.OwnReleasers.Has(rule.Name) && (d.stamped() || d.installed == nil || !slices.Equal(rule.Releasers, shared.list)) {
+			lists = append(lists, releaserList{setting{key: "rules." + rule.Name + ".releasers", list: rule.Releasers}, []*policy.Rule{rule}})
+		} else {
+			shared.rules = append(shared.rules, rule)
+		}
+	}
+	if shared.rules != nil {
+		lists = append([]releaserList{shared}, lists...)
+	}
+	return lists
+}
+
+// correctReleasers reports what the lists lack or have too much of, with one fix that puts them all right.
+func (d *doctor) correctReleasers(lists []releaserList, managers []string, absent sets.Set[string]) {
+	status, lead := Warning, ""
+	var problems []string
+	var settings []setting
+	for _, l := range lists {
+		right := slices.DeleteFunc(slices.Clone(l.list), absent.Has)
+		managed := len(managers) > 0 && slices.ContainsFunc(l.rules, forClusterAPI)
+		if lacking := slices.DeleteFunc(slices.Clone(managers), l.rules[0].IsReleaser); managed && len(lacking) > 0 {
+			status, right = Failed, append(right, lacking...)
+			problems = append(problems, "Cluster API's manager runs as "+strings.Join(lacking, ", ")+", which is not in "+l.key+", so deletions will wait")
+		}
+		if gone := sets.List(absent.Intersection(sets.New(l.list...))); len(gone) > 0 {
+			problems = append(problems, strings.Join(gone, ", ")+" in "+l.key+" does not exist")
+			if !managed { // So doctor does not know who should be there.
+				status, right = Failed, append(right, "USER")
+				lead = "take the user name of the finalizer's controller as USER; topology-guard audit shows who is denied. Then, "
+			}
+		}
+		if !slices.Equal(right, l.list) {
+			settings = append(settings, setting{key: l.key, list: right})
+		}
+	}
+	if problems != nil {
+		d.report(checkReleasers, status, strings.Join(problems, "; "), lead+d.fixValues(settings...))
+	}
 }
 
 // exists takes any user who is not a ServiceAccount on trust.
@@ -98,9 +124,13 @@ func (d *doctor) exists(ctx context.Context, releaser string) (found bool, err e
 		}
 		return err == nil, err
 	}
+	pattern := policy.Spec{Resource: accounts.Resource, Finalizers: []string{"any"}, Releasers: []string{releaser}}
+	rules, err := policy.Compile(policy.Config{Mode: policy.ModeAudit, Rules: map[string]policy.Spec{"pattern": pattern}})
+	if err != nil {
+		return false, err
+	}
 	err = d.EachMetadata(ctx, cluster.Query{Resource: accounts}, func(account *metav1.ObjectMeta) error {
-		matches, _ := path.Match(namespace+"/"+name, account.Namespace+"/"+account.Name)
-		found = found || matches
+		found = found || rules[0].IsReleaser(serviceAccount+account.Namespace+":"+account.Name)
 		return nil
 	})
 	return found, err
@@ -130,8 +160,7 @@ func (d *doctor) gate(managers []appsv1.Deployment) {
 		if clusterapi.TopologyEnabled(manager.Spec.Template.Spec) {
 			d.report(checkGate, OK, "ClusterTopology is on in "+name, "")
 		} else {
-			d.report(checkGate, Warning, "ClusterTopology is off in "+name+", so nothing removes topology finalizers",
-				"add ClusterTopology=true to its --feature-gates")
+			d.report(checkGate, Warning, "ClusterTopology is off in "+name+", so nothing removes topology finalizers", d.fixGate(manager))
 		}
 	}
 }

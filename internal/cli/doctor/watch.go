@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/watch"
@@ -18,7 +19,11 @@ const probeTimeout = 15 * time.Second
 // probeWatch tests whether a DELETED event carries the delete's own resourceVersion.
 func (d *doctor) probeWatch(ctx context.Context) {
 	created, deleted, err := d.deleteVersions(ctx)
-	if d.stopped(checkWatch, err, "pick a namespace with -n, and check that watches get through to the API server") {
+	fix := fixWatches()
+	if apierrors.IsNotFound(err) {
+		fix = fixWatchNamespace()
+	}
+	if d.stopped(checkWatch, err, fix) {
 		return
 	}
 	detail := fmt.Sprintf("created at version %s, and DELETED carried %s", created, deleted)
@@ -26,8 +31,7 @@ func (d *doctor) probeWatch(ctx context.Context) {
 	case err != nil:
 		d.report(checkWatch, NotChecked, detail+", which are not numbers", "")
 	case order <= 0:
-		d.report(checkWatch, Failed, detail+", so informers can replay history",
-			"upgrade the API server or the proxy before it; until then, build controllers with pkg/monotonic")
+		d.report(checkWatch, Failed, detail+", so informers can replay history", fix)
 	default:
 		d.report(checkWatch, OK, detail, "")
 	}

@@ -29,7 +29,7 @@ import (
 const (
 	// Each patch wakes the object's controllers, so a first install must not send them all at once.
 	patchesPerSecond = 20
-	patchTimeout     = 10 * time.Second
+	requestTimeout   = 10 * time.Second
 	fieldManager     = "topology-guard"
 )
 
@@ -143,10 +143,13 @@ func (b *Backfill) repair(ctx context.Context, t task, limit *rate.Limiter) erro
 	if err := limit.Wait(ctx); err != nil {
 		return err
 	}
+	if err := b.awaitInForce(ctx); err != nil {
+		return err
+	}
 	body := patch.Finalizers(obj, slices.Concat(obj.Finalizers, missing), "")
 
 	// A shutdown must not cut off a patch that may be stored, or it would go unrecorded.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patchTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
 	defer cancel()
 	resource := t.rule.objects.resource.Load()
 	_, err := b.Metadata.Resource(resource.GroupVersionResource).Namespace(obj.Namespace).

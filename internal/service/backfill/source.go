@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/pager"
 
 	"github.com/topology-guard/topology-guard/internal/discovery"
 	"github.com/topology-guard/topology-guard/internal/service/telemetry"
@@ -54,15 +55,7 @@ func (b *Backfill) newSource(resource schema.GroupResource, selector labels.Sele
 			if err != nil {
 				return nil, err
 			}
-			options.ResourceVersion, options.Limit = "", pageSize // At version "0" the server ignores the limit.
-			page, err := client.List(ctx, options)
-			if err != nil {
-				return nil, err
-			}
-			for i := range page.Items {
-				trim(&page.Items[i])
-			}
-			return page, nil
+			return listAll(ctx, client, options.LabelSelector, trim)
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 			client, err := connect(ctx, &options)
@@ -86,6 +79,24 @@ func (b *Backfill) newSource(resource schema.GroupResource, selector labels.Sele
 		}
 	})
 	return s
+}
+
+// listAll does the paging itself, and fails if a continue token expires. Left to the reflector, that would be followed
+// by one request for everything, with all its managedFields.
+func listAll(ctx context.Context, client metadata.ResourceInterface, selector string, trim func(*metav1.PartialObjectMetadata)) (runtime.Object, error) {
+	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		page, err := client.List(ctx, options)
+		if err != nil {
+			return nil, err
+		}
+		for i := range page.Items {
+			trim(&page.Items[i])
+		}
+		return page, nil
+	})
+	pages.PageSize, pages.FullListIfExpired = pageSize, false
+	list, _, err := pages.ListWithAlloc(ctx, metav1.ListOptions{LabelSelector: selector})
+	return list, err
 }
 
 func (b *Backfill) await(ctx context.Context, resource schema.GroupResource) (found discovery.Resource, err error) {

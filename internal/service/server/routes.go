@@ -3,23 +3,20 @@ package server
 import (
 	"context"
 	"net/http"
-	"slices"
+	"strings"
 
 	"golang.org/x/sync/semaphore"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/topology-guard/topology-guard/internal/config"
-	"github.com/topology-guard/topology-guard/internal/review"
+	"github.com/topology-guard/topology-guard/internal/entries"
+	"github.com/topology-guard/topology-guard/internal/service/rollout"
 	"github.com/topology-guard/topology-guard/internal/service/telemetry"
 	"github.com/topology-guard/topology-guard/pkg/audit"
 	"github.com/topology-guard/topology-guard/pkg/mutate"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 	"github.com/topology-guard/topology-guard/pkg/validate"
 )
-
-// reasonRollout marks a release that the API server permitted under a config that this replica does not have.
-const reasonRollout policy.Reason = "config-rollout"
 
 // Routes are the webhook's endpoints.
 type Routes struct {
@@ -33,62 +30,72 @@ type Routes struct {
 // Register hands each path and its handler to register. After drain is called, every answer closes its connection.
 func (r Routes) Register(register func(path string, handler http.Handler)) (drain func()) {
 	t := &transport{errors: r.Errors, budget: semaphore.NewWeighted(MaxReview)}
-	mutators, guards, witnesses := byRule{}, byRule{}, byRule{}
+	rules := router{Routes: r, byName: map[string]handlers{}}
 	for _, rule := range r.Config.Rules {
-		mutators[rule.Name] = entry{Handler: mutate.New(rule, r.Recorder)}
-		guards[rule.Name] = entry{Handler: validate.NewGuard(rule, r.Reviews, r.Recorder), mayDeny: rule.Mode != policy.ModeAudit}
-		witnesses[rule.Name] = entry{Handler: validate.NewWitness(rule, r.Reviews, r.Recorder)}
-	}
-
-	register("/mutate/{rule}", t.endpoint(telemetry.Mutate, mutators.route))
-	register("/validate/{rule}", t.endpoint(telemetry.Guard, guards.route))
-	register("/witness/{rule}/{digest}", t.endpoint(telemetry.Witness, func(req *http.Request) (entry, bool) {
-		witness, ok := witnesses.route(req)
-		if req.PathValue("digest") == r.Config.Digest {
-			return witness, ok
+		stamp := entries.StampOf(rule, r.Config.Digest)
+		rules.byName[rule.Name] = handlers{
+			rule: rule, stamp: stamp,
+			mutator: entry{Handler: mutate.New(rule, r.Recorder)},
+			guard:   entry{Handler: validate.NewGuard(rule, r.Reviews, r.Recorder), mayDeny: stamp.Enforces},
+			witness: entry{Handler: validate.NewWitness(rule, r.Reviews, r.Recorder)},
 		}
-		return entry{Handler: r.rolloutWitness(req.PathValue("rule"), witness.Handler)}, true
-	}))
-	register("/observe", t.endpoint(telemetry.Observer, func(*http.Request) (entry, bool) {
-		return entry{Handler: r.Observer}, true
-	}))
+	}
+	register("/mutate/{rule}", t.endpoint(telemetry.Mutate, rules.mutator))
+	register("/validate/{rule}", t.endpoint(telemetry.Guard, rules.guard))
+	register("/witness/{rule}/{digest}", t.endpoint(telemetry.Witness, rules.witness))
+	register(entries.ObserverPath, t.endpoint(telemetry.Observer, always(r.Observer)))
+	register(entries.ProbePath, t.endpoint(telemetry.Probe, always(admission.HandlerFunc(r.probe))))
 	return func() { t.draining.Store(true) }
 }
 
-type byRule map[string]entry
-
-func (b byRule) route(req *http.Request) (entry, bool) {
-	e, ok := b[req.PathValue("rule")]
-	return e, ok
+func (r Routes) probe(context.Context, admission.Request) admission.Response {
+	return admission.Allowed("").WithWarnings(entries.ProbeAnswer + r.Config.Digest)
 }
 
-// rolloutWitness serves an entry that was rendered from another config, as happens until an upgrade has replaced
-// every pod. The API server calls the witness only for removals that it permits, so each needs a record even if
-// this replica's own witness, which may be nil, would make none.
-func (r Routes) rolloutWitness(rule string, own admission.Handler) admission.Handler {
-	return admission.HandlerFunc(func(ctx context.Context, req admission.Request) admission.Response {
-		if own != nil {
-			if resp := own.Handle(ctx, req); resp.AuditAnnotations != nil {
-				return resp
-			}
-		}
-		old, err := review.Metadata(req.OldObject)
-		if err != nil {
-			return review.Failed(true, err)
-		}
-		updated, err := review.Metadata(req.Object)
-		if err != nil {
-			return review.Failed(true, err)
-		}
-		record := review.NewRecord(&req, old)
-		record.Decision, record.Reason, record.Rule, record.Enforced = policy.Released, reasonRollout, rule, true
-		record.Finalizers = slices.DeleteFunc(old.Finalizers, sets.New(updated.Finalizers...).Has)
-		if note := updated.Annotations[policy.ReleaseAnnotation]; note != old.Annotations[policy.ReleaseAnnotation] {
-			record.Note = note
-		}
-		r.Recorder.Record(record)
-		resp := admission.Allowed("")
-		resp.AuditAnnotations = map[string]string{"decision": string(record.Decision), "reason": string(record.Reason)}
-		return resp
-	})
+func always(handler admission.Handler) func(*http.Request) (entry, bool) {
+	return func(*http.Request) (entry, bool) { return entry{Handler: handler}, true }
+}
+
+// handlers are those of one rule, for entries that have its stamp.
+type handlers struct {
+	rule                    *policy.Rule
+	stamp                   entries.Stamp
+	mutator, guard, witness entry
+}
+
+type router struct {
+	Routes
+	byName map[string]handlers
+}
+
+func (r router) mutator(req *http.Request) (entry, bool) {
+	own, ok := r.byName[req.PathValue("rule")]
+	return own.mutator, ok
+}
+
+func (r router) guard(req *http.Request) (entry, bool) {
+	name, text, _ := strings.Cut(req.PathValue("rule"), ".")
+	own, ok := r.byName[name]
+	stamp, whole := entries.ParseStamp(text)
+	if !whole || stamp == own.stamp {
+		return own.guard, ok
+	}
+	return entry{Handler: admission.HandlerFunc(r.foreign(name, stamp).Guard), mayDeny: stamp.Enforces}, true
+}
+
+func (r router) witness(req *http.Request) (entry, bool) {
+	name := req.PathValue("rule")
+	own, ok := r.byName[name]
+	stamp, whole := entries.ParseStamp(req.PathValue("digest"))
+	if ok && !whole {
+		stamp.Enforces = own.stamp.Enforces
+	}
+	if ok && stamp == own.stamp {
+		return own.witness, true
+	}
+	return entry{Handler: admission.HandlerFunc(r.foreign(name, stamp).Witness)}, true
+}
+
+func (r router) foreign(name string, stamp entries.Stamp) rollout.Entry {
+	return rollout.Entry{Rule: name, Enforces: stamp.Enforces, Own: r.byName[name].rule, Recorder: r.Recorder}
 }

@@ -44,10 +44,13 @@ func (brokenReviews) Create(context.Context, *authorizationv1.SubjectAccessRevie
 	return &authorizationv1.SubjectAccessReview{Status: authorizationv1.SubjectAccessReviewStatus{Allowed: true}}, errors.New("broken")
 }
 
+// guards is how many of a fixture's paths enforce.
+const guards = 4
+
 type fixture struct {
 	mux      *http.ServeMux
 	registry *prometheus.Registry
-	// paths has the one that may deny first.
+	// paths has the guards, which may deny, first.
 	paths []string
 }
 
@@ -55,7 +58,8 @@ func newFixture(t testing.TB, auditLog io.Writer, change func(*Routes)) *fixture
 	c, err := config.Load("")
 	require.NoError(t, err)
 	f := &fixture{mux: http.NewServeMux(), registry: prometheus.NewRegistry(), paths: []string{
-		"/validate/machinesets", "/mutate/machinesets", "/witness/machinesets/" + c.Digest, "/witness/other/other", "/observe",
+		"/validate/machinesets", "/validate/machinesets." + c.Digest + ".enforce", "/validate/machinesets.other.enforce", "/validate/other.other.enforce",
+		"/validate/machinesets.other.audit", "/mutate/machinesets", "/witness/machinesets/" + c.Digest, "/witness/other/other.enforce", "/observe",
 	}}
 	routes := Routes{Config: c, Reviews: brokenReviews{}, Errors: telemetry.NewErrors(logr.Discard(), f.registry)}
 	routes.Recorder = telemetry.NewRecorder(auditLog, c.Rules, nil, routes.Errors, f.registry)
@@ -104,7 +108,7 @@ func TestAPanicDeniesOnlyAtTheGuardAndIsCounted(t *testing.T) {
 		}
 		resp := f.post(t, path, body)
 		require.Contains(t, resp.Result.Message, "panic: boom", path)
-		require.Equal(t, i > 0, resp.Allowed, path)
+		require.Equal(t, i >= guards, resp.Allowed, path)
 		require.Equal(t, i+1, f.errors(t), path)
 	}
 }
@@ -113,7 +117,7 @@ func TestAnUnreadableObjectDeniesOnlyAtTheGuardAndIsCounted(t *testing.T) {
 	f := newFixture(t, io.Discard, func(*Routes) {})
 	for i, path := range f.paths {
 		operation := map[bool]string{true: "DELETE", false: "UPDATE"}[path == "/observe"]
-		require.Equal(t, i > 0, f.post(t, path, reviewOf(operation, `{"metadata":{"finalizers":7}}`, stripped)).Allowed, path)
+		require.Equal(t, i >= guards, f.post(t, path, reviewOf(operation, `{"metadata":{"finalizers":7}}`, stripped)).Allowed, path)
 		require.Equal(t, i+1, f.errors(t), path)
 	}
 }
@@ -148,8 +152,8 @@ func FuzzHandlers(f *testing.F) {
 				continue
 			}
 			require.False(t, strings.HasPrefix(resp.Result.Message, "topology-guard: panic"), resp.Result.Message)
-			require.True(t, resp.Allowed || i == 0, "%s denied", path)
-			if i == 0 { // Every access review fails here.
+			require.True(t, resp.Allowed || i < guards, "%s denied", path)
+			if i < guards { // Every access review fails here.
 				require.NotContains(t, []string{"stated-reason", "handover"}, resp.AuditAnnotations["reason"])
 			}
 			if resp.Patch != nil {

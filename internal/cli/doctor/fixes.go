@@ -1,0 +1,148 @@
+package doctor
+
+// Every fix is a function here whose name starts with "fix", and test/integration/commands follows each to the letter.
+// A command comes last, after "run: ". A word in capitals is one that the sentence tells the reader to replace.
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"al.essio.dev/pkg/shellescape"
+	appsv1 "k8s.io/api/apps/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+func fixVersion() string { return "upgrade to Kubernetes 1.30 or later" }
+
+func fixTryAgain() string { return "run doctor again when the API server answers" }
+
+func fixChoose(names []string) string {
+	return "run doctor again with --installation=" + strings.Join(names, " or --installation=")
+}
+
+func (d *doctor) fixSwitchOn() string {
+	return "if it was switched off, take its name, namespace and revision from helm list -A, and run: " +
+		d.helm("rollback", "NAME", "REVISION", "-n", "NAMESPACE")
+}
+
+func (d *doctor) fixFinishUninstall() string {
+	return "its namespace is gone, so to finish the uninstall, run: " +
+		d.kubectl("delete", "mutatingwebhookconfiguration,validatingwebhookconfiguration", d.installed.Validating.Name, "--ignore-not-found")
+}
+
+// fixReapply rolls the release back to its own revision, which needs neither the chart nor the values. Helm leaves in
+// place what someone else has added, so the entries that are named are removed first.
+func (d *doctor) fixReapply(remove ...entry) string {
+	var commands []string
+	for _, kind := range []string{mutatingKind, validatingKind} {
+		var items []string
+		for _, e := range remove {
+			if e.kind == kind {
+				items = append(items, fmt.Sprintf(`{"name":%q,"$patch":"delete"}`, e.Name))
+			}
+		}
+		if items != nil {
+			commands = append(commands, d.kubectl("patch", kind, d.installed.Validating.Name, "-p", `{"webhooks":[`+strings.Join(items, ",")+`]}`))
+		}
+	}
+	r, byHelm := d.release()
+	if !byHelm {
+		again := "apply the manifests again, with --force-conflicts if you apply server-side"
+		if commands == nil {
+			return again
+		}
+		return again + ", but first run: " + strings.Join(commands, " && ")
+	}
+	rollback := d.helm("rollback", r.name, "-n", r.namespace) + ` "$(` + d.helm("get", "all", r.name, "-n", r.namespace, "--template", "{{.Release.Version}}") + `)"`
+	if r.serverSide {
+		rollback += " --server-side=false"
+	}
+	return "to apply the release's last revision again, run: " + strings.Join(append(commands, rollback), " && ")
+}
+
+// fixValues changes Helm values, and keeps all the others.
+func (d *doctor) fixValues(settings ...setting) string {
+	flags, subchart := d.setFlags(settings)
+	if d.Options.Config != nil {
+		var lines []string
+		for _, s := range settings {
+			lines = append(lines, s.String())
+		}
+		return "in the config file, set " + strings.Join(lines, " and ")
+	}
+	if d.installed == nil {
+		return "when you install, pass Helm " + shellescape.QuoteCommand(flags)
+	}
+	r, byHelm := d.release()
+	if !byHelm {
+		return "render and apply the manifests again, and pass Helm " + shellescape.QuoteCommand(flags)
+	}
+	where, chart := "in the checkout that you installed from", "charts/topology-guard"
+	if subchart {
+		where, chart = "with the parent chart as CHART", "CHART"
+	}
+	return where + ", run: " + d.helm(append([]string{"upgrade", r.name, chart, "-n", r.namespace, "--reuse-values"}, flags...)...)
+}
+
+func (d *doctor) fixScale() string {
+	return "run: " + d.kubectl("scale", "deployment", d.installed.Key.Name, "-n", d.installed.Key.Namespace, "--replicas=2")
+}
+
+func (d *doctor) fixRestart() string {
+	return "run: " + d.kubectl("rollout", "restart", "deployment", d.installed.Key.Name, "-n", d.installed.Key.Namespace)
+}
+
+func (d *doctor) fixImage() string {
+	return "push an image of the chart's own version as TAG. Then, " + d.fixValues(setting{key: "image.tag", scalar: "TAG"}, setting{key: "image.digest", scalar: "null"})
+}
+
+func (d *doctor) fixNoReplica() string {
+	return "get one pod ready; " + d.describePods() + " says why none is"
+}
+
+func (d *doctor) describePods() string {
+	return d.kubectl("describe", "pods", "-n", d.installed.Key.Namespace, "-l", "app.kubernetes.io/component=webhook")
+}
+
+func fixNetwork(port int32) string {
+	return fmt.Sprintf("let the API server reach port %d of the pods, in every firewall and NetworkPolicy between them. "+
+		"Where it has no route to pods at all, set the value hostNetwork=true", port)
+}
+
+func fixCertManager(certificate client.ObjectKey) string {
+	return fmt.Sprintf("get cert-manager's controller and CA injector running, and the issuer of Certificate %s ready", certificate)
+}
+
+func fixNoCertManager() string {
+	return "install cert-manager; or, when you install the chart, pass Helm --set tls.source=helm"
+}
+
+func (d *doctor) fixSecret(secret client.ObjectKey) string {
+	return "with a certificate for " + d.host() + " in the file CERT and its key in KEY, run: " +
+		d.kubectl("create", "secret", "tls", secret.Name, "-n", secret.Namespace, "--cert=CERT", "--key=KEY", "--dry-run=client", "-o", "yaml") +
+		" | " + d.kubectl("apply", "--server-side", "--force-conflicts", "-f", "-")
+}
+
+func (d *doctor) fixBundle() string {
+	return "unless something else is meant to inject it, take the base64 of the CA's certificate as BUNDLE. Then, " +
+		d.fixValues(setting{key: "tls.caBundle", scalar: "BUNDLE"})
+}
+
+// fixRenewHelms sets tls.source to what it is, as any upgrade makes a certificate when the Secret is gone.
+func (d *doctor) fixRenewHelms(secret client.ObjectKey) string {
+	return strings.Replace(d.fixValues(setting{key: "tls.source", scalar: "helm"}), "run: ",
+		"run: "+d.kubectl("delete", "secret", secret.Name, "-n", secret.Namespace)+" && ", 1)
+}
+
+func (d *doctor) fixGate(manager appsv1.Deployment) string {
+	args, _ := json.Marshal(append(manager.Spec.Template.Spec.Containers[0].Args, "--feature-gates=ClusterTopology=true")) // Strings always encode.
+	return "run: " + d.kubectl("patch", "deployment", manager.Name, "-n", manager.Namespace, "--type=json",
+		"-p", `[{"op":"add","path":"/spec/template/spec/containers/0/args","value":`+string(args)+`}]`)
+}
+
+func fixWatchNamespace() string { return "run doctor again with -n and a namespace that exists" }
+
+func fixWatches() string {
+	return "upgrade or bypass the proxy before the API server, or else the API server. Until then, pkg/monotonic shields a controller"
+}

@@ -1,0 +1,101 @@
+// Package entries names the webhook entries, their paths, and the marks on the two configurations that hold them.
+// The chart's _webhooks.tpl renders the same.
+package entries
+
+import (
+	"strings"
+
+	"github.com/topology-guard/topology-guard/pkg/policy"
+)
+
+// The chart puts these on both webhook configurations.
+const (
+	// InstallationLabel is how the commands find an installation. A ConfigMap would not do: any tenant can make one.
+	InstallationLabel = "topology-guard.io/installation"
+	// ConfigAnnotation is the namespace/name of the ConfigMap.
+	ConfigAnnotation = "topology-guard.io/config"
+	// DigestAnnotation identifies the config that the entries were rendered from.
+	DigestAnnotation = "topology-guard.io/digest"
+	// TLSSourceAnnotation is the value tls.source.
+	TLSSourceAnnotation = "topology-guard.io/tls-source"
+	// SubchartAnnotation is the key under which a parent chart holds our values.
+	SubchartAnnotation = "topology-guard.io/subchart"
+)
+
+const domain = ".topology-guard.io"
+
+// The entries that belong to no rule.
+const (
+	Observer     = "observer" + domain
+	ObserverPath = "/observe"
+
+	// Probe is called only for a dry-run create of a PodTemplate whose ProbeLabel is the installation's name.
+	// A replica answers with a warning: ProbeAnswer, and then its config's digest.
+	Probe       = "probe" + domain
+	ProbePath   = "/probe"
+	ProbeLabel  = "topology-guard.io/probe"
+	ProbeAnswer = "topology-guard answers with config "
+)
+
+// Role is what one of a rule's entries is for.
+type Role string
+
+// The roles.
+const (
+	Mutate  Role = "mutate"
+	Guard   Role = "guard"
+	Witness Role = "witness"
+)
+
+// Name is the name of a rule's entry.
+func Name(rule string, role Role) string { return rule + "." + string(role) + domain }
+
+// Stamp is what a path says of the config that its entry was rendered from.
+type Stamp struct {
+	Digest   string
+	Enforces bool
+}
+
+// StampOf returns the stamp of a rule's entries.
+func StampOf(rule *policy.Rule, digest string) Stamp {
+	return Stamp{Digest: digest, Enforces: rule.Mode != policy.ModeAudit}
+}
+
+func (s Stamp) String() string {
+	if s.Enforces {
+		return s.Digest + ".enforce"
+	}
+	return s.Digest + ".audit"
+}
+
+// ParseStamp reports false for what chart 0.1.0 renders: nothing for the guard, and a bare digest for the witness.
+// Only an entry that says so audits.
+func ParseStamp(text string) (_ Stamp, whole bool) {
+	digest, mode, whole := strings.Cut(text, ".")
+	return Stamp{Digest: digest, Enforces: mode != "audit"}, whole
+}
+
+// Path is where a rule's entry sends its reviews. Each has as many segments as in chart 0.1.0, so that a replica of
+// that release routes it: it serves the mutator and the witness, and logs and counts a call to the guard.
+func Path(rule string, role Role, stamp Stamp) string {
+	switch role {
+	case Guard:
+		return "/validate/" + rule + "." + stamp.String()
+	case Witness:
+		return "/witness/" + rule + "/" + stamp.String()
+	default:
+		return "/mutate/" + rule
+	}
+}
+
+// UnstampedPath is Path as chart 0.1.0 renders it.
+func UnstampedPath(rule string, role Role, digest string) string {
+	switch role {
+	case Guard:
+		return "/validate/" + rule
+	case Witness:
+		return "/witness/" + rule + "/" + digest
+	default:
+		return "/mutate/" + rule
+	}
+}

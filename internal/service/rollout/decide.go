@@ -1,0 +1,48 @@
+// Package rollout answers entries that were rendered from another config than this replica's, as happens until an
+// upgrade has replaced every pod. The API server's filter then has the last word: it calls the guard only for what
+// the entry's config forbids, and the witness only for what it permits.
+package rollout
+
+import (
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/topology-guard/topology-guard/pkg/policy"
+)
+
+// Reason marks a decision that rests on the filter's word alone.
+const Reason policy.Reason = "config-rollout"
+
+// explain returns the verdict on a request that the filter has judged. The replica's own verdict, which may be empty,
+// stands if it agrees and accounts for every finalizer that is removed: the entry's rule may protect more of them.
+func explain(own policy.Verdict, req policy.Request, permitted bool) policy.Verdict {
+	removed := removed(req)
+	agrees := own.Decision != policy.Passed && (own.Decision == policy.Released) == permitted
+	if agrees && sets.New(own.Finalizers...).HasAll(removed...) {
+		return own
+	}
+
+	v := policy.Verdict{Decision: policy.Denied, Reason: Reason, Finalizers: removed, Note: req.StatedReason()}
+	escapes := len(removed) == 0 && req.Old != nil && len(req.Old.Finalizers) > 0 && !maps.Equal(req.Old.Labels, req.New.Labels)
+	if escapes {
+		v.Finalizers = req.Old.Finalizers
+	}
+	switch {
+	case permitted:
+		v.Decision = policy.Released
+	case len(v.Finalizers) == 0: // Nothing is lost, so this is an auditing guard's report of a missing finalizer.
+		v.Decision = policy.Injected
+	case agrees && own.Decision == policy.Restored:
+		v.Decision = policy.Restored
+	}
+	return v
+}
+
+func removed(req policy.Request) []string {
+	if req.Old == nil {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(req.Old.Finalizers), sets.New(req.New.Finalizers...).Has)
+}
