@@ -33,6 +33,12 @@ func (p *Plane) InstallClusterAPI(resources ...string) error {
 	return p.InstallCRDs(files...)
 }
 
+// CreateManagerAccount makes the ServiceAccount of Manager.
+func (p *Plane) CreateManagerAccount() error {
+	return p.ApplyYAML("apiVersion: v1\nkind: Namespace\nmetadata: {name: capi-system}\n---\n" +
+		"apiVersion: v1\nkind: ServiceAccount\nmetadata: {namespace: capi-system, name: capi-manager}")
+}
+
 // WorkerYAML is a topology-owned MachineSet or MachineDeployment with no finalizer, as Cluster API creates them.
 func WorkerYAML(kind, namespace, name string) string {
 	return fmt.Sprintf(`apiVersion: cluster.x-k8s.io/v1beta2

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -42,25 +43,39 @@ type Plane struct {
 	stops []func()
 }
 
-// Start starts a plane, with any further arguments for the API server.
-func Start(apiArgs ...string) (p *Plane, err error) {
+// Network is a real one, with a node in it. Use it only in a network namespace that has no way out.
+type Network struct {
+	// Host is the API server's address, and Services the range of the Services' addresses.
+	Host, Services string
+}
+
+const loopback = "127.0.0.1"
+
+// Start starts a plane on loopback, with any further arguments for the API server.
+func Start(apiArgs ...string) (*Plane, error) {
+	return StartOn(Network{Host: loopback, Services: "127.77.0.0/24"}, apiArgs...)
+}
+
+// StartOn is Start on any network.
+func StartOn(on Network, apiArgs ...string) (p *Plane, err error) {
 	p = &Plane{apiArgs: apiArgs}
 	if p.Dir, err = os.MkdirTemp("", "topology-guard-"); err != nil {
 		return nil, err
 	}
 	p.onStop(func() { _ = os.RemoveAll(p.Dir) })
-	if err := p.start(); err != nil {
+	if err := p.start(on); err != nil {
 		p.Stop()
 		return nil, err
 	}
 	return p, nil
 }
 
-func (p *Plane) start() (err error) {
+func (p *Plane) start(on Network) (err error) {
 	if p.CA, err = certs.NewCA(); err != nil {
 		return err
 	}
-	pair, err := p.CA.Issue(time.Now().AddDate(1, 0, 0), "127.0.0.1")
+	firstService := netip.MustParsePrefix(on.Services).Addr().Next()
+	pair, err := p.CA.Issue(time.Now().AddDate(1, 0, 0), on.Host, firstService.String())
 	if err != nil {
 		return err
 	}
@@ -87,21 +102,24 @@ func (p *Plane) start() (err error) {
 		return err
 	}
 
-	address := FreeAddress()
-	_, port, _ := net.SplitHostPort(address)
+	_, port, _ := net.SplitHostPort(FreeAddress())
+	address := net.JoinHostPort(on.Host, port)
 	p.AuditLog = in("audit.log")
 	p.apiArgs = append(p.apiArgs,
-		"--etcd-servers="+etcd, "--bind-address=127.0.0.1", "--secure-port="+port,
+		"--etcd-servers="+etcd, "--bind-address="+on.Host, "--secure-port="+port,
 		"--tls-cert-file="+in("tls.crt"), "--tls-private-key-file="+in("tls.key"),
 		"--token-auth-file="+in("tokens.csv"), "--authorization-mode=RBAC",
 		"--service-account-issuer=https://"+address,
 		"--service-account-key-file="+in("tls.key"), "--service-account-signing-key-file="+in("tls.key"),
-		"--disable-admission-plugins=ServiceAccount", // No controller makes the default ServiceAccounts.
 		"--audit-policy-file="+in("audit.yaml"), "--audit-log-path="+p.AuditLog,
-		// These keep all traffic on this machine.
-		"--service-cluster-ip-range=127.77.0.0/24", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none",
-		"--egress-selector-config-file="+in("egress.yaml"),
+		"--service-cluster-ip-range="+on.Services, "--advertise-address="+on.Host, "--kubelet-preferred-address-types=InternalIP",
 	)
+	if on.Host == loopback {
+		p.apiArgs = append(p.apiArgs,
+			"--disable-admission-plugins=ServiceAccount",                                          // No controller makes the default ServiceAccounts.
+			"--endpoint-reconciler-type=none", "--egress-selector-config-file="+in("egress.yaml"), // These keep all traffic on loopback.
+		)
+	}
 	p.Config = &rest.Config{
 		Host: "https://" + address, BearerToken: token, TLSClientConfig: rest.TLSClientConfig{CAData: p.CA.PEM},
 		QPS: -1, WarningHandlerWithContext: rest.NoWarnings{},

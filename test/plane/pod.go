@@ -2,6 +2,7 @@ package plane
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/tls"
@@ -36,6 +37,9 @@ type Pod struct {
 	// CertDir is the mounted Secret.
 	CertDir string
 
+	// Template is that of the Deployment when the pod started.
+	Template corev1.PodTemplateSpec
+
 	release *Release
 	service string
 }
@@ -61,6 +65,8 @@ func (r *Release) StartPodVia(via *rest.Config, extra ...string) (*Pod, error) {
 		return nil, err
 	}
 
+	cmd.Program = cmp.Or(r.Binary, cmd.Program)
+
 	// Each port moves to a free one on loopback. Its flag is found by its number, so that a mismatch shows.
 	container, addresses := template.Spec.Containers[0], map[string]string{}
 	for _, port := range container.Ports {
@@ -74,7 +80,7 @@ func (r *Release) StartPodVia(via *rest.Config, extra ...string) (*Pod, error) {
 	}
 	probe := container.ReadinessProbe.HTTPGet
 	pod := &Pod{
-		release: r, service: fmt.Sprintf("%s:%d", service.Spec.ClusterIP, service.Spec.Ports[0].Port),
+		Template: template, release: r, service: fmt.Sprintf("%s:%d", service.Spec.ClusterIP, service.Spec.Ports[0].Port),
 		Webhook: "https://" + addresses[service.Spec.Ports[0].TargetPort.StrVal],
 		Metrics: "http://" + addresses[service.Spec.Ports[1].TargetPort.StrVal],
 		Health:  "http://" + addresses[probe.Port.StrVal],
@@ -171,6 +177,16 @@ func (p *Plane) ServiceAccountKubeconfig(namespace, name string, via *rest.Confi
 	return p.WriteKubeconfig(config)
 }
 
+// SyncCertificate brings the mounted Secret up to date, as a kubelet does now and then.
+func (p *Pod) SyncCertificate() error {
+	volumes := p.Template.Spec.Volumes
+	files, err := p.release.Plane.volume(p.release.Name, volumes[slices.IndexFunc(volumes, func(v corev1.Volume) bool { return v.Secret != nil })])
+	if err != nil {
+		return err
+	}
+	return Mount(p.CertDir, files)
+}
+
 // SetEndpoint adds the pod to its Service, or withdraws it. Connections that are open stay open.
 func (p *Pod) SetEndpoint(ready bool) {
 	p.release.Plane.network.set(p.service, strings.TrimPrefix(p.Webhook, "https://"), ready)
@@ -196,8 +212,10 @@ func (p *Pod) TLS() *tls.Config {
 }
 
 // Audit returns the pod's audit records so far. Anything else on its standard output is an error.
-func (p *Pod) Audit() ([]audit.Record, error) {
-	text := p.Stdout()
+func (p *Pod) Audit() ([]audit.Record, error) { return ReadAudit(p.Stdout()) }
+
+// ReadAudit reads whole lines, each of which must be a record.
+func ReadAudit(text []byte) ([]audit.Record, error) {
 	var records []audit.Record
 	for reader := audit.NewReader(bytes.NewReader(text)); ; {
 		record, err := reader.Read()

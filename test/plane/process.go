@@ -60,10 +60,30 @@ func (p *Plane) Spawn(env []string, program string, args ...string) (*Process, e
 // Signal sends a signal, unless the process has ended.
 func (p *Process) Signal(signal syscall.Signal) { _ = p.cmd.Process.Signal(signal) }
 
+// Hang returns once every thread of the process has stopped.
+func (p *Process) Hang() {
+	p.Signal(syscall.SIGSTOP)
+	for {
+		if _, err := syscall.Wait4(p.PID(), nil, syscall.WUNTRACED, nil); !errors.Is(err, syscall.EINTR) {
+			return
+		}
+	}
+}
+
 // Wait returns the process's exit status.
 func (p *Process) Wait() error {
 	<-p.done
 	return p.err
+}
+
+// Ended reports whether the process has.
+func (p *Process) Ended() bool {
+	select {
+	case <-p.done:
+		return true
+	default:
+		return false
+	}
 }
 
 // Kill ends the process at once.
@@ -89,10 +109,8 @@ func (p *Process) output(name string) []byte {
 // AwaitOK waits until the URL answers 200, and gives up early if the process ends.
 func (p *Process) AwaitOK(client *http.Client, url string) error {
 	err := Await(func() error {
-		select {
-		case <-p.done:
+		if p.Ended() {
 			return Final(fmt.Errorf("it ended: %w", errors.Join(p.err, errors.New(p.cmd.ProcessState.String()))))
-		default:
 		}
 		_, err := Get(client, url)
 		return err

@@ -22,18 +22,32 @@ type Release struct {
 	// Notes is what helm install printed.
 	Notes string
 
+	// Chart, HelmProgram and Binary are those under test, unless a test changes them. An empty Binary means Binary().
+	Chart, HelmProgram, Binary string
+
 	base string
+}
+
+// NewRelease returns a release that is not installed yet.
+func (p *Plane) NewRelease(name string) *Release {
+	return &Release{Plane: p, Name: name, Chart: Chart(), HelmProgram: "helm", base: fmt.Sprintf(
+		"{fullnameOverride: %s, shutdownDelaySeconds: 0, image: {repository: example.test/topology-guard}, "+
+			"tls: {source: secret, secretName: serving, caBundle: %s}}", name, base64.StdEncoding.EncodeToString(p.CA.PEM))}
+}
+
+// Install is NewRelease, and then its Install.
+func (p *Plane) Install(name string, values ...string) (*Release, error) {
+	r := p.NewRelease(name)
+	return r, r.Install(values...)
 }
 
 // Install runs helm install with values in YAML, the later over the earlier, and waits until the API server uses the
 // webhook entries. The certificate is from the plane's CA, unless the values say otherwise. No pod is started.
-func (p *Plane) Install(name string, values ...string) (*Release, error) {
-	r := &Release{Plane: p, Name: name, base: fmt.Sprintf(
-		"{fullnameOverride: %s, shutdownDelaySeconds: 0, image: {repository: example.test/topology-guard}, "+
-			"tls: {source: secret, secretName: serving, caBundle: %s}}", name, base64.StdEncoding.EncodeToString(p.CA.PEM))}
+func (r *Release) Install(values ...string) error {
+	p, name := r.Plane, r.Name
 	pair, err := p.CA.Issue(time.Now().AddDate(1, 0, 0), r.Host())
 	if err != nil {
-		return nil, err
+		return err
 	}
 	for _, obj := range []client.Object{
 		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}},
@@ -43,11 +57,11 @@ func (p *Plane) Install(name string, values ...string) (*Release, error) {
 		},
 	} {
 		if err := p.Create(context.Background(), obj); client.IgnoreAlreadyExists(err) != nil {
-			return nil, err
+			return err
 		}
 	}
 	r.Notes, err = r.withValues("install", values)
-	return r, err
+	return err
 }
 
 // Host is the name in the serving certificate.
@@ -63,20 +77,29 @@ func (r *Release) Upgrade(values ...string) error {
 }
 
 func (r *Release) withValues(verb string, values []string) (string, error) {
-	args := []string{Chart()}
-	for _, text := range append([]string{r.base}, values...) {
-		name := "values-" + rand.Text()[:8] + ".yaml"
-		if err := WriteFiles(r.Plane.Dir, map[string][]byte{name: []byte(text)}); err != nil {
-			return "", err
-		}
-		args = append(args, "--values", filepath.Join(r.Plane.Dir, name))
+	args, err := r.ChartArgs(values...)
+	if err != nil {
+		return "", err
 	}
 	return r.Helm(verb, args...)
 }
 
+// ChartArgs returns the chart, and the flags that give it the harness's values and then these.
+func (r *Release) ChartArgs(values ...string) ([]string, error) {
+	args := []string{r.Chart}
+	for _, text := range append([]string{r.base}, values...) {
+		name := "values-" + rand.Text()[:8] + ".yaml"
+		if err := WriteFiles(r.Plane.Dir, map[string][]byte{name: []byte(text)}); err != nil {
+			return nil, err
+		}
+		args = append(args, "--values", filepath.Join(r.Plane.Dir, name))
+	}
+	return args, nil
+}
+
 // Helm runs a Helm command on the release, and waits until the API server has taken in the result.
 func (r *Release) Helm(verb string, args ...string) (string, error) {
-	out, err := r.Plane.Command("helm", append([]string{verb, r.Name, "--namespace", r.Name}, args...)...).Run()
+	out, err := r.Plane.Command(r.HelmProgram, append([]string{verb, r.Name, "--namespace", r.Name}, args...)...).Run()
 	if err != nil {
 		return out.Stdout, err
 	}

@@ -2,7 +2,9 @@ package suite
 
 import (
 	"encoding/json"
-	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -50,7 +52,7 @@ func DoctorOf(t testing.TB, p *plane.Plane, args ...string) (lines string, exit 
 	require.NoError(t, json.Unmarshal([]byte(out.Stdout), &report), "%v", exit)
 	for _, r := range report.Items {
 		require.True(t, r.Status != doctor.Failed || r.Fix != "", "a failure with no fix: %v", r)
-		lines += fmt.Sprintln(r.Check, r.Status, r.Detail, r.Fix)
+		lines += strings.Join(r.Cells(), " ") + "\n"
 	}
 	require.Equal(t, regexp.MustCompile(`(?m)^\S+ failed `).MatchString(lines), exit != nil, "the exit status\n%s", lines)
 	return lines, exit
@@ -68,8 +70,8 @@ func RequireResult(t testing.TB, lines, pattern string) {
 	require.Regexp(t, "(?m)^"+pattern, lines)
 }
 
-// HelmTest runs helm test, and plays the kubelet for its pod.
-func (g *Guard) HelmTest() error {
+// HelmTest runs helm test, and plays the kubelet for its pod. It returns what the pod printed.
+func (g *Guard) HelmTest() (report string, err error) {
 	g.t.Helper()
 	done := make(chan error, 1)
 	go func() { _, err := g.Helm("test"); done <- err }()
@@ -81,9 +83,37 @@ func (g *Guard) HelmTest() error {
 	cmd, err := Shared.Container(g.Name, pod.Spec, Shared.Config)
 	require.NoError(g.t, err)
 	out, err := cmd.Run()
-	require.NotContains(g.t, strings.ToLower(out.Stdout), "forbidden", "the hook's rights are enough")
-	require.Regexp(g.t, "dry-run-strip +ok", out.Stdout)
+	require.NotRegexp(g.t, "(?m)^(webhook-entries|replicas|ca-bundle|cert-manager|reachable|releasers|topology-gate) .*forbidden", out.Stdout, "the test's rights are enough")
 	pod.Status.Phase = map[bool]corev1.PodPhase{true: corev1.PodSucceeded, false: corev1.PodFailed}[err == nil]
 	require.NoError(g.t, Shared.Status().Update(ctx, pod))
-	return <-done
+	return out.Stdout, <-done
+}
+
+// FixFor returns the fix of the one result of doctor that starts with the pattern.
+func (g *Guard) FixFor(pattern string, args ...string) string {
+	g.t.Helper()
+	results, _ := g.Doctor(args...)
+	return FixIn(g.t, results, pattern)
+}
+
+// FixIn is FixFor on the lines of DoctorOf.
+func FixIn(t testing.TB, lines, pattern string) string {
+	t.Helper()
+	RequireResult(t, lines, pattern+".* Fix: .")
+	_, fix, _ := strings.Cut(regexp.MustCompile("(?m)^"+pattern+".* Fix: .*").FindString(lines), " Fix: ")
+	return fix
+}
+
+// Follow pastes a fix's command into a shell in the checkout, after replacing each placeholder by the text that follows it.
+func (g *Guard) Follow(fix string, placeholders ...string) {
+	g.t.Helper()
+	_, command, found := strings.Cut(fix, "run: ")
+	require.True(g.t, found, "there is no command in: %s", fix)
+	helm, err := exec.LookPath(g.HelmProgram)
+	require.NoError(g.t, err)
+	cmd := g.Plane.Command("sh", "-c", `cd "$0" && `+strings.NewReplacer(placeholders...).Replace(command), plane.Root())
+	cmd.Env = append(cmd.Env, "PATH="+filepath.Dir(helm)+":"+os.Getenv("PATH"))
+	_, err = cmd.Run()
+	require.NoError(g.t, err)
+	require.NoError(g.t, g.Plane.AwaitWebhooks())
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/topology-guard/topology-guard/internal/entries"
 	"github.com/topology-guard/topology-guard/pkg/audit"
 	"github.com/topology-guard/topology-guard/test/plane"
 )
@@ -20,6 +21,8 @@ type Guard struct {
 	*plane.Release
 	t    testing.TB
 	Pods []*plane.Pod
+	// NodeLog, if set, returns the audit records of pods that a real kubelet runs.
+	NodeLog func() []audit.Record
 }
 
 // Install installs the chart on the shared plane, and starts one replica.
@@ -30,8 +33,26 @@ func Install(t testing.TB, values ...string) *Guard {
 	return g
 }
 
-// InstallOn starts no replica. In the namespace, "oncall" may release and "mover" may hand over.
+// InstallOn starts no replica.
 func InstallOn(t testing.TB, p *plane.Plane, values ...string) *Guard {
+	t.Helper()
+	g := Prepare(t, p)
+	g.Install(values...)
+	return g
+}
+
+// Install runs helm install.
+func (g *Guard) Install(values ...string) {
+	g.t.Helper()
+	require.NoError(g.t, g.Release.Install(append([]string{Confine(g.Name)}, values...)...))
+}
+
+// Adopt returns the Guard of a release that the test manages by itself.
+func Adopt(t testing.TB, r *plane.Release) *Guard { return &Guard{Release: r, t: t} }
+
+// Prepare makes the namespace of a release that is yet to be installed. There, "oncall" may release and "mover" may
+// hand over.
+func Prepare(t testing.TB, p *plane.Plane) *Guard {
 	t.Helper()
 	name := Unique("guard")
 	require.NoError(t, p.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"guard": name}}}))
@@ -39,7 +60,7 @@ func InstallOn(t testing.TB, p *plane.Plane, values ...string) *Guard {
 		require.NoError(t, p.Create(ctx, plane.Object(fmt.Sprintf(`{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding,
 			metadata: {namespace: %s, name: %s}, roleRef: {kind: ClusterRole, name: %s}, subjects: [{kind: User, name: %[2]s}]}`, name, user, role))))
 	}
-	g := &Guard{t: t}
+	g := Adopt(t, p.NewRelease(name))
 	t.Cleanup(func() {
 		for _, pod := range g.Pods {
 			pod.Kill()
@@ -52,9 +73,6 @@ func InstallOn(t testing.TB, p *plane.Plane, values ...string) *Guard {
 			require.NoError(t, client.IgnoreNotFound(p.Delete(ctx, configuration)))
 		}
 	})
-	var err error
-	g.Release, err = p.Install(name, append([]string{Confine(name)}, values...)...)
-	require.NoError(t, err)
 	return g
 }
 
@@ -86,6 +104,15 @@ func (g *Guard) StartVia(via *rest.Config, args ...string) *plane.Pod {
 	return pod
 }
 
+// Restart replaces the newest replica, and returns its successor.
+func (g *Guard) Restart() *plane.Pod {
+	g.t.Helper()
+	old := g.Pods[len(g.Pods)-1]
+	fresh := g.Start()
+	require.NoError(g.t, old.Terminate())
+	return fresh
+}
+
 // Upgrade runs helm upgrade with these values alone, and leaves the replicas as they are.
 func (g *Guard) Upgrade(values ...string) {
 	g.t.Helper()
@@ -99,8 +126,10 @@ func (g *Guard) DropFilters() {
 		configuration := plane.Object("{apiVersion: admissionregistration.k8s.io/v1, kind: " + kind + "WebhookConfiguration}")
 		require.NoError(g.t, g.Plane.Get(ctx, client.ObjectKey{Name: g.Name}, configuration))
 		for _, entry := range configuration.Object["webhooks"].([]any) {
-			delete(entry.(map[string]any), "matchConditions")
-			delete(entry.(map[string]any), "objectSelector")
+			if fields := entry.(map[string]any); fields["name"] != entries.Probe { // It is in every namespace.
+				delete(fields, "matchConditions")
+				delete(fields, "objectSelector")
+			}
 		}
 		require.NoError(g.t, g.Plane.Update(ctx, configuration))
 	}
@@ -110,6 +139,9 @@ func (g *Guard) DropFilters() {
 // Audit returns the records of every replica that there has been.
 func (g *Guard) Audit() (records []audit.Record) {
 	g.t.Helper()
+	if g.NodeLog != nil {
+		return g.NodeLog()
+	}
 	for _, pod := range g.Pods {
 		more, err := pod.Audit()
 		require.NoError(g.t, err)

@@ -44,20 +44,16 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: podset-c
 subjects: [{apiGroup: rbac.authorization.k8s.io, kind: User, name: podset-controller}]
 `
 
-// Main runs a package's tests against a plane of their own.
-func Main(m *testing.M) {
-	if err := run(m); err != nil {
+// Main runs a package's tests against a plane of their own, after any further set-up.
+func Main(m *testing.M, setUp ...func() error) {
+	if err := run(m, setUp); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
 }
 
-func run(m *testing.M) (err error) {
+func run(m *testing.M, setUp []func() error) (err error) {
 	if _, err := plane.Binary(); err != nil {
-		return err
-	}
-	certManager, err := plane.ModuleDir(".", "github.com/cert-manager/cert-manager")
-	if err != nil {
 		return err
 	}
 	if Shared, err = plane.Start(); err != nil {
@@ -67,11 +63,16 @@ func run(m *testing.M) (err error) {
 	example := filepath.Join(plane.Root(), "examples/podset")
 	if err := errors.Join(
 		Shared.ApplyYAML(rbac),
-		Shared.InstallCRDs(example+"/crd.yaml", example+"/rbac.yaml",
-			certManager+"/deploy/crds/cert-manager.io_certificates.yaml", certManager+"/deploy/crds/cert-manager.io_issuers.yaml"),
+		Shared.InstallCRDs(example+"/crd.yaml", example+"/rbac.yaml"),
+		Shared.InstallCertManagerCRDs(),
 		Shared.InstallClusterAPI("clusters", "machinedeployments", "machinesets"),
 	); err != nil {
 		return err
+	}
+	for _, step := range setUp {
+		if err := step(); err != nil {
+			return err
+		}
 	}
 	m.Run()
 	return nil

@@ -2,9 +2,11 @@ package suite
 
 import (
 	"slices"
+	"testing"
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -75,4 +77,12 @@ func (v Variant) Object(namespace, name, words string, replicas int64) *unstruct
 	obj.SetAnnotations(m.Annotations)
 	obj.SetFinalizers(m.Finalizers)
 	return obj
+}
+
+// NewNamespace creates a namespace that no release guards.
+func NewNamespace(t testing.TB) string {
+	t.Helper()
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: Unique("work")}}
+	require.NoError(t, Shared.Create(ctx, namespace))
+	return namespace.Name
 }

@@ -2,6 +2,7 @@ package suite
 
 import (
 	"bufio"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -36,6 +37,16 @@ func Render(t *testing.T, values string, args ...string) string {
 	out, err := Template(t, values, args...)
 	require.NoError(t, err)
 	return out.Stdout
+}
+
+// ParentChart returns a chart that has ours as a subchart, under the alias.
+func ParentChart(t testing.TB, alias string) string {
+	t.Helper()
+	dir := t.TempDir()
+	require.NoError(t, os.CopyFS(dir+"/charts/topology-guard", os.DirFS(plane.Chart())))
+	require.NoError(t, plane.WriteFiles(dir, map[string][]byte{"Chart.yaml": fmt.Appendf(nil,
+		"apiVersion: v2\nname: parent\nversion: 1.0.0\ndependencies: [{name: topology-guard, version: '*', alias: %q}]", alias)}))
+	return dir
 }
 
 // Find decodes the first object of a kind, and refuses fields that T does not have.

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -22,9 +21,11 @@ import (
 // Stream sends a steady stream of strips to two MachineSets, and of ordinary updates to two others.
 type Stream struct {
 	*Guard
-	sets    []client.Object
-	stop    func()
-	decided atomic.Int64
+	sets []client.Object
+	stop func()
+
+	sending sync.RWMutex // held to read while a request is under way
+	dryRun  bool
 
 	mu            sync.Mutex
 	Answers       map[string]policy.Decision // by the strip's field manager
@@ -34,9 +35,12 @@ type Stream struct {
 }
 
 // StartStream starts a stream that ends, at the latest, with the test.
-func StartStream(g *Guard) *Stream {
+func StartStream(g *Guard) *Stream { return StartStreamEvery(g, 40*time.Millisecond) }
+
+// StartStreamEvery is StartStream with another pause between the requests to each object.
+func StartStreamEvery(g *Guard, pause time.Duration) *Stream {
 	s := &Stream{Guard: g, Answers: map[string]policy.Decision{}}
-	running, cancel := context.WithTimeout(ctx, 3*time.Minute)
+	running, cancel := context.WithTimeout(ctx, 30*time.Minute)
 	var group sync.WaitGroup
 	s.stop = func() { cancel(); group.Wait() }
 	g.t.Cleanup(s.stop)
@@ -44,22 +48,35 @@ func StartStream(g *Guard) *Stream {
 		set := g.MachineSet(Finalizer)
 		s.sets = append(s.sets, set)
 		group.Go(func() {
-			wait.UntilWithContext(running, func(context.Context) { s.send(set.DeepCopy(), i%2 == 0) }, 40*time.Millisecond)
+			wait.UntilWithContext(running, func(context.Context) { s.send(set.DeepCopy(), i%2 == 0) }, pause)
 		})
 	}
 	return s
 }
 
+// DryRun makes the strips dry runs, for as long as mode audit may store them. Each must still be answered and logged.
+func (s *Stream) DryRun(on bool) {
+	s.sending.Lock()
+	defer s.sending.Unlock()
+	s.dryRun = on
+}
+
 func (s *Stream) send(set client.Object, strips bool) {
+	s.sending.RLock()
+	defer s.sending.RUnlock()
 	id, patch := Unique("update"), Merge(fmt.Sprintf(`{"spec":{"replicas":%d}}`, Serial.Load()))
 	if strips {
 		id, patch = Unique("strip"), Strip
 	}
-	err := s.Plane.Patch(ctx, set, patch, client.FieldOwner(id))
+	options, dryRun := []client.PatchOption{client.FieldOwner(id)}, strips && s.dryRun
+	if dryRun {
+		options = append(options, client.DryRunAll)
+	}
+	err := s.Plane.Patch(ctx, set, patch, options...)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err == nil && !slices.Contains(set.GetFinalizers(), Finalizer) {
+	if err == nil && !dryRun && !slices.Contains(set.GetFinalizers(), Finalizer) {
 		s.lost++
 	}
 	switch {
@@ -74,14 +91,19 @@ func (s *Stream) send(set client.Object, strips bool) {
 	default:
 		s.FailedStrips = append(s.FailedStrips, err)
 	}
-	s.decided.Store(int64(len(s.Answers)))
+}
+
+func (s *Stream) decided() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.Answers)
 }
 
 // Await waits until ten more strips have met a decision.
 func (s *Stream) Await() {
 	s.t.Helper()
-	Target := s.decided.Load() + 10
-	AwaitEqual(s.t, true, func() bool { return s.decided.Load() >= Target })
+	target := s.decided() + 10
+	AwaitEqual(s.t, true, func() bool { return s.decided() >= target })
 }
 
 // AwaitOutage waits until a strip has failed closed and an update has passed.
@@ -92,6 +114,17 @@ func (s *Stream) AwaitOutage() {
 		defer s.mu.Unlock()
 		return len(s.FailedStrips) > 0 && s.updates > 0
 	})
+}
+
+// TakeFailures waits for the requests under way, and returns and forgets the strips that have failed closed.
+func (s *Stream) TakeFailures() []error {
+	s.sending.Lock()
+	defer s.sending.Unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	failures := s.FailedStrips
+	s.FailedStrips = nil
+	return failures
 }
 
 // Check stops the stream, and requires that no finalizer and no audit line was lost, and that no update failed.
@@ -111,7 +144,8 @@ func (s *Stream) Check(excused func(error) bool) {
 	for _, set := range s.sets {
 		require.Contains(s.t, s.Stored(set), Finalizer)
 	}
-	s.t.Logf("%d strips decided, %d failed closed, %d updates", len(s.Answers), len(s.FailedStrips), s.updates)
+	refused := slices.DeleteFunc(slices.Collect(maps.Values(s.Answers)), func(d policy.Decision) bool { return d != policy.Denied })
+	s.t.Logf("%d strips decided, %d of them refused; %d failed closed; %d updates", len(s.Answers), len(refused), len(s.FailedStrips), s.updates)
 	require.Positive(s.t, s.updates)
 	require.Zero(s.t, s.lost, "finalizers lost")
 	require.Empty(s.t, slices.DeleteFunc(s.failedUpdates, excused), "ordinary updates failed")

@@ -10,8 +10,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/topology-guard/topology-guard/test/plane"
@@ -40,19 +38,6 @@ func (g *Guard) Register(kind, clientConfig, rest string) {
 		namespaceSelector: {matchLabels: {guard: %s}}, clientConfig: %s, %s}]}`, kind, Unique("zz"), g.Name, clientConfig, rest))
 	require.NoError(g.t, Shared.Create(ctx, configuration))
 	g.t.Cleanup(func() { require.NoError(g.t, Shared.Delete(ctx, configuration)) })
-	require.NoError(g.t, Shared.AwaitWebhooks())
-}
-
-// InjectCA sets the bundle of every entry, as cert-manager's injector does.
-func (g *Guard) InjectCA(pem []byte) {
-	g.t.Helper()
-	for kind, count := range map[string]int{"Mutating": 2, "Validating": 5} {
-		configuration := plane.Object("{apiVersion: admissionregistration.k8s.io/v1, kind: " + kind + "WebhookConfiguration, metadata: {name: " + g.Name + "}}")
-		for i := range count {
-			require.NoError(g.t, Shared.Patch(ctx, configuration, client.RawPatch(types.JSONPatchType, fmt.Appendf(nil,
-				`[{"op":"add","path":"/webhooks/%d/clientConfig/caBundle","value":%q}]`, i, base64.StdEncoding.EncodeToString(pem)))))
-		}
-	}
 	require.NoError(g.t, Shared.AwaitWebhooks())
 }
 

@@ -62,11 +62,12 @@ rules:
 	})
 
 	t.Run("a Namespace is judged by its own labels, and its finalize is covered", func(t *testing.T) {
-		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: g.Name}}
-		suite.AwaitEqual(t, 1, func() int { return len(g.Stored(namespace)) }) // by backfill
+		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: suite.NewNamespace(t)}}
+		require.Empty(t, g.Stored(namespace))
+		require.NoError(t, suite.Shared.Patch(ctx, namespace, suite.Merge(`{"metadata":{"labels":{"guard":"`+g.Name+`"}}}`)))
 		namespace.Finalizers = nil
 		require.NoError(t, suite.Shared.SubResource("finalize").Update(ctx, namespace))
-		require.Equal(t, []string{"backfilled missing", "restored drop"}, g.Decisions(namespace))
+		require.Equal(t, []string{"injected missing", "restored drop"}, g.Decisions(namespace))
 		require.Empty(t, g.Stored(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "default"}}))
 	})
 }

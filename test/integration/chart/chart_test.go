@@ -25,10 +25,10 @@ func TestTheDefaultRulesAreTheCharts(t *testing.T) {
 	t.Parallel()
 	builtIn, err := config.Load("")
 	require.NoError(t, err)
-	charts, err := config.Parse([]byte(suite.Find[corev1.ConfigMap](t, suite.Render(t, ""), "ConfigMap").Data["config.yaml"]))
+	charts, err := config.Strict.ParseConfigMap(suite.Find[corev1.ConfigMap](t, suite.Render(t, ""), "ConfigMap").Data)
 	require.NoError(t, err)
 	require.Len(t, charts.Rules, 2)
-	charts.Digest = builtIn.Digest
+	charts.Digest, charts.Installation = builtIn.Digest, ""
 	require.Equal(t, builtIn, charts)
 }
 
@@ -38,13 +38,15 @@ func TestMistakesAreRefusedByHelmAndByServe(t *testing.T) {
 	selector := func(text string) string { return rule("finalizers: [a.io/b], selector: " + text) }
 	// Each pattern is the field's path. Helm and serve separate its parts differently.
 	for values, path := range map[string]string{
-		"moed: deny":                                   "moed",
-		"mode: warn":                                   "mode",
-		"releasers: [a, 'pasted\u00a0']":               "releasers 1",
-		"releasers: ['']":                              "releasers 0",
-		"expectations: {window: soon}":                 "expectations window",
-		"backfill: {stuckAfter: 0s}":                   "backfill stuckAfter",
-		"expectations: {resources: [{resource: Pod}]}": "expectations resources 0 resource",
+		"moed: deny": "moed",
+		"rules:":     "rules",
+		rule("finalizers: [a.io/b, plain], inject: true"): "rules mine finalizers 1",
+		"mode: warn":                                                   "mode",
+		"releasers: [a, 'pasted\u00a0']":                               "releasers 1",
+		"releasers: ['']":                                              "releasers 0",
+		"expectations: {window: soon}":                                 "expectations window",
+		"backfill: {stuckAfter: 0s}":                                   "backfill stuckAfter",
+		"expectations: {resources: [{resource: Pod}]}":                 "expectations resources 0 resource",
 		"rules: {Bad_Name: {resource: pods, finalizers: [a.io/b]}}":    "Bad_Name",
 		rule("finalisers: [a.io/b]"):                                   "rules mine finalisers",
 		rule("inject: true"):                                           "rules mine finalizers",
@@ -108,14 +110,14 @@ func TestPodsMeetTheRestrictedLevel(t *testing.T) {
 func TestTheServiceGetsOnlyTheRightsThatItUses(t *testing.T) {
 	t.Parallel()
 	rights := func(values string) (all []string) {
-		for _, rule := range suite.Find[rbacv1.ClusterRole](t, suite.Render(t, values), "ClusterRole").Rules {
+		for _, rule := range suite.Find[rbacv1.ClusterRole](t, suite.Render(t, values, "--show-only=templates/rbac.yaml"), "ClusterRole").Rules {
 			all = append(all, fmt.Sprint(rule.Resources, rule.Verbs))
 		}
 		return all
 	}
 	require.Equal(t, []string{
 		"[subjectaccessreviews] [create]", "[events] [create patch]", "[pods] [get]", "[machines] [get]", "[machinesets] [get]",
-		"[machinedeployments] [list watch patch]", "[machinesets] [list watch patch]",
+		"[machinedeployments] [list watch patch]", "[machinesets] [list watch patch]", "[validatingwebhookconfigurations] [get]",
 	}, rights(""))
 	require.Contains(t, rights("mode: audit"), "[machinesets] [list watch]")
 	require.Equal(t, []string{"[subjectaccessreviews] [create]"},
@@ -163,7 +165,7 @@ rules: {machines: {enabled: true}, clusters: {enabled: true}, machinesets-core: 
 	for _, example := range examples {
 		manifests := suite.Render(t, "", "--values", example)
 		accept(manifests)
-		_, err := config.Parse([]byte(suite.Find[corev1.ConfigMap](t, manifests, "ConfigMap").Data["config.yaml"]))
+		_, err := config.Strict.ParseConfigMap(suite.Find[corev1.ConfigMap](t, manifests, "ConfigMap").Data)
 		require.NoError(t, err)
 	}
 }

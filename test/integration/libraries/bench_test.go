@@ -44,7 +44,7 @@ func BenchmarkHealthyTrackerRequests(b *testing.B) {
 func BenchmarkObserveAmongOtherOwners(b *testing.B) {
 	var observe []func()
 	for _, others := range []int{1000, 10000} {
-		namespace := newNamespace(b)
+		namespace := suite.NewNamespace(b)
 		tracker := startTracker(b, &corev1.ConfigMap{}, &corev1.Secret{}, ctrl.Options{Cache: cache.Options{
 			DefaultFieldSelector: fields.OneTermEqualSelector("metadata.namespace", namespace),
 		}})

@@ -105,18 +105,11 @@ type rigOptions struct {
 	manager   ctrl.Options
 }
 
-func newNamespace(t testing.TB) string {
-	t.Helper()
-	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: suite.Unique("work")}}
-	require.NoError(t, suite.Shared.Create(ctx, namespace))
-	return namespace.Name
-}
-
 func newRig(t testing.TB, o rigOptions) *rig {
 	t.Helper()
 	r := &rig{Proxy: suite.NewProxy(t), t: t, namespace: o.namespace}
 	if r.namespace == "" {
-		r.namespace = newNamespace(t)
+		r.namespace = suite.NewNamespace(t)
 	}
 	r.Config.Impersonate.UserName = "podset-controller"
 	if o.manager.Cache.DefaultNamespaces == nil { // A field selector, unlike a namespace, leaves the cache its store.

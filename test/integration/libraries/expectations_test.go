@@ -270,7 +270,7 @@ func TestAChildOutsideTheCacheIsAnError(t *testing.T) {
 
 func TestAHealthyControllerMakesNoExtraRequest(t *testing.T) {
 	t.Parallel()
-	namespace := newNamespace(t)
+	namespace := suite.NewNamespace(t)
 	r := newRig(t, rigOptions{namespace: namespace, manager: ctrl.Options{Cache: cache.Options{DefaultNamespaces: map[string]cache.Config{namespace: {}}}}})
 	set := r.createSet(20)
 	suite.AwaitEqual(t, 20, func() int { return len(r.pods()) })
@@ -282,7 +282,7 @@ func TestAHealthyControllerMakesNoExtraRequest(t *testing.T) {
 
 func TestUnstructuredChildrenUnderConcurrentCalls(t *testing.T) {
 	t.Parallel()
-	namespace, child := newNamespace(t), plane.Object("{apiVersion: v1, kind: ConfigMap}")
+	namespace, child := suite.NewNamespace(t), plane.Object("{apiVersion: v1, kind: ConfigMap}")
 	tracker := startTracker(t, child, &corev1.Namespace{}, ctrl.Options{})
 	owner := &corev1.Namespace{} // cluster-scoped
 	require.NoError(t, suite.Shared.Get(ctx, client.ObjectKey{Name: namespace}, owner))
@@ -315,7 +315,7 @@ func TestTheExampleProgram(t *testing.T) {
 	require.NoError(t, err)
 	defer process.Kill()
 
-	set := &podset.PodSet{ObjectMeta: metav1.ObjectMeta{Namespace: newNamespace(t), Name: "web"}, Spec: podset.Spec{Replicas: 3, Image: "web"}}
+	set := &podset.PodSet{ObjectMeta: metav1.ObjectMeta{Namespace: suite.NewNamespace(t), Name: "web"}, Spec: podset.Spec{Replicas: 3, Image: "web"}}
 	require.NoError(t, suite.Shared.Create(ctx, set))
 	suite.AwaitEqual(t, 3, func() int { return len(podsIn(t, set.Namespace)) })
 	require.NoError(t, suite.Shared.Patch(ctx, set, suite.Merge(`{"spec":{"replicas":1}}`)))

@@ -2,9 +2,11 @@ package service
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -82,6 +84,34 @@ func TestBackfillLosesNoRace(t *testing.T) {
 	g.StartVia(proxy.Config)
 	g.AwaitFinalizer(set)
 	require.Equal(t, []string{"test.io/racer", suite.Finalizer}, set.GetFinalizers())
+}
+
+func TestBackfillStartsAgainWhenAPageHasExpired(t *testing.T) {
+	t.Parallel()
+	const objects = 120 // A page holds 100.
+	g, proxy := suite.InstallOn(t, suite.Shared, "{mode: audit, rules: {machinesets: {selector: {matchLabels: {paged: 'true'}}}}}"), suite.NewProxy(t)
+	suite.InParallel(t, objects, func(int) error {
+		set := plane.Object(plane.WorkerYAML("MachineSet", g.Name, suite.Unique("old")))
+		set.SetLabels(map[string]string{plane.OwnedLabel: "", "paged": "true"})
+		return suite.Shared.Create(ctx, set)
+	})
+	var expired atomic.Bool
+	proxy.Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		switch query := r.URL.Query(); {
+		case query.Has("sendInitialEvents"): // As a server with no streaming lists answers.
+			w.WriteHeader(http.StatusUnprocessableEntity)
+		case strings.HasSuffix(r.URL.Path, "/machinesets") && query.Has("continue") && !expired.Swap(true):
+			w.Header().Set("Content-Type", "application/json")
+			w.WriteHeader(http.StatusGone)
+			_, _ = io.WriteString(w, `{"kind":"Status","apiVersion":"v1","status":"Failure","reason":"Expired","code":410}`)
+		default:
+			forward.ServeHTTP(w, r)
+		}
+	})
+	g.StartVia(proxy.Config)
+	suite.AwaitEqual(t, true, func() bool { return g.Metric(suite.Objects, `state="missing"`) > 0 })
+	require.True(t, expired.Load())
+	require.Equal(t, objects, g.Metric(suite.Objects, `state="missing"`))
 }
 
 func TestBackfillOnlyCountsInAuditMode(t *testing.T) {

@@ -23,7 +23,7 @@ func TestOneReplicaIsKilledAndAnotherHangs(t *testing.T) {
 	g.Pods[0].SetEndpoint(false)
 
 	g.Start()
-	g.Pods[1].Signal(syscall.SIGSTOP) // The kernel still accepts its connections.
+	g.Pods[1].Hang() // The kernel still accepts its connections.
 	s.Await()
 	g.Pods[1].Signal(syscall.SIGCONT)
 	s.Await()

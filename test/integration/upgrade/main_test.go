@@ -1,13 +1,25 @@
-// Package upgrade tests installs, upgrades and rollbacks, and what was released before.
+// Package upgrade tests installs, upgrades and rollbacks beside the real cert-manager, and what was released before.
 package upgrade
 
 import (
 	"context"
 	"testing"
+	"time"
 
 	"github.com/topology-guard/topology-guard/test/suite"
 )
 
+// pause keeps several streams at once from taking the whole machine.
+const pause = 100 * time.Millisecond
+
 var ctx = context.Background()
 
-func TestMain(m *testing.M) { suite.Main(m) }
+func TestMain(m *testing.M) {
+	suite.Main(m, func() error {
+		if err := suite.Shared.CreateManagerAccount(); err != nil {
+			return err
+		}
+		_, err := suite.Shared.StartCertManager()
+		return err
+	})
+}

@@ -1,0 +1,152 @@
+package commands
+
+import (
+	"encoding/json"
+	"io"
+	"net/http"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/topology-guard/topology-guard/test/plane"
+	"github.com/topology-guard/topology-guard/test/suite"
+)
+
+const wrongReleaser = "releasers failed Cluster API's manager runs as system:serviceaccount:cattle-capi-system:capi-manager"
+
+func doctor(t *testing.T, args ...string) string {
+	t.Helper()
+	results, _ := suite.DoctorOf(t, suite.Shared, args...)
+	return results
+}
+
+// behind requires a result through a proxy that meddles, and that the check passes without the proxy.
+func behind(t *testing.T, meddle func(*plane.Proxy), pattern, fix string, args ...string) {
+	t.Helper()
+	proxy := suite.NewProxy(t)
+	meddle(proxy)
+	require.Contains(t, suite.FixIn(t, doctor(t, append(args, suite.KubeconfigOf(t, proxy.Config))...), pattern), fix)
+	requireMended(t, doctor(t, args...), pattern)
+}
+
+func answer(suffix string, status int, body string) func(*plane.Proxy) {
+	return func(proxy *plane.Proxy) {
+		proxy.Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+			if !strings.HasSuffix(r.URL.Path, suffix) {
+				forward.ServeHTTP(w, r)
+				return
+			}
+			w.WriteHeader(status)
+			_, _ = io.WriteString(w, body)
+		})
+	}
+}
+
+// passHelm runs a Helm command on the release, with the flags that end a fix.
+func passHelm(t *testing.T, g *suite.Guard, fix, verb, rest string) {
+	t.Helper()
+	_, flags, found := strings.Cut(fix, "pass Helm ")
+	require.True(t, found, fix)
+	args, err := g.ChartArgs(suite.Confine(g.Name), "helmTest: {enabled: false}")
+	require.NoError(t, err)
+	g.Follow(strings.Join([]string{"run: helm", verb, g.Name, "-n", g.Name, strings.Join(args, " "), flags, rest}, " "))
+}
+
+const apply = "--kube-version=1.30.0 | kubectl apply --server-side --force-conflicts -f -"
+
+var clusterRemedies = remedies{
+	"fixVersion": func(t *testing.T) {
+		behind(t, answer("/version", http.StatusOK, `{"gitVersion":"v1.29.15"}`), "kubernetes-version failed", "upgrade to Kubernetes 1.30")
+	},
+	"fixTryAgain": func(t *testing.T) {
+		behind(t, answer("/capi-manager", http.StatusServiceUnavailable, ""), "releasers failed", "run doctor again")
+	},
+	"fixWatches": func(t *testing.T) {
+		version := regexp.MustCompile(`"resourceVersion":"\d+"`)
+		behind(t, func(proxy *plane.Proxy) {
+			proxy.Rewrite(func(_ string, event []byte) []byte { return version.ReplaceAll(event, []byte(`"resourceVersion":"1"`)) })
+		}, "watch-versions failed", "bypass the proxy", "--probe-watch")
+	},
+	"fixWatchNamespace": func(t *testing.T) {
+		require.Contains(t, suite.FixIn(t, doctor(t, "--probe-watch", "-n", "absent"), "watch-versions failed"), "-n and a namespace that exists")
+		requireMended(t, doctor(t, "--probe-watch", "-n", "default"), "watch-versions failed")
+	},
+	"fixChoose": func(t *testing.T) {
+		suite.InstallOn(t, suite.Shared)
+		suite.InstallOn(t, suite.Shared)
+		flag := regexp.MustCompile(`--installation=\S+`).FindString(suite.FixIn(t, doctor(t), "installation failed"))
+		requireMended(t, doctor(t, flag), "installation failed")
+	},
+	"fixSwitchOn": func(t *testing.T) {
+		g := installed(t)
+		kubectl(t, "delete", "mutatingwebhookconfiguration,validatingwebhookconfiguration", g.Name)
+		out, err := suite.Shared.Command("helm", "list", "-A", "--filter=^"+g.Name+"$", "-o", "json").Run()
+		require.NoError(t, err)
+		var listed []struct{ Name, Namespace, Revision string }
+		require.NoError(t, json.Unmarshal([]byte(out.Stdout), &listed))
+		mend(t, g, "installation failed", "NAMESPACE", listed[0].Namespace, "NAME", listed[0].Name, "REVISION", listed[0].Revision)
+	},
+	"fixFinishUninstall": func(t *testing.T) {
+		g, namespace := suite.InstallOn(t, suite.Shared), &corev1.Namespace{}
+		kubectl(t, "delete", "configmap/"+g.Name, "namespace/"+g.Name, "-n", g.Name, "--wait=false")
+		require.NoError(t, suite.Shared.Get(ctx, client.ObjectKey{Name: g.Name}, namespace))
+		namespace.Spec.Finalizers = nil
+		require.NoError(t, suite.Shared.SubResource("finalize").Update(ctx, namespace))
+		g.Follow(suite.FixIn(t, doctor(t), "installation failed"))
+		suite.RequireResult(t, doctor(t), "installation warning not installed")
+	},
+	"fixGate": func(t *testing.T) {
+		deployManager(t, "capi-system", "MachinePool=true,ClusterTopology=false")
+		mend(t, installed(t), "topology-gate warning ClusterTopology is off")
+	},
+	"fixNoCertManager": func(t *testing.T) {
+		kubectl(t, "delete", "crd", "certificates.cert-manager.io")
+		fix := suite.FixIn(t, doctor(t), "cert-manager warning")
+		t.Run("without", func(t *testing.T) {
+			g := suite.Prepare(t, suite.Shared)
+			passHelm(t, g, fix, "install", "")
+			rollOut(t, g)
+			_, err := g.Doctor()
+			require.NoError(t, err)
+		})
+		require.NoError(t, suite.Shared.InstallCertManagerCRDs())
+		requireMended(t, doctor(t), "cert-manager warning")
+	},
+	"fixValues for releasers, shared and a rule's own": func(t *testing.T) {
+		deployManager(t, "cattle-capi-system", "ClusterTopology=true")
+		g := installed(t, "{releasers: ['a,b{c}'], rules: {machinesets: {releasers: ['system:serviceaccount:gone:gone']}}}")
+		mend(t, g, wrongReleaser)
+		results, err := g.Doctor()
+		require.NoError(t, err)
+		suite.RequireResult(t, results, `releasers not checked a,b\{c\} is not`)
+	},
+	"fixValues before an install": func(t *testing.T) {
+		deployManager(t, "cattle-capi-system", "ClusterTopology=true")
+		g := suite.Prepare(t, suite.Shared)
+		passHelm(t, g, suite.FixIn(t, doctor(t), wrongReleaser), "install", "")
+		requireMended(t, doctor(t), wrongReleaser)
+	},
+	"fixValues in a config file": func(t *testing.T) {
+		deployManager(t, "cattle-capi-system", "ClusterTopology=true")
+		fix := suite.FixIn(t, doctor(t, "--config", suite.WriteFile(t, "mode: deny")), wrongReleaser)
+		requireMended(t, doctor(t, "--config", suite.WriteFile(t, "mode: deny\n"+strings.TrimPrefix(fix, "in the config file, set "))), wrongReleaser)
+	},
+	"fixValues with no Helm release": func(t *testing.T) {
+		deployManager(t, "cattle-capi-system", "ClusterTopology=true")
+		g := suite.Prepare(t, suite.Shared)
+		passHelm(t, g, "pass Helm ", "template", apply)
+		passHelm(t, g, g.FixFor(wrongReleaser), "template", apply)
+		requireMended(t, doctor(t), wrongReleaser)
+	},
+	"fixValues in a subchart": func(t *testing.T) {
+		deployManager(t, "cattle-capi-system", "ClusterTopology=true")
+		g, parent := suite.Prepare(t, suite.Shared), suite.ParentChart(t, "My_Guard")
+		_, err := g.Helm("install", parent, "--set", "My_Guard.tls.source=helm,My_Guard.fullnameOverride="+g.Name)
+		require.NoError(t, err)
+		mend(t, g, wrongReleaser, "CHART", parent)
+	},
+}
