@@ -1,20 +1,28 @@
 KUBERNETES ?= 1.34.3
-HELM       ?= 4.2.0
+HELM3      ?= 3.19.0
+HELM4      ?= 4.2.0
+HELM       ?= $(HELM4)
+# The commit of release 0.1.0, against which the tests hold the API, the files and the running parts.
+RELEASED   := .tools/released/45f5a69
 MATRIX     ?= 1.30.3 1.31.4 1.32.3 1.33.4 1.34.3
 LINT       := golangci-lint-2.12.2
+APIDIFF    := golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
 NEWEST     ?= sigs.k8s.io/controller-runtime@v0.25.3 $(foreach module,api apimachinery cli-runtime client-go,k8s.io/$(module)@v0.37.2)
-TAGS       := bench,e2e
+TAGS       := bench,e2e,node
 VERSION    ?= $(shell sed -n 's/^appVersion: //p' charts/topology-guard/Chart.yaml)
 PLATFORMS  ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 # For go test, as in: make test ARGS='-run Backfill -v'
 ARGS       ?=
 
-export PATH := $(CURDIR)/.tools/kubernetes-$(KUBERNETES):$(CURDIR)/.tools/helm-$(HELM):$(PATH)
+export PATH := $(CURDIR)/.tools/kubernetes-$(KUBERNETES):$(CURDIR)/.tools/helm-$(HELM):$(CURDIR)/.tools/cert-manager:$(PATH)
+export TOPOLOGY_GUARD_HELM3 := $(CURDIR)/.tools/helm-$(HELM3)/helm
+export TOPOLOGY_GUARD_HELM4 := $(CURDIR)/.tools/helm-$(HELM4)/helm
+export TOPOLOGY_GUARD_RELEASED := $(CURDIR)/$(RELEASED)
 BUILD   := CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X github.com/topology-guard/topology-guard/internal/version.Version=$(VERSION)'
 # The etcd that is fetched is too old for streaming lists, so these tests build a later one.
 GO_TEST := PATH="$(CURDIR)/.tools/etcd:$$PATH" go test -count=1 -timeout=45m -parallel=4
 
-.PHONY: help tools build demo test test-race test-matrix test-newest test-alerts test-image test-dist e2e fuzz bench lint dist clean
+.PHONY: help tools test-tools build demo test test-race test-matrix test-newest test-api test-alerts test-image test-dist e2e e2e-node fuzz bench lint dist clean
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## /{printf "  %-12s %s\n", $$1, $$2}' Makefile
@@ -24,6 +32,18 @@ tools:
 
 .tools/etcd/etcd: hack/etcd/go.mod
 	go -C hack/etcd build -o "$(CURDIR)/$@" go.etcd.io/etcd/server/v3
+
+.tools/cert-manager/cert-manager: $(wildcard hack/certmanager/*)
+	go -C hack/certmanager build -o "$(CURDIR)/$@" .
+
+$(RELEASED)/topology-guard:
+	hack/released.sh $(notdir $(RELEASED)) $(RELEASED)
+
+test-tools: tools .tools/etcd/etcd .tools/cert-manager/cert-manager $(RELEASED)/topology-guard
+	@hack/tools.sh helm-$(HELM3) helm-$(HELM4)
+
+.tools/node/initramfs: hack/node-files.sh test/node/guest/init
+	hack/node-files.sh "$(CURDIR)/.tools/node"
 
 .tools/capi/core: hack/capi/go.mod
 	go -C hack/capi build -o "$(CURDIR)/.tools/capi/" tool
@@ -36,10 +56,10 @@ demo: tools ## Watch the guard on a local control plane; KEEP=1 leaves it up
 	@go build -o .tools/plain/demo ./test/demo
 	@.tools/plain/demo $(if $(filter-out 0,$(KEEP)),-keep)
 
-test: tools .tools/etcd/etcd ## Run the unit and integration tests
+test: test-tools ## Run the unit and integration tests
 	$(GO_TEST) ./... $(ARGS)
 
-test-race: tools .tools/etcd/etcd ## The same, with the race detector in the tests and the binary
+test-race: test-tools ## The same, with the race detector in the tests and the binary
 	$(GO_TEST) -race ./... $(ARGS)
 
 test-matrix: ## Run the tests on each Kubernetes in MATRIX
@@ -47,6 +67,10 @@ test-matrix: ## Run the tests on each Kubernetes in MATRIX
 
 test-newest: tools .tools/etcd/etcd ## Test the libraries on the controller-runtime and k8s.io in NEWEST
 	PATH="$(CURDIR)/.tools/etcd:$$PATH" hack/test-newest.sh $(NEWEST)
+
+test-api: $(RELEASED)/topology-guard ## Compare the exported Go API with the release's
+	GOBIN="$(CURDIR)/.tools/apidiff" go install $(APIDIFF)
+	hack/test-api.sh "$(CURDIR)/.tools/apidiff/apidiff" $(RELEASED)
 
 test-alerts: tools ## Test the alerts; needs promtool
 	hack/test-alerts.sh
@@ -60,6 +84,10 @@ test-dist: dist ## Use the packages, a clone and the Go module from outside the 
 e2e: tools .tools/capi/core ## Test with Cluster API's real manager and clusterctl
 	PATH="$(CURDIR)/.tools/capi:$$PATH" go test -count=1 -timeout=45m -tags=e2e ./test/e2e $(ARGS)
 
+e2e-node: tools .tools/cert-manager/cert-manager .tools/node/initramfs ## Test the image and the chart on a real kubelet; needs root and Debian
+	go mod download && go -C hack/capi mod download sigs.k8s.io/cluster-api # The test has no network.
+	TOPOLOGY_GUARD_VERSION=$(VERSION) go test -count=1 -timeout=30m -tags=node -exec='unshare --net' -v ./test/node $(ARGS)
+
 fuzz: ## Fuzz the handlers for a minute
 	go test ./internal/service/server -run '^$$' -fuzz FuzzHandlers -fuzztime 60s -fuzzminimizetime 1s
 
@@ -70,6 +98,8 @@ lint: tools ## Run go vet, golangci-lint and helm lint
 	@hack/tools.sh $(LINT)
 	go vet -tags=$(TAGS) ./...
 	.tools/$(LINT)/golangci-lint run --build-tags=$(TAGS) ./...
+	go -C hack/certmanager vet
+	cd hack/certmanager && ../../.tools/$(LINT)/golangci-lint run
 	.tools/helm-$(HELM)/helm lint --strict --kube-version $(KUBERNETES) charts/topology-guard
 
 dist: tools ## Build the binaries, the chart and their checksums into dist

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Builds the Dockerfile and runs the image, with no container engine and no registry: the builder image is made from
-# this machine's Go. Usage: hack/test-image.sh VERSION
+# this machine's Go. With REPOSITORY, which needs no TLS, it also pushes the image.
+# Usage: hack/test-image.sh VERSION [REPOSITORY]
 set -euo pipefail
 cd "$(dirname "$0")/.."
 work=$(mktemp -d)
@@ -25,3 +26,4 @@ output=$(buildah run "$(buildah from --pull-never localhost/topology-guard)" -- 
 echo "image: $config: $output"
 [ "$config" = "65532:65532 [/topology-guard]" ]
 [[ $output == "topology-guard $1 "* ]]
+[ $# -lt 2 ] || buildah push --quiet --tls-verify=false localhost/topology-guard "docker://$2:$1"
