@@ -148,10 +148,10 @@ func TestInjectingAFinalizerIsRefusedWhereTheAPIServerWouldRefuseIt(t *testing.T
 		_, serveErr := config.Parse([]byte("rules: {" + rule + "}"))
 		// Core Events are spared the check only in their old group, and a rule on them sees writes in the new one too.
 		if k.Resource == "events" || err != nil && strings.Contains(err.Error(), "metadata.finalizers") {
-			assert.ErrorContains(t, serveErr, fmt.Sprintf("rules.r%d.finalizers[0]", i), k.GroupResource())
+			require.ErrorContains(t, serveErr, fmt.Sprintf("rules.r%d.finalizers[0]", i), k.GroupResource())
 			refused = append(refused, rule)
 		} else {
-			assert.NoError(t, serveErr, "%s: %v", k.GroupResource(), err)
+			require.NoError(t, serveErr, "%s: %v", k.GroupResource(), err)
 			accepted = append(accepted, rule)
 		}
 	}
