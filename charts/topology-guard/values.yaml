@@ -34,8 +34,22 @@ rules:
     inject: true
     handover: *move
 
-  # The finalizers on which real machines hang. They are off because removing them by hand is a common repair,
-  # which then needs a stated reason. They never inject: Cluster API decides when to add them.
+  # Every other finalizer, on every kind of Cluster API and its providers. Real machines hang on these.
+  # The keys in comments are its defaults, and any that you set takes the place of one.
+  cluster-api:
+    enabled: true
+    # restore or deny enforces it. It does not follow the top-level mode.
+    # mode: audit
+    # groups: [cluster.x-k8s.io, infrastructure.cluster.x-k8s.io, controlplane.cluster.x-k8s.io,
+    #          bootstrap.cluster.x-k8s.io, ipam.cluster.x-k8s.io, addons.cluster.x-k8s.io]
+    # resource: "*"
+    # finalizers: ["*"]
+    # Any ServiceAccount may remove, and is logged; a person needs a reason. doctor prints a narrower list.
+    # releasers: ["system:serviceaccount:*:*"]
+    # handover: *move
+
+  # These take one finalizer each from that rule, and hold it to the top-level mode and releasers.
+  # They never inject: Cluster API decides when to add them.
   machines:
     enabled: false
     group: cluster.x-k8s.io
@@ -102,7 +116,7 @@ tls:
 webhook:
   port: 9443
   # How long the API server waits for a replica that hangs. The chart lowers it where the entries of one resource
-  # would add up past a request's deadline: to 10 for one rule that enforces, 6 for two, 4 for three.
+  # would add up past a request's deadline: to 10 for one rule that restores, 6 for two, 4 for three.
   timeoutSeconds: 5
   # Limits every entry, and backfill, to the namespaces that match.
   namespaceSelector: {}

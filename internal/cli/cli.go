@@ -15,10 +15,10 @@ import (
 
 	"github.com/topology-guard/topology-guard/internal/cli/audit"
 	"github.com/topology-guard/topology-guard/internal/cli/doctor"
-	"github.com/topology-guard/topology-guard/internal/cli/output"
 	"github.com/topology-guard/topology-guard/internal/cli/release"
 	"github.com/topology-guard/topology-guard/internal/cli/scan"
 	"github.com/topology-guard/topology-guard/internal/cli/serve"
+	"github.com/topology-guard/topology-guard/internal/text"
 	"github.com/topology-guard/topology-guard/internal/version"
 )
 
@@ -43,7 +43,7 @@ func Main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
 	if err := root.ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "error:", output.Safe(strings.Join(strings.Fields(err.Error()), " ")))
+		fmt.Fprintln(os.Stderr, "error:", text.Safe(strings.Join(strings.Fields(err.Error()), " ")))
 		os.Exit(1)
 	}
 }

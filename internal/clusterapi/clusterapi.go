@@ -2,9 +2,6 @@
 package clusterapi
 
 import (
-	"strings"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
@@ -17,18 +14,9 @@ const (
 	// ProviderLabel is on every component that clusterctl installs.
 	ProviderLabel    = "cluster.x-k8s.io/provider"
 	PausedAnnotation = "cluster.x-k8s.io/paused"
+	// MoveAnnotation is what clusterctl move sets on an object before it takes it away.
+	MoveAnnotation = "clusterctl.cluster.x-k8s.io/delete-for-move"
 )
 
 // Clusters is the resource of that name.
 var Clusters = schema.GroupResource{Group: Group, Resource: "clusters"}
-
-// OwnsCRD reports whether a CRD is Cluster API's or a provider's. A provider may use any group, but must label its
-// CRDs with the contracts that it meets.
-func OwnsCRD(crd *metav1.ObjectMeta) bool {
-	for label := range crd.Labels {
-		if strings.HasPrefix(label, Group+"/v") {
-			return true
-		}
-	}
-	return strings.HasSuffix(crd.Name, "."+Group)
-}

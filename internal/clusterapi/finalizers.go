@@ -1,9 +1,15 @@
 package clusterapi
 
-import "cmp"
+import (
+	"cmp"
+	"strings"
+)
 
 // MachineSetTopologyFinalizer is removed only from a MachineSet that has a MachineDeployment owner.
 const MachineSetTopologyFinalizer = "machineset.topology.cluster.x-k8s.io"
+
+// NeedsTopology reports whether only the controllers behind the ClusterTopology gate remove the finalizer.
+func NeedsTopology(finalizer string) bool { return strings.HasSuffix(finalizer, ".topology."+Group) }
 
 // cleanups says what Cluster API does before it removes each of its finalizers.
 var cleanups = map[string]string{

@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilerrors "k8s.io/apimachinery/pkg/util/errors"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -47,10 +46,10 @@ type Config struct {
 
 	// Rules are the enabled rules, sorted by name.
 	Rules []*policy.Rule
+	// Named are those with no wildcard, once for each of their groups.
+	Named []*policy.Rule
 	// Releasers are those of each rule that names none of its own.
 	Releasers []string
-	// OwnReleasers are the rules that do name their own.
-	OwnReleasers sets.Set[string]
 	// Namespaces selects the namespaces in which the rules apply.
 	Namespaces labels.Selector
 
@@ -65,8 +64,8 @@ type Config struct {
 // Parse checks a config file as the service does.
 func Parse(text []byte) (*Config, error) { return Strict.Parse(text, nil) }
 
-// Parse checks a config file, and its additions if there are any. Keys that they leave out keep their defaults; rules,
-// if given, replace the default rules.
+// Parse checks a config file, and its additions if there are any. Keys that they leave out keep their defaults; the file's
+// rules, if given, replace the default rules, and those of the additions join them.
 func (r Reading) Parse(text, additions []byte) (*Config, error) {
 	texts := [][]byte{text}
 	if additions != nil {
@@ -74,8 +73,8 @@ func (r Reading) Parse(text, additions []byte) (*Config, error) {
 	}
 	var f file
 	var unknown []error
-	for _, text := range append([][]byte{defaults}, texts...) {
-		more, err := f.decode(text)
+	for i, text := range append([][]byte{defaults}, texts...) {
+		more, err := f.decode(text, i == len(texts) && additions != nil)
 		if err != nil {
 			return nil, err
 		}
@@ -110,16 +109,20 @@ func (f *file) check(r Reading) (*Config, error) {
 		return nil, err
 	}
 	c := &Config{
-		Installation: f.Installation, Rules: rules, Releasers: f.Releasers, OwnReleasers: sets.New[string](),
+		Installation: f.Installation, Rules: rules, Releasers: f.Releasers,
 		Backfill: f.Backfill.Enabled, Events: f.Events.Enabled,
 	}
 
 	errs := metavalidation.ValidateLabelSelector(&f.NamespaceSelector,
 		metavalidation.LabelSelectorValidationOptions{}, field.NewPath("namespaceSelector"))
 	for _, rule := range rules {
-		if f.Rules[rule.Name].Releasers != nil {
-			c.OwnReleasers.Insert(rule.Name)
+		for _, group := range rule.APIGroups() {
+			if !rule.Wildcard() {
+				c.Named = append(c.Named, rule.For(schema.GroupResource{Group: group, Resource: rule.Resource}))
+			}
 		}
+	}
+	for _, rule := range c.Named {
 		if r == Strict {
 			errs = append(errs, Uninjectable(rule)...)
 		}

@@ -20,6 +20,14 @@ rules:
     finalizers: [machinedeployment.topology.cluster.x-k8s.io]
     inject: true
     handover: *move
+  cluster-api:
+    mode: audit
+    groups: [cluster.x-k8s.io, infrastructure.cluster.x-k8s.io, controlplane.cluster.x-k8s.io,
+             bootstrap.cluster.x-k8s.io, ipam.cluster.x-k8s.io, addons.cluster.x-k8s.io]
+    resource: "*"
+    finalizers: ["*"]
+    releasers: ["system:serviceaccount:*:*"]
+    handover: *move
 backfill:
   enabled: true
   stuckAfter: 30m

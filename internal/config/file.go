@@ -37,7 +37,7 @@ type file struct {
 }
 
 // decode lays the text over what f already holds, and returns the keys that it does not know.
-func (f *file) decode(text []byte) (unknown []error, err error) {
+func (f *file) decode(text []byte, keepRules bool) (unknown []error, err error) {
 	data, err := toJSON(text)
 	if err != nil {
 		return nil, err
@@ -62,7 +62,9 @@ func (f *file) decode(text []byte) (unknown []error, err error) {
 		return nil, errors.New("rules: the key has no value. Remove it to keep the default rules, or write rules: {} for none")
 	}
 	var errs []error
-	f.Rules = map[string]policy.Spec{}
+	if !keepRules {
+		f.Rules = map[string]policy.Spec{}
+	}
 	for _, name := range slices.Sorted(maps.Keys(rules)) {
 		var spec policy.Spec
 		more, err := decodeJSON("rules."+name+".", rules[name], &spec)

@@ -2,9 +2,11 @@
 package discovery
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -24,27 +26,37 @@ type Resource struct {
 
 // Find asks about one group only. A RESTMapper would cache every group, and would not notice a version going away.
 func Find(ctx context.Context, client *discovery.DiscoveryClient, resource schema.GroupResource) (Resource, error) {
+	all, err := Group(ctx, client, resource.Group)
+	if i := slices.IndexFunc(all, func(r Resource) bool { return r.Resource == resource.Resource }); i >= 0 {
+		return all[i], nil
+	}
+	return Resource{}, cmp.Or(err, fmt.Errorf("%s: %w", resource, ErrAbsent))
+}
+
+// Group returns the resources of a group that are stored, and so can be listed. With an error, it returns those that it found.
+func Group(ctx context.Context, client *discovery.DiscoveryClient, name string) (all []Resource, err error) {
 	root, versions := "/api", []metav1.GroupVersionForDiscovery{{Version: "v1"}}
-	if resource.Group != "" {
-		root = "/apis/" + resource.Group
+	if name != "" {
+		root = "/apis/" + name
 		var group metav1.APIGroup
 		if err := client.RESTClient().Get().AbsPath(root).Do(ctx).Into(&group); err != nil && !apierrors.IsNotFound(err) {
-			return Resource{}, err
+			return nil, err
 		}
 		versions = group.Versions // The server lists the preferred version first.
 	}
 	for _, version := range versions {
 		var list metav1.APIResourceList
 		if err := client.RESTClient().Get().AbsPath(root, version.Version).Do(ctx).Into(&list); err != nil && !apierrors.IsNotFound(err) {
-			return Resource{}, err
+			return all, err
 		}
 		for _, found := range list.APIResources {
-			if found.Name == resource.Resource {
-				return Resource{resource.WithVersion(version.Version), found.Kind, found.Namespaced}, nil
+			if slices.Contains(found.Verbs, "list") && !slices.ContainsFunc(all, func(r Resource) bool { return r.Resource == found.Name }) {
+				resource := schema.GroupVersionResource{Group: name, Version: version.Version, Resource: found.Name}
+				all = append(all, Resource{resource, found.Kind, found.Namespaced})
 			}
 		}
 	}
-	return Resource{}, fmt.Errorf("%s: %w", resource, ErrAbsent)
+	return all, nil
 }
 
 // In returns the namespace to use in a request for the resource: none if it is cluster-scoped.

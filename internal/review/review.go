@@ -6,14 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"strings"
 
-	"al.essio.dev/pkg/shellescape"
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/topology-guard/topology-guard/pkg/audit"
 	"github.com/topology-guard/topology-guard/pkg/policy"
@@ -46,18 +46,25 @@ func (*ignored) UnmarshalJSON([]byte) error { return nil }
 
 // Review is one create or update under one rule.
 type Review struct {
+	// Rule is as it applies to the request's resource.
 	Rule      *policy.Rule
 	Admission *admission.Request
 	policy.Request
 }
 
+// Resource is that of the request, with no version.
+func Resource(req *admission.Request) schema.GroupResource {
+	return schema.GroupResource{Group: req.Resource.Group, Resource: req.Resource.Resource}
+}
+
 // New decodes a request that was sent for the rule.
 func New(rule *policy.Rule, req *admission.Request) (*Review, error) {
-	if req.Resource.Group != rule.Group || req.Resource.Resource != rule.Resource {
-		return nil, fmt.Errorf("rule %q covers %s, not resource %q in group %q",
-			rule.Name, rule.GroupResource(), req.Resource.Resource, req.Resource.Group)
+	bound := rule.For(Resource(req))
+	if bound == nil {
+		return nil, fmt.Errorf("rule %q covers %s in %q, not resource %q in group %q",
+			rule.Name, rule.Resource, rule.APIGroups(), req.Resource.Resource, req.Resource.Group)
 	}
-	r := &Review{Rule: rule, Admission: req, Request: policy.Request{User: req.UserInfo.Username}}
+	r := &Review{Rule: bound, Admission: req, Request: policy.Request{User: req.UserInfo.Username}}
 	var err error
 	switch req.Operation {
 	case admissionv1.Create:
@@ -76,21 +83,6 @@ func New(rule *policy.Rule, req *admission.Request) (*Review, error) {
 
 // Object is the stored object, or in a create the new one.
 func (r *Review) Object() *metav1.ObjectMeta { return cmp.Or(r.Old, r.New) }
-
-// Target names the object for kubectl, quoted for a shell.
-func (r *Review) Target() string {
-	obj := r.Object()
-	target := []string{r.Rule.GroupResource().String() + "/" + obj.Name}
-	if obj.Namespace != "" {
-		target = append(target, "-n", obj.Namespace)
-	}
-	return shellescape.QuoteCommand(target)
-}
-
-// ReleaseCommand removes the rule's finalizers from the object.
-func (r *Review) ReleaseCommand() string {
-	return fmt.Sprintf("topology-guard release %s --rule=%s --reason=REASON", r.Target(), r.Rule.Name)
-}
 
 // Repairs returns the verdicts that change the object, in order: an injection may follow a restore.
 func (r *Review) Repairs() []policy.Verdict {
@@ -114,14 +106,7 @@ func (r *Review) Report(to audit.Recorder, v policy.Verdict, resp *admission.Res
 			resp.AuditAnnotations["enforced"] = "false"
 		}
 	}
-	names := cmp.Or(strings.Join(v.Finalizers, ", "), "of rule "+r.Rule.Name)
-	switch {
-	case !record.Enforced && v.Decision != policy.Released:
-		resp.Warnings = append(resp.Warnings,
-			fmt.Sprintf("topology-guard (audit mode): would have %s (%s): finalizer %s", v.Decision, v.Reason, names))
-	case v.Decision == policy.Restored:
-		resp.Warnings = append(resp.Warnings, "topology-guard restored finalizer "+names)
-	}
+	resp.Warnings = append(resp.Warnings, r.warnings(v)...)
 }
 
 // Record describes the verdict for the audit log.

@@ -26,6 +26,10 @@ const (
 	ModeAudit Mode = "audit"
 )
 
+// Any stands for every resource of a rule's groups. As a finalizer it stands for all on an object, but for the garbage
+// collector's two and those that another rule protects there.
+const Any = "*"
+
 // Config is a set of rules and the defaults that they share.
 type Config struct {
 	Mode Mode `json:"mode"`
@@ -37,12 +41,16 @@ type Config struct {
 // Spec is one rule as users write it.
 type Spec struct {
 	// Enabled is true when nil.
-	Enabled  *bool  `json:"enabled,omitempty"`
-	Group    string `json:"group"`
+	Enabled *bool  `json:"enabled,omitempty"`
+	Group   string `json:"group"`
+	// Groups takes the place of Group, for a rule on several.
+	Groups []string `json:"groups,omitempty"`
+	// Resource may be Any.
 	Resource string `json:"resource"`
 	// Selector matches every object when nil.
-	Selector   *metav1.LabelSelector `json:"selector,omitempty"`
-	Finalizers []string              `json:"finalizers"`
+	Selector *metav1.LabelSelector `json:"selector,omitempty"`
+	// Finalizers are names, or Any alone.
+	Finalizers []string `json:"finalizers"`
 	// Inject requires the finalizers on every live object in scope.
 	Inject   bool      `json:"inject,omitempty"`
 	Handover *Handover `json:"handover,omitempty"`
@@ -88,20 +96,23 @@ func Compile(c Config) ([]*Rule, error) {
 		if spec.Mode == "" {
 			spec.Mode = c.Mode
 		}
-		if spec.Releasers == nil {
+		own := spec.Releasers != nil
+		if !own {
 			spec.Releasers = c.Releasers
 		}
 		rule, err := newRule(name, spec)
 		if err != nil {
 			return nil, err
 		}
+		rule.ownReleasers = own
 		rules = append(rules, rule)
 	}
+	settleOverlaps(rules)
 	return rules, nil
 }
 
 func (s Spec) validate(path *field.Path) field.ErrorList {
-	errs := validateResource(s.Group, s.Resource, path)
+	errs := s.validateKinds(path)
 	errs = append(errs, metavalidation.ValidateLabelSelector(s.Selector,
 		metavalidation.LabelSelectorValidationOptions{}, path.Child("selector"))...)
 	if s.Mode != "" {
@@ -115,11 +126,19 @@ func (s Spec) validate(path *field.Path) field.ErrorList {
 	seen := sets.New[string]()
 	for i, name := range s.Finalizers {
 		at := path.Child("finalizers").Index(i)
-		errs = append(errs, invalid(at, name, validation.IsQualifiedName(name))...)
+		if name != Any {
+			errs = append(errs, invalid(at, name, validation.IsQualifiedName(name))...)
+		} else if len(s.Finalizers) > 1 {
+			errs = append(errs, field.Invalid(at, name, "must stand alone; give the others a rule of their own"))
+		}
 		if seen.Has(name) {
 			errs = append(errs, field.Duplicate(at, name))
 		}
 		seen.Insert(name)
+	}
+
+	if s.Inject && s.Wildcard() {
+		errs = append(errs, field.Forbidden(path.Child("inject"), "a rule with * cannot inject; name its resource and its finalizers"))
 	}
 
 	if h := s.Handover; h != nil {
@@ -127,17 +146,42 @@ func (s Spec) validate(path *field.Path) field.ErrorList {
 		errs = append(errs, invalid(at.Child("annotation"), h.Annotation, validation.IsQualifiedName(h.Annotation))...)
 		at = at.Child("requires")
 		errs = append(errs, invalid(at.Child("verb"), h.Requires.Verb, validation.IsDNS1123Label(h.Requires.Verb))...)
-		errs = append(errs, validateResource(h.Requires.Group, h.Requires.Resource, at)...)
+		errs = append(errs, validateResource(h.Requires.Resource, at.Child("resource"))...)
+		errs = append(errs, validateGroup(h.Requires.Group, at.Child("group"))...)
 	}
 	return errs
 }
 
-func validateResource(group, resource string, path *field.Path) field.ErrorList {
-	errs := invalid(path.Child("resource"), resource, validation.IsDNS1123Label(resource))
-	if group != "" {
-		errs = append(errs, invalid(path.Child("group"), group, validation.IsDNS1123Subdomain(group))...)
+func (s Spec) validateKinds(path *field.Path) field.ErrorList {
+	errs := validateGroup(s.Group, path.Child("group"))
+	if s.Resource != Any {
+		errs = append(errs, validateResource(s.Resource, path.Child("resource"))...)
+	}
+	at := path.Child("groups")
+	switch {
+	case s.Groups != nil && len(s.Groups) == 0:
+		errs = append(errs, field.Required(at, `name at least one; the core group is ""`))
+	case s.Groups != nil && s.Group != "":
+		errs = append(errs, field.Forbidden(at, "set group or groups, not both"))
+	}
+	for i, group := range s.Groups {
+		errs = append(errs, validateGroup(group, at.Index(i))...)
+		if slices.Index(s.Groups, group) < i {
+			errs = append(errs, field.Duplicate(at.Index(i), group))
+		}
 	}
 	return errs
+}
+
+func validateResource(resource string, path *field.Path) field.ErrorList {
+	return invalid(path, resource, validation.IsDNS1123Label(resource))
+}
+
+func validateGroup(group string, path *field.Path) field.ErrorList {
+	if group == "" {
+		return nil
+	}
+	return invalid(path, group, validation.IsDNS1123Subdomain(group))
 }
 
 func validateMode(mode Mode, path *field.Path) field.ErrorList {

@@ -16,9 +16,12 @@ type Rule struct {
 	Name string
 	Spec
 
-	selector   labels.Selector
-	finalizers sets.Set[string]
-	releasers  *regexp.Regexp // nil when there are none
+	selector     labels.Selector
+	finalizers   sets.Set[string]
+	releasers    *regexp.Regexp // nil when there are none
+	ownReleasers bool
+	// ahead are the rules whose finalizers this one's Any leaves to them.
+	ahead []*Rule
 }
 
 func newRule(name string, spec Spec) (*Rule, error) {
@@ -45,27 +48,45 @@ func newRule(name string, spec Spec) (*Rule, error) {
 	return r, nil
 }
 
-// GroupResource is the resource that the rule covers, in every version.
+// GroupResource is the resource that the rule covers, in every version. If it covers several, call For first.
 func (r *Rule) GroupResource() schema.GroupResource {
 	return schema.GroupResource{Group: r.Group, Resource: r.Resource}
 }
 
 // Scope selects the objects that the rule covers.
-func (r *Rule) Scope() labels.Selector { return r.selector }
+func (r *Rule) Scope() labels.Selector {
+	if r.selector == nil {
+		return labels.Everything()
+	}
+	return r.selector
+}
 
 // IsReleaser reports whether the user is one of the rule's releasers.
 func (r *Rule) IsReleaser(user string) bool {
 	return r.releasers != nil && r.releasers.MatchString(user)
 }
 
-// Protected returns the rule's finalizers that the object carries, or none if it is out of scope.
+// ReleasersPath is the key in the config that holds the rule's releasers.
+func (r *Rule) ReleasersPath() string {
+	if r.ownReleasers {
+		return "rules." + r.Name + ".releasers"
+	}
+	return "releasers"
+}
+
+// Protected returns the rule's finalizers that the object carries, or none if it is out of scope. If the
+// rule covers several resources, call For first.
 func (r *Rule) Protected(obj *metav1.ObjectMeta) []string {
 	if obj == nil || !r.matches(obj) {
 		return nil
 	}
 	var protected []string
+	covers := r.finalizers.Has
+	if r.AnyFinalizer() {
+		covers = r.unclaimed(obj)
+	}
 	for _, name := range obj.Finalizers {
-		if r.finalizers.Has(name) {
+		if covers(name) {
 			protected = append(protected, name)
 		}
 	}

@@ -34,12 +34,33 @@ false
 (oldObject == null || !has(oldObject.metadata.deletionTimestamp))
 {{- end -}}
 
-{{/* The request drops a protected finalizer, or escapes. */}}
+{{/* Another rule, which is given, protects the finalizer f of the old object. */}}
+{{- define "topology-guard.cel.claims" -}}
+(request.resource.group in {{ toJson .groups }} &&
+ {{- if ne .resource "*" }} request.resource.resource == {{ toJson .resource }} &&{{ end }}
+ {{- if not (has "*" .finalizers) }} f in {{ toJson .finalizers }} &&{{ end }} {{ include "topology-guard.cel.matches" (list . "oldObject") }})
+{{- end -}}
+
+{{/*
+The request drops a protected finalizer, or escapes. An ordinary update is settled by the first comparison. Lists so long
+that a search could exhaust the API server's budget for CEL are left to the service.
+*/}}
 {{- define "topology-guard.cel.loses" -}}
-(oldObject != null &&
- {{ toJson .finalizers }}.exists(f, f in oldObject.metadata.?finalizers.orValue([]) &&
-   !(f in object.metadata.?finalizers.orValue([]) && {{ include "topology-guard.cel.matches" (list . "object") }})) &&
- {{ include "topology-guard.cel.matches" (list . "oldObject") }})
+{{- $old := "oldObject.metadata.?finalizers.orValue([])" -}}
+{{- $new := "object.metadata.?finalizers.orValue([])" -}}
+{{- $stays := include "topology-guard.cel.matches" (list . "object") -}}
+(oldObject != null && ({{ $old }} != {{ $new }} || !{{ $stays }}) &&
+ {{ include "topology-guard.cel.matches" (list . "oldObject") }} &&
+{{- if has "*" .finalizers }}
+ (size({{ $old }}) * (size({{ $new }}) + 500) > 400000 ||
+  {{ $old }}.exists(f, !(f in {{ $new }} && {{ $stays }}) && !(f in ["orphan", "foregroundDeletion"])
+  {{- range .ahead }} &&
+    !{{ include "topology-guard.cel.claims" . }}
+  {{- end }})))
+{{- else }}
+ (size({{ $old }}) + size({{ $new }}) > {{ div 400000 (len .finalizers) }} ||
+  {{ toJson .finalizers }}.exists(f, f in {{ $old }} && !(f in {{ $new }} && {{ $stays }}))))
+{{- end -}}
 {{- end -}}
 
 {{/* The reason missing, but for being live. */}}
@@ -72,7 +93,7 @@ false
 {{- $reason := `.metadata.?annotations[?"topology-guard.io/release"].orValue("")` -}}
 {{- $namespace := `.namespace(request.?namespace.orValue(""))` -}}
 (object{{ $reason }}.trim() != "" && object{{ $reason }} != oldObject{{ $reason }}
- ? authorizer.group({{ toJson .group }}).resource({{ toJson .resource }}).subresource("finalizers")
+ ? authorizer.group(request.resource.group).resource(request.resource.resource).subresource("finalizers")
      {{ $namespace }}.name(oldObject.metadata.name).check("release").allowed()
  : {{ include "topology-guard.cel.releaser" . }}
    {{- if .inject }} &&
@@ -93,11 +114,15 @@ false
 : {{ include "topology-guard.cel.missing" . }})
 {{- end -}}
 
-{{/* In audit mode the mutating entry is dormant, so the guard also reports what would have been injected. */}}
+{{/* In audit mode the other entries are dormant, and the guard reports for them. */}}
 {{- define "topology-guard.cel.guard" -}}
 {{ include "topology-guard.cel.loses" . }}
+{{- if eq .mode "audit" }} ||
+{{ include "topology-guard.cel.live" . }} && {{ include "topology-guard.cel.missing" . }}
+{{- else }}
 ? !{{ include "topology-guard.cel.permitted" . }}
-: {{ if eq .mode "audit" }}{{ include "topology-guard.cel.live" . }} && {{ include "topology-guard.cel.missing" . }}{{ else }}false{{ end }}
+: false
+{{- end -}}
 {{- end -}}
 
 {{- define "topology-guard.cel.witness" -}}

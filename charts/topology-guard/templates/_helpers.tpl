@@ -105,13 +105,15 @@ resources: {{ .Values.resources | default dict | toJson }}
 terminationMessagePolicy: FallbackToLogsOnError
 {{- end -}}
 
-{{/* RBAC rules to read each rule's objects, and to patch those that it injects into. */}}
+{{/* RBAC rules to read each rule's objects, and to patch those that it injects into. A wildcard gets none. */}}
 {{- define "topology-guard.backfillRights" -}}
 {{- if .Values.backfill.enabled }}
 {{- range include "topology-guard.rules" . | fromJson }}
-- apiGroups: [{{ toJson .group }}]
+{{- if not (include "topology-guard.isWildcard" .) }}
+- apiGroups: {{ toJson .groups }}
   resources: [{{ toJson .resource }}]
   verbs: [list, watch{{ if and .inject (ne .mode "audit") }}, patch{{ end }}]
+{{- end }}
 {{- end }}
 {{- end }}
 {{- end -}}

@@ -16,6 +16,15 @@ add a newer chart's defaults, so a template must also work without any value tha
 {{- $_ := unset $.Values.rules $name -}}
 {{- end -}}
 {{- end -}}
+{{- if hasKey .Values.rules "cluster-api" -}}
+{{- $rule := get .Values.rules "cluster-api" -}}
+{{- /* One that chart 0.1.0 would have accepted is the user's own. */ -}}
+{{- if or (not $rule.resource) (not $rule.finalizers) (include "topology-guard.isWide" $rule) -}}
+{{- range $key, $default := .Files.Get "files/cluster-api.yaml" | fromYaml -}}
+{{- if not (or (hasKey $rule $key) (and (eq $key "groups") (hasKey $rule "group"))) }}{{ $_ := set $rule $key $default }}{{ end -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
 {{- end -}}
 
 {{/*

@@ -10,7 +10,7 @@ Takes a dict: root; roles, those of a rule; others, the entries of no rule; live
 {{- $rules := include "topology-guard.rules" $root | fromJson -}}
 {{- $digest := include "topology-guard.digest" $root -}}
 {{- /* The shipped rules are named, since a null takes one out of the values and helm template has no lookup. */ -}}
-{{- $shipped := list "clusters" "machinedeployments" "machinedeployments-core" "machines" "machinesets" "machinesets-core" -}}
+{{- $shipped := list "cluster-api" "clusters" "machinedeployments" "machinedeployments-core" "machines" "machinesets" "machinesets-core" -}}
 {{- $names := .others -}}
 {{- range $rule := concat $shipped (keys $root.Values.rules) -}}
 {{- range $.roles }}{{ $names = append $names (print $rule "." .) }}{{ end -}}
@@ -32,7 +32,7 @@ Takes a dict: root; roles, those of a rule; others, the entries of no rule; live
   {{- include "topology-guard.probeEntry" $entry | nindent 2 }}
   {{- else if and (eq $name "observer") $root.Values.expectations.enabled $root.Values.expectations.resources }}
   {{- include "topology-guard.observerEntry" $entry | nindent 2 }}
-  {{- else if and (contains "." $name) $rule (has $role $.roles) (not (and (eq $role "mutate") (eq $rule.mode "audit"))) }}
+  {{- else if and (contains "." $name) $rule (has $role $.roles) (has $role $rule.roles) }}
   {{- include "topology-guard.ruleEntry" (merge (dict "name" $ruleName "role" $role "digest" $digest "rules" $rules) $entry) | nindent 2 }}
   {{- else }}
   failurePolicy: Ignore
@@ -57,24 +57,16 @@ clientConfig:
   {{- end }}
 {{- end -}}
 
-{{/* How many mutating entries one write to a rule's resource may call. Takes (list rules rule). */}}
-{{- define "topology-guard.mutators" -}}
-{{- $count := 0 -}}
-{{- range first . -}}
-{{- if and (ne .mode "audit") (eq .group (last $).group) (eq .resource (last $).resource) }}{{ $count = add1 $count }}{{ end -}}
-{{- end -}}
-{{- $count -}}
-{{- end -}}
-
 {{/* An entry of a rule. Takes a dict: root, caBundle, rules, digest, name and role. */}}
 {{- define "topology-guard.ruleEntry" -}}
 {{- $rule := get .rules .name -}}
 {{- $audit := eq $rule.mode "audit" -}}
 {{- $stamp := print .digest (ternary ".audit" ".enforce" $audit) -}}
 {{- $paths := dict "mutate" (print "/mutate/" .name) "guard" (print "/validate/" .name "." $stamp) "witness" (print "/witness/" .name "/" $stamp) -}}
-{{- $resources := list $rule.resource -}}
-{{- range get (.root.Files.Get "files/built-in.yaml" | fromYaml).subresources (print $rule.group "/" $rule.resource) | default list -}}
-{{- $resources = append $resources (print $rule.resource "/" .) -}}
+{{- $subresources := (.root.Files.Get "files/built-in.yaml" | fromYaml).subresources -}}
+{{- $ahead := list -}}
+{{- range .rules -}}
+{{- if and (has "*" $rule.finalizers) (lt .rank $rule.rank) (include "topology-guard.overlap" (list . $rule)) }}{{ $ahead = append $ahead . }}{{ end -}}
 {{- end -}}
 {{- /* A request gets about 34 s. Each mutator may be called twice, in turn, and then the validating entries all at once. */ -}}
 {{- $share := include "topology-guard.mutators" (list .rules $rule) | mul 2 | add1 | div 30 | max 1 -}}
@@ -85,11 +77,20 @@ reinvocationPolicy: IfNeeded
 timeoutSeconds: {{ min $share .root.Values.webhook.timeoutSeconds }}
 {{ include "topology-guard.entry" (set . "path" (get $paths .role)) }}
 rules:
-  - apiGroups: [{{ toJson $rule.group }}]
+{{- range $group := $rule.groups }}
+  {{- $resources := list $rule.resource }}
+  {{- range $key, $names := $subresources }}
+    {{- $resource := splitList "/" $key | last }}
+    {{- if and (eq $key (print $group "/" $resource)) (has $rule.resource (list "*" $resource)) }}
+      {{- range $names }}{{ $resources = append $resources (print $resource "/" .) }}{{ end }}
+    {{- end }}
+  {{- end }}
+  - apiGroups: [{{ toJson $group }}]
     apiVersions: ["*"]
     resources: {{ toJson $resources }}
-    operations: [{{ if or (eq .role "mutate") (and $audit (eq .role "guard")) }}CREATE, {{ end }}UPDATE]
+    operations: [{{ if and $rule.inject (or (eq $.role "mutate") $audit) }}CREATE, {{ end }}UPDATE]
     scope: "*"
+{{- end }}
 {{- with .root.Values.webhook.namespaceSelector }}
 namespaceSelector: {{ toJson . }}
 {{- end }}
@@ -99,7 +100,7 @@ objectSelector: {{ toJson . }}
 matchConditions:
   # One expression, as the API server evaluates every condition even after one is false.
   - name: {{ .role }}
-    expression: |- {{- include (print "topology-guard.cel." .role) $rule | nindent 6 }}
+    expression: |- {{- include (print "topology-guard.cel." .role) (merge (dict "ahead" $ahead) $rule) | nindent 6 }}
 {{- end -}}
 
 {{- define "topology-guard.observerEntry" -}}

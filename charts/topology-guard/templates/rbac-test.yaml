@@ -23,6 +23,7 @@ rules:
   - {apiGroups: [""], resources: [namespaces], verbs: [list]}
   - {apiGroups: [""], resources: [podtemplates], verbs: [create]}
   - {apiGroups: [apps], resources: [deployments], verbs: [list]}
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list]}
   {{- include "topology-guard.backfillRights" $ | nindent 2 }}
   {{- else }}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ quote $fullname }}], verbs: [get]}

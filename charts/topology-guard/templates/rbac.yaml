@@ -54,7 +54,7 @@ kind: ClusterRole
 rules:
 {{- end }}
   {{- range $rules }}
-  - apiGroups: [{{ toJson .group }}]
+  - apiGroups: {{ toJson .groups }}
     resources: [{{ print .resource "/finalizers" | toJson }}]
     verbs: [release]
   {{- end }}

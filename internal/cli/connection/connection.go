@@ -20,6 +20,7 @@ import (
 	"github.com/topology-guard/topology-guard/internal/cli/cluster"
 	"github.com/topology-guard/topology-guard/internal/cli/output"
 	"github.com/topology-guard/topology-guard/internal/config"
+	"github.com/topology-guard/topology-guard/internal/text"
 )
 
 // requestTimeout applies when --request-timeout is 0, so that a silent server cannot hang a command.
@@ -108,7 +109,7 @@ func (c *Flags) Connect() (_ *cluster.Cluster, namespace string, err error) {
 func (c *Flags) Rules(cmd *cobra.Command, connected *cluster.Cluster) (*config.Config, error) {
 	rules, err := c.rules(cmd.Context(), connected)
 	if err == nil && rules.Skipped != "" {
-		cmd.PrintErrln("note:", output.Safe(rules.Skipped))
+		cmd.PrintErrln("note:", text.Safe(rules.Skipped))
 	}
 	return rules, err
 }

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/topology-guard/topology-guard/internal/cli/cluster"
+	"github.com/topology-guard/topology-guard/internal/clusterapi"
 	"github.com/topology-guard/topology-guard/internal/config"
 )
 
@@ -30,6 +31,8 @@ const (
 	checkCABundle     Check = "ca-bundle"
 	checkCertificate  Check = "cert-manager"
 	checkReachable    Check = "reachable"
+	checkProviders    Check = "providers"
+	checkMove         Check = "clusterctl-move"
 	checkReleasers    Check = "releasers"
 	checkGate         Check = "topology-gate"
 	checkCoverage     Check = "coverage"
@@ -93,6 +96,9 @@ type doctor struct {
 	deployment *appsv1.Deployment // nil if it could not be read
 	// excluded are the terms that the cluster has added to the entries' namespaceSelector.
 	excluded labels.Requirements
+	// crds and managers are those of Cluster API and its providers, as far as they could be read.
+	crds     []clusterapi.CRD
+	managers clusterapi.Managers
 	results  []Result
 }
 
@@ -107,6 +113,7 @@ func Run(ctx context.Context, c *cluster.Cluster, o Options) []Result {
 		} else {
 			d.certManagerPresent(ctx)
 		}
+		d.providers(ctx)
 		d.releasers(ctx)
 		d.rules(ctx)
 	}

@@ -102,19 +102,28 @@ func (d *doctor) wantedEntries() map[string]wanted {
 	want, c := map[string]wanted{}, d.config
 	for _, rule := range c.Rules {
 		stamp := entries.StampOf(rule, c.Digest)
+		var resources []schema.GroupResource
+		for _, group := range rule.APIGroups() {
+			resources = append(resources, schema.GroupResource{Group: group, Resource: rule.Resource})
+		}
 		add := func(role entries.Role, failure registrationv1.FailurePolicyType) {
 			path := entries.Path(rule.Name, role, stamp)
 			if !d.stamped() {
 				path = entries.UnstampedPath(rule.Name, role, c.Digest)
 			}
-			want[entries.Name(rule.Name, role)] = wanted{path, failure, registrationv1.Update, []schema.GroupResource{rule.GroupResource()}, c.Namespaces, rule}
+			want[entries.Name(rule.Name, role)] = wanted{path, failure, registrationv1.Update, resources, c.Namespaces, rule}
 		}
-		add(entries.Witness, registrationv1.Ignore)
 		if stamp.Enforces {
 			add(entries.Guard, registrationv1.Fail)
-			add(entries.Mutate, registrationv1.Ignore)
 		} else {
 			add(entries.Guard, registrationv1.Ignore)
+		}
+		// Chart 0.1.0 has entries that can never act.
+		if stamp.Enforces || !d.stamped() {
+			add(entries.Witness, registrationv1.Ignore)
+		}
+		if stamp.Enforces && (rule.Mode == policy.ModeRestore || rule.Inject || !d.stamped()) {
+			add(entries.Mutate, registrationv1.Ignore)
 		}
 	}
 	if len(c.Children) > 0 {
@@ -143,6 +152,9 @@ func (d *doctor) difference(e entry, w wanted) string {
 	case !sameSelector(e.ObjectSelector, w.rule.Scope()):
 		return "objectSelector"
 	case len(e.MatchConditions) != 1, slices.ContainsFunc(w.rule.Finalizers, func(finalizer string) bool {
+		if finalizer == policy.Any { // The expression names what it leaves out.
+			finalizer = metav1.FinalizerDeleteDependents
+		}
 		return !strings.Contains(e.MatchConditions[0].Expression, strconv.Quote(finalizer))
 	}):
 		return "matchConditions"

@@ -8,9 +8,11 @@ import (
 	"fmt"
 	"strings"
 
-	"al.essio.dev/pkg/shellescape"
-	appsv1 "k8s.io/api/apps/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/text"
+	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
 func fixVersion() string { return "upgrade to Kubernetes 1.30 or later" }
@@ -72,11 +74,11 @@ func (d *doctor) fixValues(settings ...setting) string {
 		return "in the config file, set " + strings.Join(lines, " and ")
 	}
 	if d.installed == nil {
-		return "when you install, pass Helm " + shellescape.QuoteCommand(flags)
+		return "when you install, pass Helm " + text.Command(flags...)
 	}
 	r, byHelm := d.release()
 	if !byHelm {
-		return "render and apply the manifests again, and pass Helm " + shellescape.QuoteCommand(flags)
+		return "render and apply the manifests again, and pass Helm " + text.Command(flags...)
 	}
 	where, chart := "in the checkout that you installed from", "charts/topology-guard"
 	if subchart {
@@ -135,9 +137,13 @@ func (d *doctor) fixRenewHelms(secret client.ObjectKey) string {
 		"run: "+d.kubectl("delete", "secret", secret.Name, "-n", secret.Namespace)+" && ", 1)
 }
 
-func (d *doctor) fixGate(manager appsv1.Deployment) string {
+func (d *doctor) fixGate(manager clusterapi.Manager, injecting []*policy.Rule) string {
+	var off []string
+	for _, rule := range injecting {
+		off = append(off, "rules."+rule.Name+".enabled=false")
+	}
 	args, _ := json.Marshal(append(manager.Spec.Template.Spec.Containers[0].Args, "--feature-gates=ClusterTopology=true")) // Strings always encode.
-	return "run: " + d.kubectl("patch", "deployment", manager.Name, "-n", manager.Namespace, "--type=json",
+	return "if you use no ClusterClass, set " + strings.Join(off, ",") + " in the values. Otherwise, run: " + d.kubectl("patch", "deployment", manager.Name, "-n", manager.Namespace, "--type=json",
 		"-p", `[{"op":"add","path":"/spec/template/spec/containers/0/args","value":`+string(args)+`}]`)
 }
 

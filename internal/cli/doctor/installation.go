@@ -27,7 +27,7 @@ func (d *doctor) installation(ctx context.Context) bool {
 	}
 	if err != nil {
 		d.stopped(checkInstallation, err, d.installationFix(ctx, err))
-		for _, check := range []Check{checkEntries, checkCABundle, checkCertificate, checkReachable, checkReleasers, checkCoverage, checkStrip} {
+		for _, check := range []Check{checkEntries, checkCABundle, checkCertificate, checkReachable, checkProviders, checkMove, checkReleasers, checkCoverage, checkStrip} {
 			d.report(check, NotChecked, "the installed rules are unknown", "")
 		}
 		return false

@@ -1,18 +1,15 @@
 package doctor
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/topology-guard/topology-guard/internal/cli/cluster"
 	"github.com/topology-guard/topology-guard/internal/clusterapi"
@@ -20,14 +17,12 @@ import (
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
-const serviceAccount = "system:serviceaccount:"
+const (
+	serviceAccount = "system:serviceaccount:"
+	anyAccount     = serviceAccount + "*:*"
+)
 
 func (d *doctor) releasers(ctx context.Context) {
-	managers, managersErr := d.managers(ctx)
-	identities := sets.New[string]()
-	for _, manager := range managers {
-		identities.Insert(serviceAccount + manager.Namespace + ":" + cmp.Or(manager.Spec.Template.Spec.ServiceAccountName, "default"))
-	}
 	lists := d.releaserLists()
 	all := sets.New[string]()
 	for _, list := range lists {
@@ -48,13 +43,15 @@ func (d *doctor) releasers(ctx context.Context) {
 			absent.Insert(releaser)
 		}
 	}
-	d.correctReleasers(lists, sets.List(identities), absent)
-	if slices.ContainsFunc(d.config.Rules, forClusterAPI) && !d.stopped(checkGate, managersErr, fixTryAgain()) {
-		d.gate(managers)
+	d.correctReleasers(lists, absent)
+	d.unknownRemovers()
+	for _, l := range lists {
+		if _, users := d.removers(l); slices.Contains(l.list, anyAccount) && len(users) > 0 {
+			d.report(checkReleasers, OK, l.key+" admits any ServiceAccount. To admit only the providers that are installed now, first look "+
+				"for other removers with topology-guard audit. Then, "+d.fixValues(setting{key: l.key, list: sets.List(users)}), "")
+		}
 	}
 }
-
-func forClusterAPI(rule *policy.Rule) bool { return rule.Group == clusterapi.Group }
 
 // releaserList is one value that lists releasers, and the enabled rules that use it.
 type releaserList struct {
@@ -66,8 +63,8 @@ func (d *doctor) releaserLists() (lists []releaserList) {
 	shared := releaserList{setting: setting{key: "releasers", list: d.config.Releasers}}
 	for _, rule := range d.config.Rules {
 		// Chart 0.1.0 copies the shared list into each rule.
-		if d.config.OwnReleasers.Has(rule.Name) && (d.stamped() || d.installed == nil || !slices.Equal(rule.Releasers, shared.list)) {
-			lists = append(lists, releaserList{setting{key: "rules." + rule.Name + ".releasers", list: rule.Releasers}, []*policy.Rule{rule}})
+		if rule.ReleasersPath() != shared.key && (d.stamped() || d.installed == nil || !slices.Equal(rule.Releasers, shared.list)) {
+			lists = append(lists, releaserList{setting{key: rule.ReleasersPath(), list: rule.Releasers}, []*policy.Rule{rule}})
 		} else {
 			shared.rules = append(shared.rules, rule)
 		}
@@ -78,21 +75,69 @@ func (d *doctor) releaserLists() (lists []releaserList) {
 	return lists
 }
 
+// removers returns the managers whose finalizers the list's rules protect, and their user names.
+func (d *doctor) removers(l releaserList) (managers clusterapi.Managers, users sets.Set[string]) {
+	users = sets.New[string]()
+	for _, rule := range l.rules {
+		for _, crd := range d.covered(rule) {
+			for _, finalizer := range rule.Finalizers {
+				// A name that gives nothing away is still the provider's, unless the rule admits a controller of the user's own.
+				if finalizer == policy.Any || crd.Claims(finalizer) || crd.Provider != clusterapi.CoreProvider && d.onlyManagers(rule) {
+					managers = append(managers, d.managers.Of(crd, finalizer)...)
+				}
+			}
+		}
+	}
+	for _, m := range managers {
+		users.Insert(m.User())
+	}
+	return managers, users
+}
+
+func (d *doctor) onlyManagers(rule *policy.Rule) bool {
+	return !slices.ContainsFunc(rule.Releasers, func(releaser string) bool {
+		return !slices.ContainsFunc(d.managers, func(m clusterapi.Manager) bool { return m.User() == releaser })
+	})
+}
+
+// unknownRemovers warns of a rule that admits only the shared releasers, where its finalizer is not known to be theirs.
+func (d *doctor) unknownRemovers() {
+	for _, rule := range d.config.Rules {
+		if rule.ReleasersPath() != "releasers" || slices.Contains(rule.Releasers, anyAccount) {
+			continue
+		}
+		for _, crd := range d.covered(rule) {
+			if slices.ContainsFunc(rule.Finalizers, func(f string) bool {
+				if crd.Provider == clusterapi.CoreProvider {
+					return f != policy.Any && !crd.Claims(f)
+				}
+				return len(d.managers.Of(crd, f)) == 0
+			}) {
+				d.report(checkReleasers, Warning, fmt.Sprintf("the controller behind rule %s on %s was not found. Unless it is one of %q, "+
+					"name it in rules.%[1]s.releasers, or deletions will wait", rule.Name, crd.GroupResource, rule.Releasers), "")
+				break
+			}
+		}
+	}
+}
+
 // correctReleasers reports what the lists lack or have too much of, with one fix that puts them all right.
-func (d *doctor) correctReleasers(lists []releaserList, managers []string, absent sets.Set[string]) {
+func (d *doctor) correctReleasers(lists []releaserList, absent sets.Set[string]) {
 	status, lead := Warning, ""
 	var problems []string
 	var settings []setting
 	for _, l := range lists {
 		right := slices.DeleteFunc(slices.Clone(l.list), absent.Has)
-		managed := len(managers) > 0 && slices.ContainsFunc(l.rules, forClusterAPI)
-		if lacking := slices.DeleteFunc(slices.Clone(managers), l.rules[0].IsReleaser); managed && len(lacking) > 0 {
-			status, right = Failed, append(right, lacking...)
-			problems = append(problems, "Cluster API's manager runs as "+strings.Join(lacking, ", ")+", which is not in "+l.key+", so deletions will wait")
+		managers, _ := d.removers(l)
+		for _, m := range managers {
+			if !l.rules[0].IsReleaser(m.User()) && !slices.Contains(right, m.User()) {
+				status, right = Failed, append(right, m.User())
+				problems = append(problems, fmt.Sprintf("the manager of %s runs as %s, which is not in %s, so deletions will wait", m.Provider(), m.User(), l.key))
+			}
 		}
 		if gone := sets.List(absent.Intersection(sets.New(l.list...))); len(gone) > 0 {
 			problems = append(problems, strings.Join(gone, ", ")+" in "+l.key+" does not exist")
-			if !managed { // So doctor does not know who should be there.
+			if len(managers) == 0 { // So doctor does not know who should be there.
 				status, right = Failed, append(right, "USER")
 				lead = "take the user name of the finalizer's controller as USER; topology-guard audit shows who is denied. Then, "
 			}
@@ -134,33 +179,4 @@ func (d *doctor) exists(ctx context.Context, releaser string) (found bool, err e
 		return nil
 	})
 	return found, err
-}
-
-// managers finds Cluster API's core manager by clusterctl's label, or else by the names that distributions give it.
-func (d *doctor) managers(ctx context.Context) ([]appsv1.Deployment, error) {
-	list := &appsv1.DeploymentList{}
-	ways := []client.ListOption{client.MatchingLabels{clusterapi.ProviderLabel: clusterapi.CoreProvider}}
-	for _, name := range clusterapi.ManagerNames {
-		ways = append(ways, client.MatchingFields{"metadata.name": name})
-	}
-	for _, by := range ways {
-		if err := d.List(ctx, list, by); err != nil || len(list.Items) > 0 {
-			return list.Items, err
-		}
-	}
-	return nil, nil
-}
-
-func (d *doctor) gate(managers []appsv1.Deployment) {
-	if len(managers) == 0 {
-		d.report(checkGate, NotChecked, "no Deployment of Cluster API's manager was found", "")
-	}
-	for _, manager := range managers {
-		name := fmt.Sprintf("Deployment %s/%s", manager.Namespace, manager.Name)
-		if clusterapi.TopologyEnabled(manager.Spec.Template.Spec) {
-			d.report(checkGate, OK, "ClusterTopology is on in "+name, "")
-		} else {
-			d.report(checkGate, Warning, "ClusterTopology is off in "+name+", so nothing removes topology finalizers", d.fixGate(manager))
-		}
-	}
 }

@@ -3,12 +3,17 @@ package doctor
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"github.com/topology-guard/topology-guard/internal/cli/cluster"
 	"github.com/topology-guard/topology-guard/internal/config"
+	"github.com/topology-guard/topology-guard/internal/discovery"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
@@ -18,7 +23,8 @@ type census struct {
 	// excluded are in scope by the config, in namespaces that the cluster keeps from the entries.
 	excluded int
 	// sample is a live object to try a strip on.
-	sample *metav1.ObjectMeta
+	sample  *metav1.ObjectMeta
+	sampled discovery.Resource
 }
 
 func (d *doctor) rules(ctx context.Context) {
@@ -35,33 +41,58 @@ func (d *doctor) rules(ctx context.Context) {
 	}
 	for _, rule := range d.config.Rules {
 		d.injection(rule)
-		resource, err := d.Find(ctx, rule.GroupResource())
+		resources, err := d.resources(ctx, rule)
 		if d.stopped(checkCoverage, err, "install its CRD, or correct rules."+rule.Name+". To do without the rule, "+
 			d.fixValues(setting{key: "rules." + rule.Name + ".enabled", scalar: "false"})) {
 			continue
 		}
 		var c census
-		query := cluster.Query{Resource: resource, Namespace: d.Namespace, Selector: rule.Scope().String()}
-		if d.stopped(checkCoverage, d.EachMetadata(ctx, query, func(obj *metav1.ObjectMeta) error {
-			if guarded(rule.GroupResource(), obj) {
-				c.count(rule, obj, reached(rule.GroupResource(), obj))
+		for _, resource := range resources {
+			bound := rule.For(resource.GroupResource())
+			query := cluster.Query{Resource: resource, Namespace: d.Namespace, Selector: rule.Scope().String()}
+			if err = d.EachMetadata(ctx, query, func(obj *metav1.ObjectMeta) error {
+				if guarded(resource.GroupResource(), obj) {
+					c.count(bound, resource, obj, reached(resource.GroupResource(), obj))
+				}
+				return nil
+			}); err != nil {
+				break
 			}
-			return nil
-		}), fixTryAgain()) {
+		}
+		switch {
+		case err != nil && rule.Wildcard() && strings.Contains(err.Error(), "conversion webhook"): // A provider is down, not the guard.
+			d.report(checkCoverage, NotChecked, "rule "+rule.Name+": "+firstLine(err), "")
+			continue
+		case d.stopped(checkCoverage, err, fixTryAgain()):
 			continue
 		}
-		d.coverage(rule, c)
+		d.coverage(rule, len(resources), c)
 		switch {
 		case d.installed == nil:
 		case c.sample == nil:
 			d.report(checkStrip, NotChecked, "rule "+rule.Name+" has no live object to try", "")
 		default:
-			d.strip(ctx, rule, resource, c.sample)
+			d.strip(ctx, rule.For(c.sampled.GroupResource()), c.sampled, c.sample)
 		}
 	}
 }
 
-func (c *census) count(rule *policy.Rule, obj *metav1.ObjectMeta, reached bool) {
+// resources returns what the cluster serves of those that the rule covers. Only "*" may find none.
+func (d *doctor) resources(ctx context.Context, rule *policy.Rule) (covered []discovery.Resource, err error) {
+	for _, group := range rule.APIGroups() {
+		served, err := discovery.Group(ctx, d.Discovery, group)
+		if err != nil {
+			return nil, err
+		}
+		covered = append(covered, slices.DeleteFunc(served, func(r discovery.Resource) bool { return rule.For(r.GroupResource()) == nil })...)
+	}
+	if len(covered) == 0 && rule.Resource != policy.Any {
+		return nil, fmt.Errorf("%s: %w", schema.GroupResource{Group: rule.APIGroups()[0], Resource: rule.Resource}, discovery.ErrAbsent)
+	}
+	return covered, nil
+}
+
+func (c *census) count(rule *policy.Rule, resource discovery.Resource, obj *metav1.ObjectMeta, reached bool) {
 	missing := obj.DeletionTimestamp == nil && len(rule.Missing(obj)) > 0
 	switch {
 	case !missing && len(rule.Protected(obj)) == 0:
@@ -72,7 +103,7 @@ func (c *census) count(rule *policy.Rule, obj *metav1.ObjectMeta, reached bool) 
 	default:
 		c.protected++
 		if c.sample == nil && rule.Decide(stripOf(rule, obj, "")).Reason == policy.ReasonDrop {
-			c.sample = obj
+			c.sample, c.sampled = obj, resource
 		}
 	}
 }
@@ -86,8 +117,12 @@ func (d *doctor) injection(rule *policy.Rule) {
 	}
 }
 
-func (d *doctor) coverage(rule *policy.Rule, c census) {
-	detail := fmt.Sprintf("rule %s (%s) protects %d %s", rule.Name, rule.Mode, c.protected, rule.Resource)
+func (d *doctor) coverage(rule *policy.Rule, kinds int, c census) {
+	what := rule.Resource
+	if what == policy.Any {
+		what = fmt.Sprintf("objects of %d kinds", kinds)
+	}
+	detail := fmt.Sprintf("rule %s (%s) protects %d %s", rule.Name, rule.Mode, c.protected, what)
 	if d.Namespace != "" {
 		detail += " in namespace " + d.Namespace
 	}

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"al.essio.dev/pkg/shellescape"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/topology-guard/topology-guard/internal/entries"
+	"github.com/topology-guard/topology-guard/internal/text"
 )
 
 // kubectl and helm return a command line for the cluster that doctor is looking at.
@@ -24,7 +24,7 @@ func (d *doctor) command(program, contextFlag string, args []string) string {
 	if d.Context != "" {
 		words = append(words, contextFlag+d.Context)
 	}
-	return shellescape.QuoteCommand(append(words, args...))
+	return text.Command(append(words, args...)...)
 }
 
 // release is the Helm release of an installation.

@@ -16,6 +16,8 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/util/retry"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/topology-guard/topology-guard/internal/discovery"
 	"github.com/topology-guard/topology-guard/internal/entries"
 	"github.com/topology-guard/topology-guard/internal/patch"
@@ -24,7 +26,7 @@ import (
 
 func stripOf(rule *policy.Rule, obj *metav1.ObjectMeta, user string) policy.Request {
 	stripped := obj.DeepCopy()
-	stripped.Finalizers = slices.DeleteFunc(stripped.Finalizers, func(f string) bool { return slices.Contains(rule.Finalizers, f) })
+	stripped.Finalizers = slices.DeleteFunc(stripped.Finalizers, sets.New(rule.Protected(obj)...).Has)
 	return policy.Request{Old: obj, New: stripped, User: user}
 }
 

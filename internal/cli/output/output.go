@@ -6,13 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
-	"unicode"
 	"unicode/utf16"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/printers"
+
+	"github.com/topology-guard/topology-guard/internal/text"
 )
 
 // Format is the value of --output.
@@ -54,7 +54,7 @@ func Print[T Row](w io.Writer, format Format, columns []string, items []T) error
 	for _, item := range items {
 		var row metav1.TableRow
 		for _, cell := range item.Cells() {
-			row.Cells = append(row.Cells, Safe(cell))
+			row.Cells = append(row.Cells, text.Safe(cell))
 		}
 		table.Rows = append(table.Rows, row)
 	}
@@ -63,15 +63,15 @@ func Print[T Row](w io.Writer, format Format, columns []string, items []T) error
 
 // PrintJSON writes one value, on one line if indent is empty.
 func PrintJSON[T any](w io.Writer, value T, indent string) error {
-	var text strings.Builder
-	encoder := json.NewEncoder(&text)
+	var encoded strings.Builder
+	encoder := json.NewEncoder(&encoded)
 	encoder.SetIndent("", indent)
 	encoder.SetEscapeHTML(false)
 	if err := encoder.Encode(value); err != nil {
 		return err
 	}
 	// The encoder lets DEL, the C1 controls and direction overrides through.
-	_, err := io.WriteString(w, escape(text.String(), func(r rune) (escaped string) {
+	_, err := io.WriteString(w, text.Escape(encoded.String(), func(r rune) (escaped string) {
 		if r == '\n' {
 			return "\n"
 		}
@@ -81,21 +81,4 @@ func PrintJSON[T any](w io.Writer, value T, indent string) error {
 		return escaped
 	}))
 	return err
-}
-
-// Safe returns the text on one line, with what cannot be printed spelled out.
-func Safe(text string) string {
-	return escape(text, func(r rune) string { return strings.Trim(strconv.QuoteRune(r), "'") })
-}
-
-func escape(text string, spell func(rune) string) string {
-	var out strings.Builder
-	for _, r := range text {
-		if unicode.IsPrint(r) {
-			out.WriteRune(r)
-		} else {
-			out.WriteString(spell(r))
-		}
-	}
-	return out.String()
 }

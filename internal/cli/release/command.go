@@ -26,6 +26,7 @@ func NewCommand() *cobra.Command {
 	conn := connection.AddFlags(cmd)
 	cmd.Flags().StringVar(&req.Reason, "reason", "", "why the cleanup may be skipped; it goes into the audit log (required)")
 	cmd.Flags().StringVar(&req.Rule, "rule", "", "release this rule's finalizers alone")
+	cmd.Flags().StringSliceVar(&req.Finalizers, "finalizer", nil, "release these finalizers alone, or with '*' all that a rule protects")
 	dryRun := cmd.Flags().String("dry-run", "none", "ask the server, but store nothing; kubectl's =server and =client do the same")
 	cmd.Flags().Lookup("dry-run").NoOptDefVal = "server"
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {

@@ -18,10 +18,13 @@ import (
 	"k8s.io/client-go/restmapper"
 	"k8s.io/client-go/util/retry"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/topology-guard/topology-guard/internal/cli/cluster"
 	"github.com/topology-guard/topology-guard/internal/clusterapi"
 	"github.com/topology-guard/topology-guard/internal/discovery"
 	"github.com/topology-guard/topology-guard/internal/patch"
+	"github.com/topology-guard/topology-guard/internal/text"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
@@ -30,9 +33,11 @@ type Request struct {
 	// Kind is anything that kubectl accepts: a kind, a plural or a short name, with or without its group.
 	Kind, Namespace, Name string
 	// Rule, if set, releases that rule's finalizers alone.
-	Rule   string
-	Reason string
-	DryRun bool
+	Rule string
+	// Finalizers, if set, are released alone. One that only a rule's * covers is released only if it is asked for here.
+	Finalizers []string
+	Reason     string
+	DryRun     bool
 }
 
 // Released is one finalizer that was removed.
@@ -104,9 +109,13 @@ func covering(c *cluster.Cluster, rules []*policy.Rule, req Request) ([]*policy.
 		return nil, err
 	}
 	for _, candidate := range candidates {
-		if found := slices.DeleteFunc(slices.Clone(rules), func(r *policy.Rule) bool {
-			return r.GroupResource() != candidate.GroupResource() || (req.Rule != "" && r.Name != req.Rule)
-		}); len(found) > 0 {
+		var found []*policy.Rule
+		for _, rule := range rules {
+			if bound := rule.For(candidate.GroupResource()); bound != nil && (req.Rule == "" || rule.Name == req.Rule) {
+				found = append(found, bound)
+			}
+		}
+		if len(found) > 0 {
 			return found, nil
 		}
 	}
@@ -119,10 +128,13 @@ func covering(c *cluster.Cluster, rules []*policy.Rule, req Request) ([]*policy.
 func plan(resource discovery.Resource, obj *metav1.ObjectMeta, rules []*policy.Rule, req Request) ([]Released, []byte, error) {
 	name := resource.GroupResource().String() + "/" + obj.Name
 	var released []Released
-	kept := slices.Clone(obj.Finalizers)
+	gone, asked := sets.New[string](), sets.New(req.Finalizers...)
 	for _, rule := range rules {
 		for _, finalizer := range rule.Protected(obj) {
-			kept = slices.DeleteFunc(kept, func(f string) bool { return f == finalizer })
+			if !asked.HasAny(finalizer, policy.Any) && (len(asked) > 0 || rule.AnyFinalizer()) {
+				continue
+			}
+			gone.Insert(finalizer)
 			released = append(released, Released{
 				Object: name, Finalizer: finalizer, Rule: rule.Name, DryRun: req.DryRun,
 				Skipped: clusterapi.Cleanup(finalizer),
@@ -131,12 +143,12 @@ func plan(resource discovery.Resource, obj *metav1.ObjectMeta, rules []*policy.R
 		}
 	}
 	if len(released) == 0 {
-		return nil, nil, fmt.Errorf("%s has no protected finalizer; it has %q", name, obj.Finalizers)
+		return nil, nil, fmt.Errorf("%s has no protected finalizer that a rule names; pick one of its own with --finalizer: %s", name, text.List(obj.Finalizers, 10))
 	}
 
 	reason := req.Reason
 	if reason == obj.Annotations[policy.ReleaseAnnotation] { // The annotation counts only when it changes.
 		reason += " (again at " + time.Now().UTC().Format(time.RFC3339) + ")"
 	}
-	return released, patch.Finalizers(obj, kept, reason), nil
+	return released, patch.Finalizers(obj, slices.DeleteFunc(slices.Clone(obj.Finalizers), gone.Has), reason), nil
 }

@@ -90,10 +90,10 @@ func Run(ctx context.Context, c *cluster.Cluster, o Options) ([]Finding, error) 
 		return nil, err
 	}
 	byResource := map[schema.GroupResource][]*policy.Rule{}
-	for _, rule := range o.Config.Rules {
+	for _, rule := range o.Config.Named {
 		byResource[rule.GroupResource()] = append(byResource[rule.GroupResource()], rule)
 	}
-	for _, first := range o.Config.Rules {
+	for _, first := range o.Config.Named {
 		rules := byResource[first.GroupResource()]
 		if rules[0] != first {
 			continue

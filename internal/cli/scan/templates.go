@@ -10,7 +10,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/topology-guard/topology-guard/internal/cli/cluster"
@@ -70,24 +69,18 @@ func (s *scanner) checkTemplates(ctx context.Context) error {
 
 // clusterAPIResources sorts the namespaced resources of Cluster API and its providers into templates and the rest.
 func (s *scanner) clusterAPIResources(ctx context.Context) (templates, referrers []discovery.Resource, err error) {
-	crds := discovery.Resource{GroupVersionResource: schema.GroupVersionResource{
-		Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions",
-	}}
-	err = s.EachMetadata(ctx, cluster.Query{Resource: crds}, func(crd *metav1.ObjectMeta) error {
-		if !clusterapi.OwnsCRD(crd) {
-			return nil
-		}
-		switch resource, err := s.Find(ctx, schema.ParseGroupResource(crd.Name)); {
+	crds, err := s.CRDs(ctx)
+	for _, crd := range crds {
+		switch resource, err := s.Find(ctx, crd.GroupResource); {
 		case errors.Is(err, discovery.ErrAbsent):
 		case err != nil:
-			return err
+			return nil, nil, err
 		case resource.Namespaced && clusterapi.IsTemplate(resource.Kind):
 			templates = append(templates, resource)
 		case resource.Namespaced:
 			referrers = append(referrers, resource)
 		}
-		return nil
-	})
+	}
 	// A reference passes from a MachineDeployment to its MachineSet, so reading in that order cannot miss it.
 	slices.SortFunc(referrers, func(a, b discovery.Resource) int { return strings.Compare(a.Resource, b.Resource) })
 	return templates, referrers, err

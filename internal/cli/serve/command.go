@@ -53,7 +53,7 @@ func NewCommand() *cobra.Command {
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&configFile, "config", "", "config file; without one, the MachineSet and MachineDeployment rules apply")
+	flags.StringVar(&configFile, "config", "", "config file; without one, the chart's default rules apply")
 	flags.StringVar(&o.CertDir, "cert-dir", "/etc/topology-guard/tls", "directory that holds tls.crt and tls.key")
 	flags.StringVar(&o.WebhookAddress, "webhook-bind-address", ":9443", "host:port of the webhook")
 	flags.StringVar(&o.MetricsAddress, "metrics-bind-address", ":8080", "host:port of /metrics")

@@ -43,7 +43,7 @@ type Options struct {
 	Log       logr.Logger
 }
 
-// Backfill watches every rule's objects. It is also a prometheus.Collector.
+// Backfill watches the objects of every rule that has no wildcard. It is also a prometheus.Collector.
 type Backfill struct {
 	Options
 	rules []*watched
@@ -66,7 +66,7 @@ type task struct {
 func New(o Options) *Backfill {
 	b := &Backfill{Options: o, queue: workqueue.NewTypedRateLimitingQueue(
 		workqueue.NewTypedItemExponentialFailureRateLimiter[task](100*time.Millisecond, 5*time.Minute))}
-	for _, rule := range o.Config.Rules {
+	for _, rule := range o.Config.Named {
 		var annotations []string
 		if rule.Handover != nil {
 			annotations = append(annotations, rule.Handover.Annotation)

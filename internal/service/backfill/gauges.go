@@ -1,6 +1,7 @@
 package backfill
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -16,24 +17,30 @@ func (b *Backfill) Describe(descs chan<- *prometheus.Desc) { descs <- objectsDes
 
 // Collect implements prometheus.Collector. A rule whose objects are not known yet has no series, rather than zeros.
 func (b *Backfill) Collect(metrics chan<- prometheus.Metric) {
+	counts := map[string]*census{} // A rule may have several groups.
 	for _, w := range b.rules {
 		if !w.objects.HasSynced() {
 			continue
 		}
-		var protected, missing, stuck float64
+		c := cmp.Or(counts[w.Name], &census{})
+		counts[w.Name] = c
 		w.objects.each(func(obj *metav1.ObjectMeta) {
 			switch {
 			case len(b.missing(w, obj)) > 0:
-				missing++
+				c.missing++
 			case b.inScope(w, obj) && len(w.Protected(obj)) > 0:
-				protected++
+				c.protected++
 				if obj.DeletionTimestamp != nil && time.Since(obj.DeletionTimestamp.Time) > b.Config.StuckAfter {
-					stuck++
+					c.stuck++
 				}
 			}
 		})
-		metrics <- prometheus.MustNewConstMetric(objectsDesc, prometheus.GaugeValue, protected, w.Name, "protected")
-		metrics <- prometheus.MustNewConstMetric(objectsDesc, prometheus.GaugeValue, missing, w.Name, "missing")
-		metrics <- prometheus.MustNewConstMetric(objectsDesc, prometheus.GaugeValue, stuck, w.Name, "stuck")
+	}
+	for rule, c := range counts {
+		metrics <- prometheus.MustNewConstMetric(objectsDesc, prometheus.GaugeValue, c.protected, rule, "protected")
+		metrics <- prometheus.MustNewConstMetric(objectsDesc, prometheus.GaugeValue, c.missing, rule, "missing")
+		metrics <- prometheus.MustNewConstMetric(objectsDesc, prometheus.GaugeValue, c.stuck, rule, "stuck")
 	}
 }
+
+type census struct{ protected, missing, stuck float64 }

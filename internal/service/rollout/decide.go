@@ -20,7 +20,7 @@ const Reason policy.Reason = "config-rollout"
 func explain(own policy.Verdict, req policy.Request, permitted bool) policy.Verdict {
 	removed := removed(req)
 	agrees := own.Decision != policy.Passed && (own.Decision == policy.Released) == permitted
-	if agrees && sets.New(own.Finalizers...).HasAll(removed...) {
+	if agrees && accountsFor(own, req) {
 		return own
 	}
 
@@ -30,14 +30,18 @@ func explain(own policy.Verdict, req policy.Request, permitted bool) policy.Verd
 		v.Finalizers = req.Old.Finalizers
 	}
 	switch {
-	case permitted:
-		v.Decision = policy.Released
 	case len(v.Finalizers) == 0: // Nothing is lost, so this is an auditing guard's report of a missing finalizer.
 		v.Decision = policy.Injected
+	case permitted:
+		v.Decision = policy.Released
 	case agrees && own.Decision == policy.Restored:
 		v.Decision = policy.Restored
 	}
 	return v
+}
+
+func accountsFor(own policy.Verdict, req policy.Request) bool {
+	return own.Decision != policy.Passed && sets.New(own.Finalizers...).HasAll(removed(req)...)
 }
 
 func removed(req policy.Request) []string {

@@ -3,7 +3,6 @@ package rollout
 import (
 	"context"
 	"fmt"
-	"path"
 	"strings"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -22,6 +21,7 @@ type Entry struct {
 	Enforces bool
 	// Own is this replica's rule of that name, or nil.
 	Own      *policy.Rule
+	Reviews  validate.AccessReviewer
 	Recorder audit.Recorder
 }
 
@@ -32,44 +32,66 @@ func (e Entry) Witness(_ context.Context, req admission.Request) admission.Respo
 		return review.Failed(true, err)
 	}
 	resp := admission.Allowed("")
-	r.Report(e.Recorder, explain(own, r.Request, true), &resp)
+	if v := explain(own, r.Request, true); len(v.Finalizers) > 0 {
+		r.Report(e.Recorder, v, &resp)
+	}
 	return resp
 }
 
-// Guard denies all that an enforcing entry sends it, and warns of all that an auditing one does.
+// Guard denies every loss that an enforcing entry sends it.
 func (e Entry) Guard(ctx context.Context, req admission.Request) admission.Response {
+	if !e.Enforces {
+		return e.audit(ctx, req)
+	}
 	r, own, err := e.read(&req, false)
 	if err != nil {
-		return review.Failed(!e.Enforces, err)
+		return review.Failed(false, err)
 	}
-	if e.Enforces && own.Decision == policy.Denied { // The usual denial says more.
+	if own.Decision == policy.Denied { // The usual denial says more.
 		return validate.NewGuard(r.Rule, refused{}, e.Recorder).Handle(ctx, req)
 	}
-	resp := admission.Allowed("")
-	if !e.Enforces {
-		r.Report(e.Recorder, explain(own, r.Request, false), &resp)
-		return resp
-	}
 	v := explain(policy.Verdict{}, r.Request, false)
-	v.Decision = policy.Denied
-	resp = admission.Denied(denial(r, v))
+	if len(v.Finalizers) == 0 { // The filter gives up on a very long list.
+		return admission.Allowed("")
+	}
+	resp := admission.Denied(r.Denial(v,
+		fmt.Sprintf("Rule %q protects a finalizer that %s would lose (%s). User %q may not remove it.", r.Rule.Name, r.Subject(), r.Names(v), r.User),
+		"topology-guard is being upgraded, and the replica that answered has another config, so it cannot put the finalizer "+
+			"back. Try again when the pods have been replaced; topology-guard doctor shows if that is stuck."))
 	r.Report(e.Recorder, v, &resp)
+	return resp
+}
+
+// audit serves the one entry of a rule in that mode. It is sent permitted losses too, so only the replica's own rule
+// can tell them from the others.
+func (e Entry) audit(ctx context.Context, req admission.Request) admission.Response {
+	r, own, err := e.read(&req, false)
+	switch {
+	case err != nil:
+		return review.Failed(true, err)
+	case accountsFor(own, r.Request):
+		return validate.NewGuard(r.Rule, e.Reviews, e.Recorder).Handle(ctx, req)
+	}
+	resp := admission.Allowed("")
+	// A controller is given the benefit of the doubt, and a person is warned.
+	permitted := own.Decision == policy.Released || own.Decision == policy.Passed && strings.HasPrefix(r.User, "system:serviceaccount:")
+	r.Report(e.Recorder, explain(own, r.Request, permitted), &resp)
 	return resp
 }
 
 // read decodes the request under the entry's mode, and returns what the replica's own rule makes of it.
 func (e Entry) read(req *admission.Request, permitted bool) (r *review.Review, own policy.Verdict, err error) {
+	known := e.Own.For(review.Resource(req))
 	rule := policy.Rule{Name: e.Rule, Spec: policy.Spec{Group: req.Resource.Group, Resource: req.Resource.Resource}}
-	known := e.Own != nil && e.Own.GroupResource() == rule.GroupResource()
-	if known {
-		rule = *e.Own
+	if known != nil {
+		rule = *known
 	}
 	if !e.Enforces {
 		rule.Mode = policy.ModeAudit
 	} else if rule.Mode != policy.ModeDeny {
 		rule.Mode = policy.ModeRestore
 	}
-	if r, err = review.New(&rule, req); err != nil || !known {
+	if r, err = review.New(&rule, req); err != nil || known == nil {
 		return r, own, err
 	}
 	r.Authorized = permitted // The filter has asked the authorizer.
@@ -81,14 +103,4 @@ type refused struct{}
 
 func (refused) Create(context.Context, *authorizationv1.SubjectAccessReview, metav1.CreateOptions) (*authorizationv1.SubjectAccessReview, error) {
 	return &authorizationv1.SubjectAccessReview{}, nil
-}
-
-func denial(r *review.Review, v policy.Verdict) string {
-	obj := r.Object()
-	return fmt.Sprintf("rule %q protects a finalizer that %s %s would lose (%s), and user %q may not remove it.\n"+
-		"topology-guard is being upgraded, and the replica that answered has another config, so it can neither put the "+
-		"finalizer back nor say more. Try again when the pods have been replaced; topology-guard doctor shows if that is stuck.\n"+
-		"To skip the cleanup now (it needs the verb \"release\" on %s/finalizers):\n  %s",
-		r.Rule.Name, r.Rule.GroupResource(), path.Join(obj.Namespace, obj.Name), strings.Join(v.Finalizers, ", "), r.User,
-		r.Rule.Resource, r.ReleaseCommand())
 }

@@ -97,5 +97,5 @@ func (r router) witness(req *http.Request) (entry, bool) {
 }
 
 func (r router) foreign(name string, stamp entries.Stamp) rollout.Entry {
-	return rollout.Entry{Rule: name, Enforces: stamp.Enforces, Own: r.byName[name].rule, Recorder: r.Recorder}
+	return rollout.Entry{Rule: name, Enforces: stamp.Enforces, Own: r.byName[name].rule, Reviews: r.Reviews, Recorder: r.Recorder}
 }

@@ -103,7 +103,7 @@ func Run(ctx context.Context, o Options) error {
 	})
 
 	o.Log.Info("Started", "version", version.Version, "config", o.Config.Digest, "rules", len(o.Config.Rules))
-	for _, rule := range o.Config.Rules {
+	for _, rule := range o.Config.Named {
 		if warning := config.InjectsEverywhere(rule); warning != "" {
 			o.Log.Error(nil, "WARNING: "+warning) // At this level it is never filtered out.
 		}

@@ -1,0 +1,123 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/text"
+	"github.com/topology-guard/topology-guard/pkg/policy"
+)
+
+// wholeStack is the shipped rule for every provider.
+const wholeStack = "cluster-api"
+
+// providers finds what is installed of Cluster API, and checks what the rules would do to it.
+func (d *doctor) providers(ctx context.Context) {
+	var err error
+	if d.crds, err = d.CRDs(ctx); !d.stopped(checkMove, err, fixTryAgain()) {
+		d.move()
+		d.uncoveredGroups()
+	}
+	if d.managers, err = d.Managers(ctx); d.stopped(checkProviders, err, fixTryAgain()) {
+		d.report(checkGate, NotChecked, "the managers are unknown", "")
+		return
+	}
+	if len(d.managers) == 0 {
+		d.report(checkProviders, NotChecked, "no Deployment has the label "+clusterapi.ProviderLabel, "")
+	}
+	for _, m := range d.managers {
+		if detail := fmt.Sprintf("%s: Deployment %s runs as %s", m.Provider(), m, m.User()); m.Ready() {
+			d.report(checkProviders, OK, detail, "")
+		} else {
+			d.report(checkProviders, Warning, detail+", and is not ready, so its deletions wait; "+
+				d.kubectl("describe", "deployment", m.Name, "-n", m.Namespace)+" says more", "")
+		}
+	}
+	d.gate()
+}
+
+// covered returns the kinds of Cluster API and its providers that the rule covers.
+func (d *doctor) covered(rule *policy.Rule) []clusterapi.CRD {
+	return slices.DeleteFunc(slices.Clone(d.crds), func(crd clusterapi.CRD) bool { return rule.For(crd.GroupResource) == nil })
+}
+
+// severity is that of a fault which these rules would act on.
+func severity(rules []*policy.Rule) Status {
+	if slices.ContainsFunc(rules, func(r *policy.Rule) bool { return r.Mode != policy.ModeAudit }) {
+		return Failed
+	}
+	return Warning
+}
+
+func names(rules []*policy.Rule) string {
+	var names []string
+	for _, rule := range rules {
+		names = append(names, rule.Name)
+	}
+	return strings.Join(names, ", ")
+}
+
+// move checks the handovers. clusterctl move strips every finalizer of what it takes, as the person who runs it.
+func (d *doctor) move() {
+	var blocking []*policy.Rule
+	var settings []setting
+	for _, rule := range d.config.Rules {
+		if len(d.covered(rule)) == 0 || rule.Handover != nil && rule.Handover.Annotation == clusterapi.MoveAnnotation {
+			continue
+		}
+		key := "rules." + rule.Name + ".handover."
+		blocking, settings = append(blocking, rule), append(settings,
+			setting{key: key + "annotation", scalar: clusterapi.MoveAnnotation}, setting{key: key + "requires.verb", scalar: "delete"},
+			setting{key: key + "requires.group", scalar: clusterapi.Group}, setting{key: key + "requires.resource", scalar: "clusters"})
+	}
+	if blocking == nil {
+		d.report(checkMove, OK, "every rule on a kind of Cluster API hands its objects over", "")
+		return
+	}
+	d.report(checkMove, severity(blocking), "rule "+names(blocking)+" has no handover for clusterctl move, and refuses it when enforced", d.fixValues(settings...))
+}
+
+// uncoveredGroups finds providers that have an API group of their own.
+func (d *doctor) uncoveredGroups() {
+	i := slices.IndexFunc(d.config.Rules, func(r *policy.Rule) bool { return r.Name == wholeStack && r.Resource == policy.Any })
+	if i < 0 {
+		return
+	}
+	groups := sets.New[string]()
+	for _, crd := range d.crds {
+		if !slices.ContainsFunc(d.config.Rules, func(r *policy.Rule) bool { return r.For(crd.GroupResource) != nil }) {
+			groups.Insert(crd.Group)
+		}
+	}
+	// These hold no machine, and Cluster API's operator installs providers.
+	if groups.Delete("clusterctl."+clusterapi.Group, "runtime."+clusterapi.Group, "operator."+clusterapi.Group).Len() > 0 {
+		d.report(checkCoverage, Warning, "no rule covers the provider kinds in "+text.List(sets.List(groups), 10),
+			d.fixValues(setting{key: "rules." + wholeStack + ".groups", list: slices.Concat(d.config.Rules[i].APIGroups(), sets.List(groups))}))
+	}
+}
+
+func (d *doctor) gate() {
+	injecting := slices.DeleteFunc(slices.Clone(d.config.Rules), func(r *policy.Rule) bool {
+		return !r.Inject || !slices.ContainsFunc(r.Finalizers, clusterapi.NeedsTopology)
+	})
+	core := d.managers.Of(clusterapi.CRD{Provider: clusterapi.CoreProvider}, policy.Any)
+	if len(core) == 0 && len(injecting) > 0 {
+		d.report(checkGate, NotChecked, "no Deployment of Cluster API's manager was found", "")
+	}
+	for _, m := range core {
+		switch {
+		case clusterapi.TopologyEnabled(m.Spec.Template.Spec):
+			d.report(checkGate, OK, fmt.Sprintf("ClusterTopology is on in Deployment %s", m), "")
+		case len(injecting) == 0:
+			d.report(checkGate, OK, fmt.Sprintf("ClusterTopology is off in Deployment %s, and no rule injects its finalizers", m), "")
+		default:
+			d.report(checkGate, severity(injecting), fmt.Sprintf(
+				"ClusterTopology is off in Deployment %s, so nothing removes the finalizers that rule %s injects", m, names(injecting)), d.fixGate(m, injecting))
+		}
+	}
+}
