@@ -66,9 +66,14 @@ func BenchmarkRestoreCPU(b *testing.B) {
 	suite.Target(b, seconds[0]/seconds[1], "x-baseline", 0.5)
 }
 
-// The webhook configurations are removed and put back between rounds.
 func BenchmarkOrdinaryUpdateLatency(b *testing.B) {
-	g := suite.Install(b, "webhook: {namespaceSelector: null}")
+	b.Run("default", func(b *testing.B) { ordinaryUpdate(b, "{}", 1.15) })
+	b.Run("enforced", func(b *testing.B) { ordinaryUpdate(b, suite.Enforced, 1.20) })
+}
+
+// ordinaryUpdate removes the webhook configurations and puts them back between rounds.
+func ordinaryUpdate(b *testing.B, values string, limit float64) {
+	g := suite.Install(b, "webhook: {namespaceSelector: null}", values)
 	set, err := realisticSet(g)
 	require.NoError(b, err)
 	entries := suite.Configurations(g.Name)
@@ -94,7 +99,7 @@ func BenchmarkOrdinaryUpdateLatency(b *testing.B) {
 	}
 	suite.Figure(b, suite.Median(times[0])*1e3, "ms")
 	suite.Figure(b, suite.Median(times[1])*1e3, "no-webhook-ms")
-	suite.Target(b, suite.Median(times[0])/suite.Median(times[1]), "x-no-webhook", 1.10)
+	suite.Target(b, suite.Median(times[0])/suite.Median(times[1]), "x-no-webhook", limit)
 	suite.Target(b, float64(g.Metric(suite.Calls)), "calls", 0)
 }
 

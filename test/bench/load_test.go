@@ -5,6 +5,7 @@ package bench
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -20,6 +21,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/topology-guard/topology-guard/internal/service/server"
+	"github.com/topology-guard/topology-guard/test/plane"
 	"github.com/topology-guard/topology-guard/test/suite"
 )
 
@@ -39,6 +41,33 @@ func BenchmarkResidentMemory(b *testing.B) {
 		suite.Target(b, peak, fmt.Sprint("MiB-at-", have), float64(step.limit))
 		fresh.Crash()
 	}
+}
+
+// Each kind has an object, whose strip is restored. The control is as many strips of one kind.
+func BenchmarkMemoryByProviderKinds(b *testing.B) {
+	const kinds, group = 100, "infrastructure.cluster.x-k8s.io"
+	p := suite.OwnPlane(b)
+	require.NoError(b, p.InstallClusterAPI("machinesets", "machinedeployments"))
+	g := suite.InstallOn(b, p, suite.Enforced)
+	var peaks []float64
+	for _, count := range []int{1, kinds} {
+		crds := ""
+		for i := range count {
+			crds += plane.ProviderCRD("infrastructure-acme", group, fmt.Sprint("Kind", i))
+		}
+		require.NoError(b, errors.Join(p.ApplyYAML(crds), p.AwaitCRDs()))
+		pod := g.Start()
+		for i := range kinds {
+			obj := plane.Object(fmt.Sprintf("{apiVersion: %s/v1beta2, kind: Kind%d, metadata: {namespace: %s, name: %s, finalizers: [acme.test/vm]}}",
+				group, i%count, g.Name, suite.Unique("vm")))
+			require.NoError(b, errors.Join(p.Create(ctx, obj), p.Patch(ctx, obj, suite.Strip)))
+			require.NotEmpty(b, obj.GetFinalizers())
+		}
+		peaks = append(peaks, usageOf(b, pod.Process).peakMiB)
+		pod.Crash()
+	}
+	suite.Figure(b, peaks[0], "MiB-at-1")
+	suite.Target(b, peaks[1], "MiB-at-100", peaks[0]*1.1)
 }
 
 func Benchmark64ClientsFor60Seconds(b *testing.B) {

@@ -19,6 +19,8 @@ const (
 	Mover   = "mover"  // may delete Clusters
 	Root    = "root"   // may do anything
 	Manager = plane.Manager
+	// Provider is a controller that no value names.
+	Provider = "system:serviceaccount:acme-system:acme-manager"
 )
 
 // Case is one update under a default rule.
@@ -63,6 +65,36 @@ var All = []Case{
 	{"a reason alone is no release", "owned ours", "owned ours reason=why", Dev, ""},
 }
 
+// Stack are under the rule cluster-api. Their "ours" is VM, which no other rule names.
+var Stack = []Case{
+	{"a stated reason releases", "ours terminating", "reason=why", OnCall, "released stated-reason"},
+	{"a reason without the right is denied", "ours", "reason=why", Dev, "denied release-forbidden"},
+	{"any controller finishes a deletion", "ours terminating", "", Provider, "released releaser"},
+	{"any controller removes from a live object", "ours", "", Provider, "released releaser"},
+	{"a move releases", "ours moving terminating", "moving", Mover, "released handover"},
+	{"a move that strips before it deletes releases", "ours moving", "moving", Mover, "released handover"},
+	{"a move without the right is denied", "ours moving", "moving", Dev, "denied handover-forbidden"},
+	{"a forced delete is denied", "ours terminating", "", Root, "denied terminating"},
+	{"a strip is restored", "ours", "", Dev, "restored drop"},
+	{"an ordinary update passes", "ours", "ours", Dev, ""},
+	{"a finalizer may be added", "ours", "ours other", Dev, ""},
+	{"orphan is the garbage collector's", "ours gc=orphan", "ours", Dev, ""},
+	{"so is foregroundDeletion", "ours gc=foregroundDeletion terminating", "ours", Dev, ""},
+}
+
+// VM is a provider's finalizer.
+const VM = "acme.test/vm"
+
+// Unnamed returns the finalizer that a case of All loses with its own rule's leave. It is left to the rule cluster-api.
+func Unnamed(c Case, ours string) (finalizer string, lost bool) {
+	for _, finalizer := range Metadata(c.Old, ours).Finalizers {
+		if c.Verdict == "" && slices.Contains(All, c) && !slices.Contains(Metadata(c.New, ours).Finalizers, finalizer) {
+			return finalizer, true
+		}
+	}
+	return "", false
+}
+
 // Want returns the verdict in a mode. Both are empty if the update passes.
 func (c Case) Want(mode policy.Mode) (policy.Decision, policy.Reason) {
 	decision, reason, _ := strings.Cut(c.Verdict, " ")
@@ -83,8 +115,8 @@ func (c Case) Note() string {
 // Terminating reports whether the old object is being deleted.
 func (c Case) Terminating() bool { return strings.Contains(c.Old, "terminating") }
 
-// Metadata reads the words owned, ours (the finalizer), other (one that no rule protects), moving, and reason=TEXT with
-// _ for a space. Two more finalizers surround ours, to show its position and to keep a terminating object there.
+// Metadata reads the words owned, ours (the finalizer), other (one that no rule names), gc=FINALIZER, moving, and
+// reason=TEXT with _ for a space. Two more finalizers surround ours, to show its position and to keep a terminating object there.
 func Metadata(words, ours string) metav1.ObjectMeta {
 	m := metav1.ObjectMeta{
 		Labels: map[string]string{"a": "b"}, Annotations: map[string]string{"a": "b"}, Finalizers: []string{"test.io/a", "test.io/z"},
@@ -99,6 +131,8 @@ func Metadata(words, ours string) metav1.ObjectMeta {
 			m.Annotations[plane.MoveAnnotation] = ""
 		case word == "ours":
 			m.Finalizers = slices.Insert(m.Finalizers, 1, ours)
+		case strings.HasPrefix(word, "gc="):
+			m.Finalizers = append(m.Finalizers, strings.TrimPrefix(word, "gc="))
 		case word == "other":
 			m.Finalizers = append(m.Finalizers, "test.io/other")
 		}

@@ -38,42 +38,48 @@ func TestTheHandlers(t *testing.T) {
 	for _, mode := range []policy.Mode{policy.ModeRestore, policy.ModeDeny, policy.ModeAudit} {
 		c, err := config.Parse([]byte("mode: " + mode))
 		require.NoError(t, err)
-		rule := c.Rules[1]
-		require.Equal(t, "machinesets", rule.Name)
+		stack, named := *c.Rules[0], c.Rules[2]
+		require.Equal(t, []string{"cluster-api", "machinesets"}, []string{stack.Name, named.Name})
+		stack.Mode = mode
+		run(t, named, plane.MachineSetFinalizer, cases.All)
+		run(t, &stack, cases.VM, cases.Stack)
+	}
+}
 
-		for _, tc := range cases.All {
-			t.Run(string(mode)+"/"+tc.Name, func(t *testing.T) {
-				old, updated := cases.Metadata(tc.Old, plane.MachineSetFinalizer), cases.Metadata(tc.New, plane.MachineSetFinalizer)
-				if tc.Terminating() {
-					old.DeletionTimestamp = new(metav1.Now())
-				}
-				req := admission.Request{AdmissionRequest: admissionv1.AdmissionRequest{
-					Operation: admissionv1.Update, OldObject: raw(t, old), Object: raw(t, updated),
-					Resource: metav1.GroupVersionResource{Group: rule.Group, Resource: rule.Resource},
-				}}
-				req.UserInfo.Username = tc.User
-				got := sets.New[string]()
-				recorder := audit.RecorderFunc(func(r audit.Record) { got.Insert(fmt.Sprintln(r.Decision, r.Reason, r.Note)) })
+func run(t *testing.T, rule *policy.Rule, ours string, table []cases.Case) {
+	mode := rule.Mode
+	for _, tc := range table {
+		t.Run(rule.Name+"/"+string(mode)+"/"+tc.Name, func(t *testing.T) {
+			old, updated := cases.Metadata(tc.Old, ours), cases.Metadata(tc.New, ours)
+			if tc.Terminating() {
+				old.DeletionTimestamp = new(metav1.Now())
+			}
+			req := admission.Request{AdmissionRequest: admissionv1.AdmissionRequest{
+				Operation: admissionv1.Update, OldObject: raw(t, old), Object: raw(t, updated),
+				Resource: metav1.GroupVersionResource{Group: "cluster.x-k8s.io", Resource: "machinesets"},
+			}}
+			req.UserInfo.Username = tc.User
+			got := sets.New[string]()
+			recorder := audit.RecorderFunc(func(r audit.Record) { got.Insert(fmt.Sprintln(r.Decision, r.Reason, r.Note)) })
 
-				patches := mutate.New(rule, recorder).Handle(t.Context(), req).Patches
-				for _, patch := range patches {
-					updated.Finalizers = patch.Value.([]string)
-					req.Object = raw(t, updated)
-				}
-				allowed := validate.NewGuard(rule, rights{}, recorder).Handle(t.Context(), req).Allowed
-				require.True(t, validate.NewWitness(rule, rights{}, recorder).Handle(t.Context(), req).Allowed)
+			patches := mutate.New(rule, recorder).Handle(t.Context(), req).Patches
+			for _, patch := range patches {
+				updated.Finalizers = patch.Value.([]string)
+				req.Object = raw(t, updated)
+			}
+			allowed := validate.NewGuard(rule, rights{}, recorder).Handle(t.Context(), req).Allowed
+			require.True(t, validate.NewWitness(rule, rights{}, recorder).Handle(t.Context(), req).Allowed)
 
-				decision, reason := tc.Want(mode)
-				want := sets.New[string]()
-				if decision != policy.Passed {
-					want.Insert(fmt.Sprintln(decision, reason, tc.Note()))
-				}
-				require.Equal(t, want, got)
-				enforced := mode != policy.ModeAudit
-				require.Equal(t, enforced && decision == policy.Denied, !allowed, "denied")
-				require.Equal(t, enforced && (decision == policy.Restored || decision == policy.Injected), len(patches) > 0, "patched")
-			})
-		}
+			decision, reason := tc.Want(mode)
+			want := sets.New[string]()
+			if decision != policy.Passed {
+				want.Insert(fmt.Sprintln(decision, reason, tc.Note()))
+			}
+			require.Equal(t, want, got)
+			enforced := mode != policy.ModeAudit
+			require.Equal(t, enforced && decision == policy.Denied, !allowed, "denied")
+			require.Equal(t, enforced && (decision == policy.Restored || decision == policy.Injected), len(patches) > 0, "patched")
+		})
 	}
 }
 

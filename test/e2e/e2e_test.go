@@ -19,6 +19,8 @@ import (
 	"github.com/topology-guard/topology-guard/test/plane"
 )
 
+const enforced = "rules: {cluster-api: {mode: restore}}"
+
 const optionalRules = `rules: {machines: {enabled: true}, clusters: {enabled: true},
   machinesets-core: {enabled: true}, machinedeployments-core: {enabled: true}}`
 
@@ -30,7 +32,8 @@ var setups = []struct {
 	{"default", true, ""},
 	{"service dead", false, ""},
 	{"optional rules", true, optionalRules},
-	{"optional rules and service dead", false, optionalRules},
+	{"the whole stack", true, enforced},
+	{"the whole stack, optional rules and service dead", false, strings.Replace(optionalRules, "{", "{cluster-api: {mode: restore}, ", 1)},
 }
 
 func TestTheLifeOfACluster(t *testing.T) {
@@ -70,7 +73,7 @@ func TestTheLifeOfACluster(t *testing.T) {
 			for _, r := range f.audit(policy.Released) {
 				released[r.Rule] = true
 			}
-			require.Len(t, released, map[bool]int{true: 2, false: 6}[setup.values == ""], "each rule saw Cluster API finish")
+			require.Len(t, released, map[bool]int{true: 7, false: 3}[setup.values == optionalRules], "each rule saw Cluster API finish")
 		})
 	}
 }
@@ -127,9 +130,9 @@ func TestClusterctlMove(t *testing.T) {
 		t.Run(setup.name, func(t *testing.T) {
 			from, to := newFleet(t, source), newFleet(t, target)
 			to.namespace = from.namespace
-			from.guard(setup.alive, setup.values).bringUp(3)
+			from.guard(setup.alive, setup.values).bringUp(1)
+			from.scale(2)
 			to.guard(setup.alive, setup.values)
-			from.kubectl("wait", "cluster/prod", "--for=condition=ControlPlaneInitialized", "--timeout=100s")
 
 			move := from.Command("clusterctl", "move", "--namespace", from.namespace, "--to-kubeconfig", to.Kubeconfig)
 			move.Env = append(move.Env, "CLUSTERCTL_DISABLE_VERSIONCHECK=true", "XDG_CONFIG_HOME="+t.TempDir())
@@ -138,7 +141,9 @@ func TestClusterctlMove(t *testing.T) {
 
 			require.Empty(t, from.workers(), "clusterctl can report success and still leave these terminating")
 			from.awaitEmpty()
-			to.awaitGroups(3)
+			to.awaitGroups(1)
+			to.awaitMachines(2)
+			require.Len(t, machinesAt(to.namespace), 2)
 			require.Empty(t, slices.Concat(from.audit(policy.Denied), to.audit(policy.Denied)))
 			require.Equal(t, setup.alive, slices.ContainsFunc(from.audit(policy.Released), func(r audit.Record) bool {
 				return r.Reason == policy.ReasonHandover

@@ -44,6 +44,9 @@ func newFleet(t *testing.T, m *management) *fleet {
 	t.Cleanup(func() {
 		if log := m.manager.Stderr(); t.Failed() {
 			t.Logf("the end of Cluster API's log:\n%s", log[max(0, len(log)-8000):])
+			left, _ := m.Kubectl("get", "-n", f.namespace, strings.Join(layers, ","), "-o",
+				`jsonpath={range .items[*]}{.kind} {.metadata.name} {.metadata.deletionTimestamp} {.metadata.finalizers} {.status.conditions[?(@.type=="Deleting")].message}{"\n"}{end}`)
+			t.Logf("what is left:\n%s", left.Stdout)
 		}
 	})
 	return f
@@ -94,6 +97,7 @@ func (f *fleet) await(check func() error) {
 func newList(kind string) *unstructured.UnstructuredList {
 	group := map[string]string{
 		"TestCluster": "infrastructure.", "TestMachine": "infrastructure.", "TestControlPlane": "controlplane.", "TestConfig": "bootstrap.",
+		"IPAddressClaim": "ipam.",
 	}[strings.TrimSuffix(kind, "Template")]
 	list := &unstructured.UnstructuredList{}
 	list.SetAPIVersion(group + "cluster.x-k8s.io/v1beta2")
@@ -150,16 +154,12 @@ func (f *fleet) setGroups(groups, machines int) {
 	})
 }
 
-// bringUp creates the Cluster, plays its providers, and waits for its workers.
+// bringUp creates the Cluster, and waits for its workers.
 func (f *fleet) bringUp(groups int) {
 	f.t.Helper()
 	f.kubectl("create", "namespace", f.namespace)
 	f.kubectl("create", "-f", "testdata/class.yaml")
 	f.setGroups(groups, 0)
-	f.awaitCount(2, "TestCluster", "TestControlPlane")
-	require.NoError(f.t, f.Status().Patch(ctx, f.list("TestCluster")[0], merge(`{"status":{"initialization":{"provisioned":true}}}`)))
-	require.NoError(f.t, f.Status().Patch(ctx, f.list("TestControlPlane")[0],
-		merge(`{"status":{"version":"v1.33.0","initialization":{"controlPlaneInitialized":true}}}`)))
 	f.awaitGroups(groups)
 }
 
@@ -189,7 +189,28 @@ func (f *fleet) deleteCluster() {
 
 func (f *fleet) awaitEmpty() {
 	f.t.Helper()
-	f.awaitCount(0, "Cluster", "MachineDeployment", "MachineSet", "Machine", "TestMachineTemplate", "TestConfigTemplate")
+	f.awaitCount(0, append(layers, "TestMachineTemplate", "TestConfigTemplate")...)
+}
+
+// layers are the kinds that carry finalizers.
+var layers = []string{"Cluster", "TestCluster", "TestControlPlane", "MachineDeployment", "MachineSet", "Machine", "TestMachine", "IPAddressClaim"}
+
+// scale leaves one group, and waits until it has that many machines, all with a node.
+func (f *fleet) scale(machines int) {
+	f.t.Helper()
+	f.setGroups(1, machines)
+	f.awaitMachines(machines)
+}
+
+func (f *fleet) awaitMachines(want int) {
+	f.t.Helper()
+	f.await(func() error {
+		if phases := f.kubectl("get", "machines", "-o", "jsonpath={range .items[*]}{.status.phase}{.metadata.deletionTimestamp} {end}"); phases != strings.Repeat("Running ", want) {
+			return fmt.Errorf("want %d machines, and have: %s", want, phases)
+		}
+		return nil
+	})
+	f.awaitCount(2*want, "TestMachine", "IPAddressClaim")
 }
 
 func (f *fleet) pause(paused bool) {

@@ -6,15 +6,17 @@ package e2e
 import (
 	"context"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
-	"strings"
 	"testing"
 	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/topology-guard/topology-guard/test/plane"
 )
@@ -60,24 +62,6 @@ type management struct {
 	health, webhooks string
 }
 
-const providerCRD = `---
-apiVersion: apiextensions.k8s.io/v1
-kind: CustomResourceDefinition
-metadata:
-  name: %[3]ss.%[1]s.cluster.x-k8s.io
-  labels: {cluster.x-k8s.io/v1beta2: v1beta2}
-spec:
-  group: %[1]s.cluster.x-k8s.io
-  names: {kind: %[2]s, plural: %[3]ss}
-  scope: Namespaced
-  versions:
-    - name: v1beta2
-      served: true
-      storage: true
-      subresources: {status: {}}
-      schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}
-`
-
 const identity = `
 apiVersion: v1
 kind: Namespace
@@ -101,6 +85,21 @@ type: CoreProvider
 version: v1.14.2
 `
 
+// deployment stands for a manager that runs as a plain process.
+const deployment = `{apiVersion: apps/v1, kind: Deployment,
+  metadata: {namespace: %s-system, name: %[1]s-controller-manager, labels: {cluster.x-k8s.io/provider: %s}},
+  spec: {selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}}, spec: {serviceAccountName: %[1]s-manager,
+    containers: [{name: manager, image: manager, args: [--feature-gates=ClusterTopology=true]}]}}}}`
+
+// setReady plays the Deployment's controller.
+func (m *management) setReady(prefix, provider string, replicas int) error {
+	obj := plane.Object(fmt.Sprintf(deployment, prefix, provider))
+	if err := m.Create(ctx, obj); client.IgnoreAlreadyExists(err) != nil {
+		return err
+	}
+	return m.Status().Patch(ctx, obj, merge(fmt.Sprintf(`{"status":{"replicas":1,"readyReplicas":%d}}`, replicas)))
+}
+
 func (m *management) start() error {
 	dir, err := plane.ClusterAPIDir()
 	if err != nil {
@@ -111,7 +110,7 @@ func (m *management) start() error {
 		{"infrastructure", "TestCluster"}, {"infrastructure", "TestMachine"}, {"controlplane", "TestControlPlane"}, {"bootstrap", "TestConfig"},
 	} {
 		for _, kind := range []string{provider[1], provider[1] + "Template"} {
-			crds += fmt.Sprintf(providerCRD, provider[0], kind, strings.ToLower(kind))
+			crds += plane.ProviderCRD("infrastructure-acme", provider[0]+".cluster.x-k8s.io", kind)
 		}
 	}
 	if err := m.ApplyYAML(crds); err != nil {
@@ -130,13 +129,16 @@ func (m *management) start() error {
 		return err
 	}
 	if _, err := m.Spawn(nil, "kube-controller-manager", "--kubeconfig="+m.Kubeconfig,
-		"--controllers=garbage-collector-controller", "--secure-port=0", "--leader-elect=false"); err != nil {
+		"--controllers=garbage-collector-controller,namespace-controller", "--secure-port=0", "--leader-elect=false"); err != nil {
 		return err
 	}
 	if err := m.configureManager(dir); err != nil {
 		return err
 	}
-	return m.startManager()
+	if err := m.startManager(); err != nil {
+		return err
+	}
+	return m.startProvider()
 }
 
 func (m *management) configureManager(dir string) error {
@@ -173,10 +175,7 @@ func (m *management) startManager() (err error) {
 	if err := m.manager.AwaitOK(http.DefaultClient, "http://"+m.health+"/readyz"); err != nil {
 		return err
 	}
-	if err := m.ApplyYAML(m.webhooks); err != nil {
-		return err
-	}
-	return m.AwaitWebhooks()
+	return errors.Join(m.ApplyYAML(m.webhooks), m.AwaitWebhooks(), m.setReady("capi", "cluster-api", 1))
 }
 
 func (m *management) stopManager() error {
@@ -186,5 +185,5 @@ func (m *management) stopManager() error {
 		return err
 	}
 	m.manager.Kill()
-	return m.AwaitWebhooks()
+	return errors.Join(m.AwaitWebhooks(), m.setReady("capi", "cluster-api", 0))
 }

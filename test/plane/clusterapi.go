@@ -3,6 +3,7 @@ package plane
 import (
 	"fmt"
 	"path/filepath"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
@@ -71,4 +72,25 @@ func Object(manifest string) *unstructured.Unstructured {
 		panic(err)
 	}
 	return obj
+}
+
+// ProviderCRD is a schemaless CRD with the labels that clusterctl gives a provider's.
+func ProviderCRD(provider, group, kind string) string {
+	return fmt.Sprintf(`---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: %[4]ss.%[2]s
+  labels: {cluster.x-k8s.io/v1beta2: v1beta2, cluster.x-k8s.io/provider: %[1]s}
+spec:
+  group: %[2]s
+  names: {kind: %[3]s, plural: %[4]ss}
+  scope: Namespaced
+  versions:
+    - name: v1beta2
+      served: true
+      storage: true
+      subresources: {status: {}}
+      schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}
+`, provider, group, kind, strings.ToLower(kind))
 }

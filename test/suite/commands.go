@@ -22,12 +22,12 @@ import (
 func (g *Guard) RunFromDenial(denial error, program string) {
 	g.t.Helper()
 	require.Error(g.t, denial)
-	command := regexp.MustCompile(program + " .*").FindString(denial.Error())
+	command := strings.TrimSpace(regexp.MustCompile("(?m)^  " + program + " .*").FindString(denial.Error()))
 	if rest, ours := strings.CutPrefix(command, "topology-guard"); ours {
 		command = CLI(g.t, g.Plane).Program + rest + " --installation=" + g.Name
 	}
 	require.NotEmpty(g.t, command)
-	_, err := g.Plane.Command("sh", "-c", command).Run()
+	_, err := g.Plane.Command("bash", "-c", command).Run()
 	require.NoError(g.t, err)
 }
 
@@ -83,7 +83,7 @@ func (g *Guard) HelmTest() (report string, err error) {
 	cmd, err := Shared.Container(g.Name, pod.Spec, Shared.Config)
 	require.NoError(g.t, err)
 	out, err := cmd.Run()
-	require.NotRegexp(g.t, "(?m)^(webhook-entries|replicas|ca-bundle|cert-manager|reachable|releasers|topology-gate) .*forbidden", out.Stdout, "the test's rights are enough")
+	require.NotRegexp(g.t, "(?m)^(webhook-entries|replicas|ca-bundle|cert-manager|reachable|providers|clusterctl-move|releasers|topology-gate) .*forbidden", out.Stdout, "the test's rights are enough")
 	pod.Status.Phase = map[bool]corev1.PodPhase{true: corev1.PodSucceeded, false: corev1.PodFailed}[err == nil]
 	require.NoError(g.t, Shared.Status().Update(ctx, pod))
 	return out.Stdout, <-done

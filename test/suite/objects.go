@@ -86,3 +86,15 @@ func NewNamespace(t testing.TB) string {
 	require.NoError(t, Shared.Create(ctx, namespace))
 	return namespace.Name
 }
+
+// InstallKind installs a provider's CRD on the shared plane, until the test ends.
+func InstallKind(t testing.TB, provider, group, kind string) {
+	t.Helper()
+	crd := plane.Object(plane.ProviderCRD(provider, group, kind))
+	require.NoError(t, Shared.Create(ctx, crd))
+	t.Cleanup(func() { require.NoError(t, Shared.Delete(ctx, crd)) })
+	Await(t, func() error {
+		_, err := Shared.Kubectl("get", crd.GetName())
+		return err
+	})
+}

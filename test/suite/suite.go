@@ -18,6 +18,7 @@ import (
 const (
 	Finalizer  = plane.MachineSetFinalizer
 	NoBackfill = "backfill: {enabled: false}"
+	Enforced   = "rules: {cluster-api: {mode: restore}}"
 	Calls      = "controller_runtime_webhook_requests_total"
 )
 

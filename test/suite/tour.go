@@ -8,6 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/topology-guard/topology-guard/test/plane"
 )
 
 // Stage is a way to deploy the chart, and to run its pods. A change returns when the pods have been replaced.
@@ -64,8 +66,12 @@ func Tour(t *testing.T, s *Stream, stage Stage) {
 	change("audit to restore", set("mode=restore"), Finalizer)
 	s.DryRun(false)
 
+	change("the whole stack enforced", set("rules.cluster-api.mode=restore"), coreFinalizer, Finalizer, "test.io/mine")
+	change("the whole stack audited", set("rules.cluster-api.mode=audit"), Finalizer)
 	change("a shipped rule on, and a new one", set("rules.machinesets-core.enabled=true",
 		"rules.mine.group=cluster.x-k8s.io", "rules.mine.resource=machinesets", "rules.mine.finalizers={test.io/mine}",
+		"rules.mine.handover.annotation="+plane.MoveAnnotation, "rules.mine.handover.requires.verb=delete",
+		"rules.mine.handover.requires.group=cluster.x-k8s.io", "rules.mine.handover.requires.resource=clusters",
 	), coreFinalizer, Finalizer, "test.io/mine")
 	change("rules and the observer off", set("rules.machinesets-core.enabled=false", "rules.mine.enabled=false",
 		"rules.machinedeployments=null", "expectations.enabled=false"), Finalizer)

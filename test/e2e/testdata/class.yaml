@@ -1,4 +1,4 @@
-# A ClusterClass whose providers have no controllers. The test plays them.
+# A ClusterClass for the provider in provider_test.go.
 apiVersion: infrastructure.cluster.x-k8s.io/v1beta2
 kind: TestClusterTemplate
 metadata: {name: class}

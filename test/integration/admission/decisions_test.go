@@ -57,24 +57,32 @@ var methods = []method{
 type write struct {
 	cases.Case
 	suite.Variant
-	name   string
-	stored *unstructured.Unstructured
-	send   func(client.Client) error
+	name, rule, lost string
+	stored           *unstructured.Unstructured
+	send             func(client.Client) error
 }
 
 // prepare stores the old objects. Call it before a replica starts, so that nothing is injected into them.
 func prepare(t *testing.T, g *suite.Guard, offset int, methods []method) (writes []write) {
-	for c, tc := range cases.All {
+	for c, tc := range slices.Concat(cases.All, cases.Stack) {
 		for m, method := range methods {
 			// Each case meets every method and every variant.
 			v, name := suite.Variants[(offset+c+m)%len(suite.Variants)], suite.Unique("case")
+			rule := strings.ToLower(v.Kind) + "s"
+			if c >= len(cases.All) {
+				v.Finalizer, rule = cases.VM, "cluster-api"
+			}
+			tc, lost := tc, v.Finalizer
+			if unnamed, ok := cases.Unnamed(tc, v.Finalizer); ok {
+				tc.Verdict, rule, lost = "restored drop", "cluster-api", unnamed
+			}
 			stored := v.Object(g.Name, name, tc.Old, 1)
 			require.NoError(t, apply(suite.Shared, stored))
 			if tc.Terminating() {
 				require.NoError(t, suite.Shared.Delete(ctx, stored))
 				g.Stored(stored)
 			}
-			writes = append(writes, write{tc, v, tc.Name + "/" + method.name, stored, func(c client.Client) error {
+			writes = append(writes, write{tc, v, rule + "/" + tc.Name + "/" + method.name, rule, lost, stored, func(c client.Client) error {
 				return method.write(c, v.Object(g.Name, name, tc.Old, 1), v.Object(g.Name, name, tc.New, 2), stored.GetResourceVersion())
 			}})
 		}
@@ -84,7 +92,7 @@ func prepare(t *testing.T, g *suite.Guard, offset int, methods []method) (writes
 
 func caseUsers(t *testing.T) map[string]*suite.User {
 	users := map[string]*suite.User{cases.Root: suite.As(t, cases.Root, "system:masters")}
-	for _, name := range []string{cases.Dev, cases.OnCall, cases.Mover, cases.Manager} {
+	for _, name := range []string{cases.Dev, cases.OnCall, cases.Mover, cases.Manager, cases.Provider} {
 		users[name] = suite.As(t, name)
 	}
 	return users
@@ -93,12 +101,12 @@ func caseUsers(t *testing.T) map[string]*suite.User {
 // With no replica, the CEL alone decides: what it sends to the guard fails, and all else passes.
 func TestEveryCaseAgainstTheCELAlone(t *testing.T) {
 	t.Parallel()
-	g, users := suite.InstallOn(t, suite.Shared), caseUsers(t)
+	g, users := suite.InstallOn(t, suite.Shared, suite.Enforced), caseUsers(t)
 	for _, w := range prepare(t, g, 0, methods[:1]) {
 		t.Run(w.name, func(t *testing.T) {
 			err := w.send(users[w.User])
 			if decision, _ := w.Want(policy.ModeRestore); decision == policy.Denied || decision == policy.Restored {
-				require.ErrorContains(t, err, `failed calling webhook "`+strings.ToLower(w.Kind)+"s.guard.")
+				require.ErrorContains(t, err, `failed calling webhook "`+w.rule+".guard.")
 			} else {
 				require.NoError(t, err)
 			}
@@ -111,7 +119,7 @@ func TestEveryCaseInEveryModeByEveryMethod(t *testing.T) {
 	for m, mode := range []policy.Mode{policy.ModeRestore, policy.ModeDeny, policy.ModeAudit} {
 		t.Run(string(mode), func(t *testing.T) {
 			t.Parallel()
-			g, users := suite.InstallOn(t, suite.Shared, "mode: "+string(mode), suite.NoBackfill), caseUsers(t)
+			g, users := suite.InstallOn(t, suite.Shared, "mode: "+string(mode), "rules: {cluster-api: {mode: "+string(mode)+"}}", suite.NoBackfill), caseUsers(t)
 			writes := prepare(t, g, m, methods)
 			g.Start()
 			for _, w := range writes {
@@ -129,7 +137,7 @@ func TestEveryCaseInEveryModeByEveryMethod(t *testing.T) {
 				require.Equal(t, []string{"injected missing"}, g.Decisions(obj))
 			}
 			require.Equal(t, len(g.Audit()), g.Metric("topology_guard_decisions_total"))
-			require.Equal(t, 8, g.Metric("topology_guard_decisions_total", `decision="released"`, `reason="handover"`))
+			require.Equal(t, 16, g.Metric("topology_guard_decisions_total", `decision="released"`, `reason="handover"`))
 			require.Zero(t, g.Metric("topology_guard_errors_total"))
 		})
 	}
@@ -148,7 +156,7 @@ func (w write) check(t *testing.T, g *suite.Guard, user *suite.User, mode policy
 		warned = decision != policy.Passed && decision != policy.Released
 	case decision == policy.Denied:
 		require.True(t, apierrors.IsForbidden(err), "%v", err)
-		require.ErrorContains(t, err, w.Finalizer)
+		require.ErrorContains(t, err, w.lost)
 		require.ErrorContains(t, err, w.User)
 		expect, err = before, nil
 	case decision == policy.Restored:
@@ -158,7 +166,7 @@ func (w write) check(t *testing.T, g *suite.Guard, user *suite.User, mode policy
 	}
 	require.NoError(t, err)
 	require.Equal(t, summary(expect), summary(w.stored))
-	require.Equal(t, warned, len(user.Heard()) == 1, "warning")
+	require.Equal(t, warned, len(user.Heard()) > 0, "warning")
 
 	records := slices.DeleteFunc(g.Audit(), func(r audit.Record) bool { return r.Name != name })
 	if decision == policy.Passed {
@@ -171,8 +179,8 @@ func (w write) check(t *testing.T, g *suite.Guard, user *suite.User, mode policy
 	require.NotEmpty(t, got.RequestUID)
 	require.Equal(t, audit.Record{
 		Time: got.Time, RequestUID: got.RequestUID, Decision: decision, Reason: reason, Enforced: mode != policy.ModeAudit,
-		Rule: resource, Operation: "UPDATE", Group: "cluster.x-k8s.io", Version: w.Version, Kind: w.Kind, Resource: resource,
-		Namespace: g.Name, Name: name, UID: w.stored.GetUID(), Finalizers: []string{w.Finalizer},
+		Rule: w.rule, Operation: "UPDATE", Group: "cluster.x-k8s.io", Version: w.Version, Kind: w.Kind, Resource: resource,
+		Namespace: g.Name, Name: name, UID: w.stored.GetUID(), Finalizers: []string{w.lost},
 		User: w.User, FieldManager: "gitops", Note: w.Note(),
 	}, got)
 }

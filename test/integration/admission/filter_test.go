@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -79,7 +80,8 @@ func TestTheFiltersChangeNoOutcome(t *testing.T) {
 				err := users[u].Patch(ctx, twins[g], suite.Merge(patch), client.FieldOwner(fmt.Sprint(step)))
 				require.True(t, err == nil || apierrors.IsForbidden(err), "%s: %v", patch, err)
 				g.Stored(twins[g])
-				outcomes = append(outcomes, fmt.Sprint(err == nil, summary(twins[g]), sets.List(sets.New(users[u].Heard()...))))
+				warnings := fmt.Sprint(sets.List(sets.New(users[u].Heard()...)))
+				outcomes = append(outcomes, fmt.Sprint(err == nil, summary(twins[g]), strings.ReplaceAll(warnings, g.Name, "NAMESPACE")))
 			}
 			require.Equal(t, outcomes[0], outcomes[1], "%s sent %s", u, patch)
 		}

@@ -16,7 +16,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+
 	"github.com/topology-guard/topology-guard/internal/config"
+	"github.com/topology-guard/topology-guard/pkg/policy"
 	"github.com/topology-guard/topology-guard/test/plane"
 	"github.com/topology-guard/topology-guard/test/suite"
 )
@@ -27,7 +30,7 @@ func TestTheDefaultRulesAreTheCharts(t *testing.T) {
 	require.NoError(t, err)
 	charts, err := config.Strict.ParseConfigMap(suite.Find[corev1.ConfigMap](t, suite.Render(t, ""), "ConfigMap").Data)
 	require.NoError(t, err)
-	require.Len(t, charts.Rules, 2)
+	require.Len(t, charts.Rules, 3)
 	charts.Digest, charts.Installation = builtIn.Digest, ""
 	require.Equal(t, builtIn, charts)
 }
@@ -49,6 +52,12 @@ func TestMistakesAreRefusedByHelmAndByServe(t *testing.T) {
 		"expectations: {resources: [{resource: Pod}]}":                 "expectations resources 0 resource",
 		"rules: {Bad_Name: {resource: pods, finalizers: [a.io/b]}}":    "Bad_Name",
 		rule("finalisers: [a.io/b]"):                                   "rules mine finalisers",
+		rule("finalizers: ['*'], inject: true"):                        "rules mine inject",
+		rule("finalizers: ['*', a.io/b]"):                              "rules mine finalizers",
+		rule("finalizers: [a.io/b], group: apps, groups: [batch]"):     "rules mine groups",
+		rule("finalizers: [a.io/b], groups: [apps/v1]"):                "rules mine groups 0",
+		rule("finalizers: [a.io/b], groups: ['*']"):                    "rules mine groups 0",
+		rule("finalizers: [a.io/b], groups: []"):                       "rules mine groups",
 		rule("inject: true"):                                           "rules mine finalizers",
 		rule("finalizers: []"):                                         "rules mine finalizers",
 		rule("finalizers: ['no spaces']"):                              "rules mine finalizers 0",
@@ -194,5 +203,52 @@ func TestEveryMetricInTheAlertsAndTheDashboardIsExported(t *testing.T) {
 				require.Regexp(t, label[1]+`="(`+label[2]+`)"`, strings.Join(series, "\n"), selector[0])
 			}
 		}
+	}
+}
+
+func TestTheDistributionsExamples(t *testing.T) {
+	t.Parallel()
+	layered := func(names ...string) *config.Config {
+		var args []string
+		for _, name := range names {
+			args = append(args, "--values", filepath.Join(plane.Root(), "examples/values", name+".yaml"))
+		}
+		c, err := config.Strict.ParseConfigMap(suite.Find[corev1.ConfigMap](t, suite.Render(t, "", args...), "ConfigMap").Data)
+		require.NoError(t, err)
+		return c
+	}
+	openShift, hyperShift := layered("openshift"), layered("openshift", "hypershift")
+	require.Len(t, openShift.Rules, 1, "it has no ClusterTopology")
+	require.Equal(t, "cluster-api restore", fmt.Sprint(openShift.Rules[0].Name, " ", openShift.Rules[0].Mode))
+	require.True(t, openShift.Rules[0].IsReleaser("system:serviceaccount:openshift-cluster-api:capi-controllers"))
+	require.Subset(t, hyperShift.Releasers, openShift.Releasers)
+}
+
+func TestARuleOfTheUsersOwnNamedLikeTheShippedOne(t *testing.T) {
+	t.Parallel()
+	manifests := suite.Render(t, "rules: {cluster-api: {group: cluster.x-k8s.io, resource: machinepools, finalizers: [a.io/b]}}")
+	c, err := config.Strict.ParseConfigMap(suite.Find[corev1.ConfigMap](t, manifests, "ConfigMap").Data)
+	require.NoError(t, err)
+	require.Equal(t, policy.Spec{Group: "cluster.x-k8s.io", Resource: "machinepools", Finalizers: []string{"a.io/b"},
+		Mode: policy.ModeRestore, Releasers: []string{plane.Manager}}, c.Rules[0].Spec)
+}
+
+func TestOnlyEntriesThatCanActAreLive(t *testing.T) {
+	t.Parallel()
+	for mode, want := range map[string][]string{"audit": {"guard"}, "deny": {"guard", "witness"}, "restore": {"mutate", "guard", "witness"}} {
+		manifests := suite.Render(t, "rules: {cluster-api: {mode: "+mode+"}}")
+		var live []string
+		note := func(name string, rules int) {
+			if role, ours := strings.CutPrefix(strings.TrimSuffix(name, ".topology-guard.io"), "cluster-api."); ours && rules > 0 {
+				live = append(live, role)
+			}
+		}
+		for _, entry := range suite.Find[registrationv1.MutatingWebhookConfiguration](t, manifests, "MutatingWebhookConfiguration").Webhooks {
+			note(entry.Name, len(entry.Rules))
+		}
+		for _, entry := range suite.Find[registrationv1.ValidatingWebhookConfiguration](t, manifests, "ValidatingWebhookConfiguration").Webhooks {
+			note(entry.Name, len(entry.Rules))
+		}
+		require.Equal(t, want, live, mode)
 	}
 }

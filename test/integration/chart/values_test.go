@@ -115,7 +115,7 @@ func TestScalarsThatSetHasTyped(t *testing.T) {
 		require.Equal(t, []string{scalar, scalar, scalar}, []string{pods.Labels["a"], pods.Spec.ServiceAccountName, pods.Spec.PriorityClassName})
 		c, err := config.Strict.ParseConfigMap(suite.Find[corev1.ConfigMap](t, manifests, "ConfigMap").Data)
 		require.NoError(t, err)
-		require.True(t, c.Rules[1].IsReleaser(scalar))
+		require.True(t, c.Rules[2].IsReleaser(scalar))
 		require.Equal(t, "a="+scalar, c.Namespaces.String())
 	}
 
@@ -170,6 +170,7 @@ func TestServeReadsTheYAMLThatHelmReads(t *testing.T) {
 rules:
   machinesets: &base {enabled: false, group: apps, resource: deployments, finalizers: [test.io/a], selector: {matchLabels: {ready: true}}}
   machinedeployments: {<<: *base}
+  cluster-api: {<<: *base}
   mine:
     <<: *base
     enabled: true

@@ -17,14 +17,22 @@ import (
 
 // deployManager gives the cluster a Deployment of Cluster API's manager. Every doctor sees it, so the test must not be parallel.
 func deployManager(t *testing.T, namespace, gates string) {
+	deploy(t, namespace, "manager", "cluster-api", gates)
+}
+
+// deploy gives the cluster a Deployment that runs as capi-manager. It has no label if provider is empty.
+func deploy(t *testing.T, namespace, name, provider, gates string) {
 	t.Helper()
 	for _, manifest := range []string{"{apiVersion: v1, kind: Namespace, metadata: {name: %s}}", "{apiVersion: v1, kind: ServiceAccount, metadata: {namespace: %s, name: capi-manager}}"} {
 		require.NoError(t, client.IgnoreAlreadyExists(suite.Shared.Create(ctx, plane.Object(fmt.Sprintf(manifest, namespace)))))
 	}
 	manager := plane.Object(fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment,
-		metadata: {namespace: %s, name: manager, labels: {cluster.x-k8s.io/provider: cluster-api}},
+		metadata: {namespace: %s, name: %s},
 		spec: {selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}}, spec: {serviceAccountName: capi-manager,
-		containers: [{name: manager, image: manager, args: ["--feature-gates", %q]}]}}}}`, namespace, gates))
+		containers: [{name: manager, image: manager, args: ["--feature-gates", %q]}]}}}}`, namespace, name, gates))
+	if provider != "" {
+		manager.SetLabels(map[string]string{"cluster.x-k8s.io/provider": provider})
+	}
 	require.NoError(t, suite.Shared.Create(ctx, manager))
 	t.Cleanup(func() { require.NoError(t, suite.Shared.Delete(ctx, manager)) })
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/topology-guard/topology-guard/test/suite"
 )
 
-const wrongReleaser = "releasers failed Cluster API's manager runs as system:serviceaccount:cattle-capi-system:capi-manager"
+const wrongReleaser = "releasers failed the manager of cluster-api runs as system:serviceaccount:cattle-capi-system:capi-manager"
 
 func doctor(t *testing.T, args ...string) string {
 	t.Helper()
@@ -101,7 +101,16 @@ var clusterRemedies = remedies{
 	},
 	"fixGate": func(t *testing.T) {
 		deployManager(t, "capi-system", "MachinePool=true,ClusterTopology=false")
-		mend(t, installed(t), "topology-gate warning ClusterTopology is off")
+		const off = "topology-gate failed ClusterTopology is off"
+		g := installed(t, "mode: audit")
+		g.FixFor("topology-gate warning")
+		g.Upgrade()
+		_, err := g.Helm("upgrade", g.Chart, "--reuse-values", "--set", regexp.MustCompile(`rules\.\S+`).FindString(g.FixFor(off)))
+		require.NoError(t, err)
+		results, _ := g.Doctor()
+		requireMended(t, results, off)
+		g.Upgrade()
+		mend(t, g, off)
 	},
 	"fixNoCertManager": func(t *testing.T) {
 		kubectl(t, "delete", "crd", "certificates.cert-manager.io")
@@ -124,6 +133,8 @@ var clusterRemedies = remedies{
 		require.NoError(t, err)
 		suite.RequireResult(t, results, `releasers not checked a,b\{c\} is not`)
 	},
+	"fixValues for a provider's rule that was written by hand":     handWrittenRule,
+	"fixValues for narrower releasers, and a provider's own group": narrowerReleasers,
 	"fixValues before an install": func(t *testing.T) {
 		deployManager(t, "cattle-capi-system", "ClusterTopology=true")
 		g := suite.Prepare(t, suite.Shared)

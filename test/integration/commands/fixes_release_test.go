@@ -79,7 +79,7 @@ var releaseRemedies = remedies{
 	"fixScale": func(t *testing.T) { mend(t, installed(t, "replicaCount: 0"), "reachable failed") },
 	"fixRestart": func(t *testing.T) {
 		g := suite.InstallOn(t, suite.Shared)
-		g.StartVia(suite.Shared.Config, "--config="+suite.WriteFile(t, "mode: deny"))
+		g.StartVia(suite.Shared.Config, "--config="+suite.WriteFile(t, suite.NoBackfill))
 		mend(t, g, "reachable warning .*another config")
 	},
 	"fixImage": func(t *testing.T) {

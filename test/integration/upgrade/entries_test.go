@@ -7,10 +7,12 @@ import (
 	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/topology-guard/topology-guard/test/plane"
 	"github.com/topology-guard/topology-guard/test/suite"
 )
 
-const myRule = "rules: {mine: {group: cluster.x-k8s.io, resource: machinesets, finalizers: [" + added + "]}}"
+const myRule = "rules: {mine: {group: cluster.x-k8s.io, resource: machinesets, finalizers: [" + added + "],\n" +
+	"handover: {annotation: " + plane.MoveAnnotation + ", requires: {verb: delete, group: cluster.x-k8s.io, resource: clusters}}}}"
 
 // withCertManager installs by Helm 4, which applies server-side, and waits until the injector co-owns every entry.
 func withCertManager(t *testing.T, values ...string) *suite.Guard {

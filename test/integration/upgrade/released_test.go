@@ -14,6 +14,7 @@ import (
 
 	"github.com/topology-guard/topology-guard/internal/config"
 	"github.com/topology-guard/topology-guard/internal/receipt"
+	"github.com/topology-guard/topology-guard/pkg/policy"
 	"github.com/topology-guard/topology-guard/test/plane"
 	"github.com/topology-guard/topology-guard/test/suite"
 )
@@ -80,7 +81,7 @@ func TestPodsAndEntriesOfDifferentReleases(t *testing.T) {
 		g.Binary = releasedBinary(t)
 		// It does not know the guard's stamped path, so the write fails closed, and it says so.
 		require.ErrorContains(t, try(t, g), "failed calling webhook")
-		require.Equal(t, 1, g.Metric("topology_guard_errors_total", `component="guard"`))
+		require.Equal(t, 2, g.Metric("topology_guard_errors_total", `component="guard"`), "under machinesets, and under cluster-api")
 		require.Contains(t, g.Pods[0].Stderr(), "/validate/machinesets.")
 
 		g.Upgrade("mode: audit")
@@ -131,7 +132,8 @@ func TestTheReleasesValuesAndConfigFilesMeanTheSame(t *testing.T) {
 		now, err := config.Strict.ParseConfigMap(configOf(plane.Chart()))
 		require.NoError(t, err, file)
 		require.NotEmpty(t, then.Rules)
-		now.Digest, now.Installation, now.OwnReleasers = then.Digest, "", then.OwnReleasers
+		require.Equal(t, released(t, then), released(t, now), file)
+		now.Digest, now.Installation, now.Rules, now.Named = then.Digest, "", then.Rules, then.Named
 		require.Equal(t, then, now, file)
 	}
 
@@ -139,7 +141,20 @@ func TestTheReleasesValuesAndConfigFilesMeanTheSame(t *testing.T) {
 	require.NoError(t, err)
 	now, err := config.Load("")
 	require.NoError(t, err)
-	require.Equal(t, then.Rules, now.Rules)
+	require.Equal(t, released(t, then), released(t, now))
+}
+
+// released returns the rules that 0.1.0 could have. Any other must refuse nothing.
+func released(t *testing.T, c *config.Config) map[string]policy.Spec {
+	rules := map[string]policy.Spec{}
+	for _, rule := range c.Rules {
+		if rule.Wildcard() {
+			require.Equal(t, policy.ModeAudit, rule.Mode)
+		} else {
+			rules[rule.Name] = rule.Spec
+		}
+	}
+	return rules
 }
 
 func TestTheReleasesLogsFlagsAndMetricsLiveOn(t *testing.T) {

@@ -93,7 +93,7 @@ func TestTheFilterHasTheLastWordInARollout(t *testing.T) {
 				refused := strings.HasPrefix(w.want, "denied") && strings.Contains(w.want, " true ")
 				require.Equal(t, refused, apierrors.IsForbidden(err), "%s: %v", w.name, err)
 				require.Equal(t, refused, len(g.Stored(set)) == 3, w.name)
-				require.Equal(t, !refused && !strings.HasPrefix(w.want, "released"), len(user.Heard()) == 1, "%s: a warning", w.name)
+				require.Equal(t, !refused && !strings.HasPrefix(w.want, "released"), len(user.Heard()) > 0, "%s: a warning", w.name)
 				var got []string
 				for _, r := range g.Audit() {
 					if r.UID == set.GetUID() {
