@@ -76,9 +76,9 @@ rules:
     handover: *move
 
 backfill:
-  # Adds finalizers that admission missed, and feeds the topology_guard_objects gauges.
+  # Adds finalizers that admission missed, and feeds the topology_guard_objects and _stuck_deletions gauges.
   enabled: true
-  # A protected object that has been terminating for this long counts as stuck. Node drains can take a while.
+  # A protected object, a Cluster or a Machine that has been terminating for this long counts as stuck. Node drains can take a while.
   stuckAfter: 30m
 
 expectations:

@@ -3,6 +3,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -14,10 +15,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/topology-guard/topology-guard/internal/cli/audit"
+	"github.com/topology-guard/topology-guard/internal/cli/cleanup"
 	"github.com/topology-guard/topology-guard/internal/cli/doctor"
+	"github.com/topology-guard/topology-guard/internal/cli/output"
 	"github.com/topology-guard/topology-guard/internal/cli/release"
 	"github.com/topology-guard/topology-guard/internal/cli/scan"
 	"github.com/topology-guard/topology-guard/internal/cli/serve"
+	"github.com/topology-guard/topology-guard/internal/cli/why"
 	"github.com/topology-guard/topology-guard/internal/text"
 	"github.com/topology-guard/topology-guard/internal/version"
 )
@@ -26,11 +30,12 @@ import (
 func Main() {
 	root := &cobra.Command{
 		Use:           "topology-guard",
-		Short:         "Keep Cluster API's topology finalizers from being stripped",
+		Short:         "Guard Cluster API's finalizers, and find out why a deletion is stuck",
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(serve.NewCommand(), doctor.NewCommand(), scan.NewCommand(), release.NewCommand(), audit.NewCommand(), newVersion())
+	root.AddCommand(serve.NewCommand(), doctor.NewCommand(), why.NewCommand(), scan.NewCommand(), release.NewCommand(),
+		cleanup.NewCommand(), audit.NewCommand(), newVersion())
 	// kubectl finds a plugin, and its completion, by these file names.
 	program := filepath.Base(os.Args[0])
 	if strings.HasPrefix(program, "kubectl") {
@@ -42,7 +47,10 @@ func Main() {
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
-	if err := root.ExecuteContext(ctx); err != nil {
+	err := root.ExecuteContext(ctx)
+	if code, ok := errors.AsType[output.ExitError](err); ok {
+		os.Exit(int(code))
+	} else if err != nil {
 		fmt.Fprintln(os.Stderr, "error:", text.Safe(strings.Join(strings.Fields(err.Error()), " ")))
 		os.Exit(1)
 	}

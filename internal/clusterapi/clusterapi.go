@@ -11,6 +11,8 @@ const (
 	// OwnedLabel marks what a ClusterClass topology manages.
 	OwnedLabel       = "topology.cluster.x-k8s.io/owned"
 	ClusterNameLabel = "cluster.x-k8s.io/cluster-name"
+	// DeploymentNameLabel names the MachineDeployment of a MachineSet.
+	DeploymentNameLabel = "cluster.x-k8s.io/deployment-name"
 	// ProviderLabel is on every component that clusterctl installs.
 	ProviderLabel    = "cluster.x-k8s.io/provider"
 	PausedAnnotation = "cluster.x-k8s.io/paused"
@@ -18,5 +20,9 @@ const (
 	MoveAnnotation = "clusterctl.cluster.x-k8s.io/delete-for-move"
 )
 
-// Clusters is the resource of that name.
-var Clusters = schema.GroupResource{Group: Group, Resource: "clusters"}
+// The resources of these names.
+var (
+	Clusters    = schema.GroupResource{Group: Group, Resource: "clusters"}
+	Machines    = schema.GroupResource{Group: Group, Resource: "machines"}
+	MachineSets = schema.GroupResource{Group: Group, Resource: "machinesets"}
+)

@@ -27,8 +27,11 @@ func ReadCRD(meta *metav1.ObjectMeta) (crd CRD, ours bool) {
 	for label := range meta.Labels {
 		ours = ours || strings.HasPrefix(label, Group+"/v")
 	}
-	return crd, ours || strings.HasSuffix(meta.Name, "."+Group)
+	return crd, !slices.Contains(tooling, crd.Group) && (ours || strings.HasSuffix(meta.Name, "."+Group))
 }
+
+// tooling are the groups that install and extend Cluster API. They hold no part of a cluster.
+var tooling = []string{"clusterctl." + Group, "operator." + Group, "runtime." + Group}
 
 // Claims reports whether a finalizer on the kind looks like one of Cluster API or a provider.
 func (c CRD) Claims(finalizer string) bool {

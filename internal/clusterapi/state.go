@@ -1,7 +1,11 @@
 package clusterapi
 
 import (
+	"cmp"
+	"regexp"
 	"slices"
+	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/json"
 )
@@ -19,6 +23,30 @@ type Condition struct {
 	Status  string `json:"status"`
 	Reason  string `json:"reason"`
 	Message string `json:"message"`
+	// Severity is in v1beta1 alone.
+	Severity string `json:"severity"`
+	Since    string `json:"lastTransitionTime"`
+}
+
+func (c Condition) String() string {
+	return strings.TrimSuffix(c.Type+"="+c.Status+": "+cmp.Or(c.Message, c.Reason), ": ")
+}
+
+// failure tells a failure from progress, which many providers report as a false condition too.
+var failure = regexp.MustCompile(`(?i)fail|error|not ?found|denied|forbidden|unauthori[sz]ed|invalid|credential|time(d )?out|unable|cannot|could not`)
+
+// Fails reports whether the condition tells of a failure.
+func (c Condition) Fails() bool {
+	if c.Severity != "" {
+		return c.Severity != "Info"
+	}
+	return (c.Status != "True" || c.Type == "Deleting" || failure.MatchString(c.Type)) && failure.MatchString(c.Reason+" "+c.Message)
+}
+
+// Before reports whether the condition is known to have been so since before that time.
+func (c Condition) Before(t time.Time) bool {
+	since, err := time.Parse(time.RFC3339, c.Since)
+	return err == nil && since.Before(t)
 }
 
 // ReadState reads an object of any kind. What has another shape than Cluster API's contract gives it is left out.
@@ -34,12 +62,18 @@ func ReadState(object []byte) State {
 			V1Beta2 struct {
 				Conditions []Condition `json:"conditions"`
 			} `json:"v1beta2"`
+			// Deprecated is where v1beta2 keeps the conditions that have a severity.
+			Deprecated struct {
+				V1Beta1 struct {
+					Conditions []Condition `json:"conditions"`
+				} `json:"v1beta1"`
+			} `json:"deprecated"`
 		} `json:"status"`
 	}
 	_ = json.Unmarshal(object, &obj) // It goes on past a field of the wrong type.
 	return State{
 		ProviderIDs: slices.DeleteFunc(append(obj.Spec.ProviderIDList, obj.Spec.ProviderID), func(id string) bool { return id == "" }),
-		Conditions:  append(obj.Status.V1Beta2.Conditions, obj.Status.Conditions...),
+		Conditions:  slices.Concat(obj.Status.V1Beta2.Conditions, obj.Status.Conditions, obj.Status.Deprecated.V1Beta1.Conditions),
 	}
 }
 

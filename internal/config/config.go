@@ -55,6 +55,8 @@ type Config struct {
 
 	Backfill   bool
 	StuckAfter time.Duration
+	// Deletions has backfill count the stuck Clusters and Machines too.
+	Deletions bool
 	// Children are the resources whose deletes earn receipts. There are none when expectations are off.
 	Children []schema.GroupResource
 	Window   time.Duration
@@ -110,7 +112,7 @@ func (f *file) check(r Reading) (*Config, error) {
 	}
 	c := &Config{
 		Installation: f.Installation, Rules: rules, Releasers: f.Releasers,
-		Backfill: f.Backfill.Enabled, Events: f.Events.Enabled,
+		Backfill: f.Backfill.Enabled, Deletions: f.Backfill.Deletions, Events: f.Events.Enabled,
 	}
 
 	errs := metavalidation.ValidateLabelSelector(&f.NamespaceSelector,

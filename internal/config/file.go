@@ -25,6 +25,7 @@ type file struct {
 	Backfill          struct {
 		Enabled    bool   `json:"enabled"`
 		StuckAfter string `json:"stuckAfter"`
+		Deletions  bool   `json:"deletions"`
 	} `json:"backfill"`
 	Expectations struct {
 		Enabled   bool                   `json:"enabled"`

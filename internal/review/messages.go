@@ -94,6 +94,8 @@ func (r *Review) progress() (waits, orphans string) {
 	waits = "It waits for the controllers behind its finalizers."
 	if deleting := state.Deleting(); deleting.Message != "" || deleting.Reason != "" {
 		waits = "It reports: " + text.Line(cmp.Or(deleting.Message, deleting.Reason), maxReport)
+	} else if i := slices.IndexFunc(state.Conditions, clusterapi.Condition.Fails); i >= 0 {
+		waits = "It reports: " + text.Line(state.Conditions[i].String(), maxReport)
 	}
 	return waits, text.Cut(text.List(state.ProviderIDs, few), 2*maxReport)
 }

@@ -49,6 +49,18 @@ func List(names []string, few int) string {
 	return fmt.Sprintf("%s and %d more", List(names[:few], few), len(names)-few)
 }
 
+// Count returns a number with its noun.
+func Count(n int, noun string) string {
+	switch {
+	case n == 1:
+	case strings.HasSuffix(noun, "s"):
+		noun += "es"
+	default:
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}
+
 // Command joins words for a shell. One that cannot be printed is in $'...', which bash and zsh read.
 func Command(words ...string) string {
 	quoted := make([]string, len(words))

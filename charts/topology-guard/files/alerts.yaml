@@ -27,6 +27,15 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Objects of rule {{ $labels.rule }} are stuck terminating.
+      - alert: TopologyGuardDeletionStuck
+        expr: max by (cluster_namespace, cluster_name) (topology_guard_stuck_deletions{$TARGET}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Cluster {{ $labels.cluster_namespace }}/{{ $labels.cluster_name }}, or one of its Machines, has been deleting for too long.
+          description: >-
+            For the cause and the way out, run: topology-guard why
+            {{ if $labels.cluster_name }}cluster/{{ $labels.cluster_name }} -n {{ else }}namespace/{{ end }}{{ $labels.cluster_namespace }}
       - alert: TopologyGuardObjectsUnprotected
         expr: max by (rule) (topology_guard_objects{$TARGET,state="missing"}) > 0
         for: 30m

@@ -27,6 +27,9 @@ rules:
   {{- end }}
   {{- if .Values.backfill.enabled }}
   {{- include "topology-guard.backfillRights" . | nindent 2 }}
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [clusters, machines]
+    verbs: [list, watch]
   # Backfill stops when the off switch deletes this.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations]
@@ -45,16 +48,3 @@ kind: ClusterRoleBinding
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "topology-guard.fullname" . | quote }}}
 subjects:
   - {kind: ServiceAccount, name: {{ quote $account }}, namespace: {{ include "topology-guard.namespace" . | quote }}}
----
-# Bound to nobody. Bind it to those who may remove a finalizer by stating a reason.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-{{ include "topology-guard.metadata" (dict "root" . "suffix" "-release" "clusterScoped" true) }}
-{{- if $rules }}
-rules:
-{{- end }}
-  {{- range $rules }}
-  - apiGroups: {{ toJson .groups }}
-    resources: [{{ print .resource "/finalizers" | toJson }}]
-    verbs: [release]
-  {{- end }}

@@ -8,7 +8,6 @@ import (
 
 	certmanagerv1 "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -19,7 +18,6 @@ import (
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/pager"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/topology-guard/topology-guard/internal/discovery"
@@ -61,42 +59,6 @@ func Connect(config *rest.Config) (*Cluster, error) {
 // Find returns the resource's preferred version, or discovery.ErrAbsent.
 func (c *Cluster) Find(ctx context.Context, resource schema.GroupResource) (discovery.Resource, error) {
 	return discovery.Find(ctx, c.Discovery, resource)
-}
-
-// Query says which objects of a resource to read.
-type Query struct {
-	discovery.Resource
-	// Namespace is empty for all, and ignored for a cluster-scoped resource.
-	Namespace string
-	Selector  string
-}
-
-// EachMetadata visits the metadata of each object, a page at a time.
-func (c *Cluster) EachMetadata(ctx context.Context, q Query, visit func(*metav1.ObjectMeta) error) error {
-	return page(ctx, c, q, c.Metadata.Resource(q.GroupVersionResource).Namespace(q.In(q.Namespace)).List,
-		func(obj *metav1.PartialObjectMetadata) error { return visit(&obj.ObjectMeta) })
-}
-
-// Each visits each whole object, a page at a time.
-func (c *Cluster) Each(ctx context.Context, q Query, visit func(*unstructured.Unstructured) error) error {
-	return page(ctx, c, q, c.Dynamic.Resource(q.GroupVersionResource).Namespace(q.In(q.Namespace)).List, visit)
-}
-
-func page[L client.ObjectList, T runtime.Object](
-	ctx context.Context, c *Cluster, q Query, list func(context.Context, metav1.ListOptions) (L, error), visit func(T) error,
-) error {
-	read := 0
-	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		if options.Continue != "" && c.Progress != nil {
-			read += int(c.PageSize)
-			c.Progress(q.GroupResource(), read)
-		}
-		return list(ctx, options)
-	})
-	pages.PageSize, pages.PageBufferSize = c.PageSize, 1
-	return pages.EachListItemWithAlloc(ctx, metav1.ListOptions{LabelSelector: q.Selector}, func(item runtime.Object) error {
-		return visit(item.(T))
-	})
 }
 
 // Guarded returns a test of whether the webhook's namespaceSelector lets the rules see an object.

@@ -4,23 +4,26 @@ package connection
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/spf13/pflag"
+	"golang.org/x/time/rate"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // As in kubectl.
+
 	"github.com/topology-guard/topology-guard/internal/cli/cluster"
 	"github.com/topology-guard/topology-guard/internal/cli/output"
-	"github.com/topology-guard/topology-guard/internal/config"
-	"github.com/topology-guard/topology-guard/internal/text"
+	"github.com/topology-guard/topology-guard/internal/cli/shell"
 )
 
 // requestTimeout applies when --request-timeout is 0, so that a silent server cannot hang a command.
@@ -28,6 +31,7 @@ const requestTimeout = 20 * time.Second
 
 // Flags are those of a command that talks to a cluster.
 type Flags struct {
+	cmd           *cobra.Command
 	loading       *clientcmd.ClientConfigLoadingRules
 	overrides     clientcmd.ConfigOverrides
 	AllNamespaces bool
@@ -36,17 +40,19 @@ type Flags struct {
 	Format        *output.Format
 }
 
-// AddFlags adds them to a command.
-func AddFlags(cmd *cobra.Command) *Flags {
-	c := &Flags{loading: clientcmd.NewDefaultClientConfigLoadingRules(), Format: output.AddFlag(cmd)}
+// AddFlags adds them to a command, before any flag of its own. It has the formats table and json, and any more.
+func AddFlags(cmd *cobra.Command, more ...output.Format) *Flags {
+	c := &Flags{cmd: cmd, loading: clientcmd.NewDefaultClientConfigLoadingRules(), Format: output.AddFlag(cmd, more...)}
 	all := clientcmd.RecommendedConfigOverrideFlags("")
 	all.Timeout.Description = "how long to wait for each request; 0 means " + requestTimeout.String()
-	clientcmd.BindOverrideFlags(&c.overrides, cmd.Flags(), clientcmd.ConfigOverrideFlags{
-		CurrentContext: all.CurrentContext, Timeout: all.Timeout, ContextOverrideFlags: all.ContextOverrideFlags,
-		AuthOverrideFlags: clientcmd.AuthOverrideFlags{
-			Impersonate: all.AuthOverrideFlags.Impersonate, ImpersonateGroups: all.AuthOverrideFlags.ImpersonateGroups,
-		},
+	all.ClusterOverrideFlags.APIServer.ShortName = "s"
+	clientcmd.BindOverrideFlags(&c.overrides, cmd.Flags(), all)
+	cmd.Flags().String("cache-dir", "", "accepted as in kubectl; nothing is cached")
+	// The usual ones stay in the help. The rest are as in kubectl options.
+	cmd.Flags().VisitAll(func(f *pflag.Flag) {
+		f.Hidden = !slices.Contains([]string{"output", "namespace", "context", "as", "as-group", "request-timeout", "cluster", "user"}, f.Name)
 	})
+	cmd.Long += "\nIt takes all of kubectl's flags for reaching a cluster."
 	cmd.Flags().StringVar(&c.loading.ExplicitPath, "kubeconfig", "", "the kubeconfig file, in place of KUBECONFIG")
 	cmd.Flags().StringVar(&c.Installation, "installation", "", "the name of the webhook configuration, if the chart is installed more than once")
 	cmd.Flags().StringVar(&c.ConfigFile, "config", "", "take the rules from this config file, and not from the cluster")
@@ -66,9 +72,24 @@ func (c *Flags) AddAllNamespaces(cmd *cobra.Command) {
 // NamespaceFlag is the value of -n, whatever the context says.
 func (c *Flags) NamespaceFlag() string { return c.overrides.Context.Namespace }
 
-// Named returns the kubeconfig file and the context that the flags name, if any.
-func (c *Flags) Named() (kubeconfig, context string) {
-	return c.loading.ExplicitPath, c.overrides.CurrentContext
+// Shell repeats the flags that say where to connect, but none that holds a secret.
+func (c *Flags) Shell() (s shell.Shell) {
+	helm := map[string]string{"kubeconfig": "kubeconfig", "context": "kube-context", "server": "kube-apiserver"}
+	c.cmd.Flags().Visit(func(f *pflag.Flag) {
+		flag := "--" + f.Name + "=" + f.Value.String()
+		switch f.Name {
+		case "kubeconfig", "context", "cluster", "user", "server", "certificate-authority", "tls-server-name", "proxy-url":
+			if !strings.Contains(flag, "@") || f.Name != "proxy-url" && f.Name != "server" {
+				s.KubectlFlags, s.OwnFlags = append(s.KubectlFlags, flag), append(s.OwnFlags, flag)
+			}
+		case "installation", "config":
+			s.OwnFlags = append(s.OwnFlags, flag)
+		}
+		if name, ok := helm[f.Name]; ok && slices.Contains(s.KubectlFlags, flag) {
+			s.HelmFlags = append(s.HelmFlags, "--"+name+"="+f.Value.String())
+		}
+	})
+	return s
 }
 
 func (c *Flags) kubeconfig() clientcmd.ClientConfig {
@@ -102,27 +123,15 @@ func (c *Flags) Connect() (_ *cluster.Cluster, namespace string, err error) {
 	}
 	config.QPS, config.Burst, config.WarningHandlerWithContext = 100, 300, rest.NoWarnings{}
 	connected, err := cluster.Connect(config)
-	return connected, namespace, err
-}
-
-// Rules returns the config of --config, or else the installed one.
-func (c *Flags) Rules(cmd *cobra.Command, connected *cluster.Cluster) (*config.Config, error) {
-	rules, err := c.rules(cmd.Context(), connected)
-	if err == nil && rules.Skipped != "" {
-		cmd.PrintErrln("note:", text.Safe(rules.Skipped))
+	if err != nil && config.ExecProvider != nil && errors.Is(err, context.DeadlineExceeded) { // A login may have used up the time.
+		connected, err = cluster.Connect(config)
 	}
-	return rules, err
-}
-
-func (c *Flags) rules(ctx context.Context, connected *cluster.Cluster) (*config.Config, error) {
-	if c.ConfigFile != "" {
-		return config.Lenient.Load(c.ConfigFile)
+	if err != nil {
+		return nil, "", err
 	}
-	installed, err := connected.Installation(ctx, c.Installation)
-	if apierrors.IsForbidden(err) {
-		return nil, fmt.Errorf("%w; or pass the rules with --config", err)
-	} else if err != nil {
-		return nil, err
+	everySecond := &rate.Sometimes{Interval: time.Second}
+	connected.Progress = func(resource schema.GroupResource, read int) {
+		everySecond.Do(func() { c.cmd.PrintErrf("reading %s: %d so far\n", resource, read) })
 	}
-	return installed.Config, nil
+	return connected, namespace, nil
 }

@@ -31,8 +31,7 @@ func NewCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		o := Options{Installation: conn.Installation}
-		o.Kubeconfig, o.Context = conn.Named()
+		o := Options{Installation: conn.Installation, Shell: conn.Shell()}
 		if !conn.AllNamespaces {
 			o.Namespace = conn.NamespaceFlag()
 		}

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/topology-guard/topology-guard/internal/cli/cluster"
+	"github.com/topology-guard/topology-guard/internal/cli/shell"
 	"github.com/topology-guard/topology-guard/internal/clusterapi"
 	"github.com/topology-guard/topology-guard/internal/config"
 )
@@ -81,8 +82,7 @@ type Options struct {
 	Namespace string
 	// ProbeNamespace, if set, is where the watch probe may write a ConfigMap.
 	ProbeNamespace string
-	// Kubeconfig and Context go into the commands that are printed, so that those reach the same cluster.
-	Kubeconfig, Context string
+	shell.Shell
 }
 
 type doctor struct {

@@ -10,8 +10,8 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/topology-guard/topology-guard/internal/cli/shell"
 	"github.com/topology-guard/topology-guard/internal/clusterapi"
-	"github.com/topology-guard/topology-guard/internal/text"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
@@ -25,12 +25,11 @@ func fixChoose(names []string) string {
 
 func (d *doctor) fixSwitchOn() string {
 	return "if it was switched off, take its name, namespace and revision from helm list -A, and run: " +
-		d.helm("rollback", "NAME", "REVISION", "-n", "NAMESPACE")
+		d.Helm("rollback", "NAME", "REVISION", "-n", "NAMESPACE")
 }
 
 func (d *doctor) fixFinishUninstall() string {
-	return "its namespace is gone, so to finish the uninstall, run: " +
-		d.kubectl("delete", "mutatingwebhookconfiguration,validatingwebhookconfiguration", d.installed.Validating.Name, "--ignore-not-found")
+	return "its namespace is gone, so to finish the uninstall, run: " + d.SwitchOff(d.installed.Validating.Name)
 }
 
 // fixReapply rolls the release back to its own revision, which needs neither the chart nor the values. Helm leaves in
@@ -45,10 +44,10 @@ func (d *doctor) fixReapply(remove ...entry) string {
 			}
 		}
 		if items != nil {
-			commands = append(commands, d.kubectl("patch", kind, d.installed.Validating.Name, "-p", `{"webhooks":[`+strings.Join(items, ",")+`]}`))
+			commands = append(commands, d.Kubectl("patch", kind, d.installed.Validating.Name, "-p", `{"webhooks":[`+strings.Join(items, ",")+`]}`))
 		}
 	}
-	r, byHelm := d.release()
+	r, byHelm := shell.ReleaseOf(&d.installed.Validating.ObjectMeta)
 	if !byHelm {
 		again := "apply the manifests again, with --force-conflicts if you apply server-side"
 		if commands == nil {
@@ -56,16 +55,15 @@ func (d *doctor) fixReapply(remove ...entry) string {
 		}
 		return again + ", but first run: " + strings.Join(commands, " && ")
 	}
-	rollback := d.helm("rollback", r.name, "-n", r.namespace) + ` "$(` + d.helm("get", "all", r.name, "-n", r.namespace, "--template", "{{.Release.Version}}") + `)"`
-	if r.serverSide {
+	rollback := d.Helm("rollback", r.Name, "-n", r.Namespace) + ` "$(` + d.Helm("get", "all", r.Name, "-n", r.Namespace, "--template", "{{.Release.Version}}") + `)"`
+	if r.ServerSide {
 		rollback += " --server-side=false"
 	}
 	return "to apply the release's last revision again, run: " + strings.Join(append(commands, rollback), " && ")
 }
 
 // fixValues changes Helm values, and keeps all the others.
-func (d *doctor) fixValues(settings ...setting) string {
-	flags, subchart := d.setFlags(settings)
+func (d *doctor) fixValues(settings ...shell.Setting) string {
 	if d.Options.Config != nil {
 		var lines []string
 		for _, s := range settings {
@@ -74,29 +72,21 @@ func (d *doctor) fixValues(settings ...setting) string {
 		return "in the config file, set " + strings.Join(lines, " and ")
 	}
 	if d.installed == nil {
-		return "when you install, pass Helm " + text.Command(flags...)
+		return d.SetValues(nil, settings...)
 	}
-	r, byHelm := d.release()
-	if !byHelm {
-		return "render and apply the manifests again, and pass Helm " + text.Command(flags...)
-	}
-	where, chart := "in the checkout that you installed from", "charts/topology-guard"
-	if subchart {
-		where, chart = "with the parent chart as CHART", "CHART"
-	}
-	return where + ", run: " + d.helm(append([]string{"upgrade", r.name, chart, "-n", r.namespace, "--reuse-values"}, flags...)...)
+	return d.SetValues(&d.installed.Validating.ObjectMeta, settings...)
 }
 
 func (d *doctor) fixScale() string {
-	return "run: " + d.kubectl("scale", "deployment", d.installed.Key.Name, "-n", d.installed.Key.Namespace, "--replicas=2")
+	return "run: " + d.Kubectl("scale", "deployment", d.installed.Key.Name, "-n", d.installed.Key.Namespace, "--replicas=2")
 }
 
 func (d *doctor) fixRestart() string {
-	return "run: " + d.kubectl("rollout", "restart", "deployment", d.installed.Key.Name, "-n", d.installed.Key.Namespace)
+	return "run: " + d.Kubectl("rollout", "restart", "deployment", d.installed.Key.Name, "-n", d.installed.Key.Namespace)
 }
 
 func (d *doctor) fixImage() string {
-	return "push an image of the chart's own version as TAG. Then, " + d.fixValues(setting{key: "image.tag", scalar: "TAG"}, setting{key: "image.digest", scalar: "null"})
+	return "push an image of the chart's own version as TAG. Then, " + d.fixValues(shell.Setting{Key: "image.tag", Scalar: "TAG"}, shell.Setting{Key: "image.digest", Scalar: "null"})
 }
 
 func (d *doctor) fixNoReplica() string {
@@ -104,7 +94,7 @@ func (d *doctor) fixNoReplica() string {
 }
 
 func (d *doctor) describePods() string {
-	return d.kubectl("describe", "pods", "-n", d.installed.Key.Namespace, "-l", "app.kubernetes.io/component=webhook")
+	return d.Kubectl("describe", "pods", "-n", d.installed.Key.Namespace, "-l", "app.kubernetes.io/component=webhook")
 }
 
 func fixNetwork(port int32) string {
@@ -122,19 +112,19 @@ func fixNoCertManager() string {
 
 func (d *doctor) fixSecret(secret client.ObjectKey) string {
 	return "with a certificate for " + d.host() + " in the file CERT and its key in KEY, run: " +
-		d.kubectl("create", "secret", "tls", secret.Name, "-n", secret.Namespace, "--cert=CERT", "--key=KEY", "--dry-run=client", "-o", "yaml") +
-		" | " + d.kubectl("apply", "--server-side", "--force-conflicts", "-f", "-")
+		d.Kubectl("create", "secret", "tls", secret.Name, "-n", secret.Namespace, "--cert=CERT", "--key=KEY", "--dry-run=client", "-o", "yaml") +
+		" | " + d.Kubectl("apply", "--server-side", "--force-conflicts", "-f", "-")
 }
 
 func (d *doctor) fixBundle() string {
 	return "unless something else is meant to inject it, take the base64 of the CA's certificate as BUNDLE. Then, " +
-		d.fixValues(setting{key: "tls.caBundle", scalar: "BUNDLE"})
+		d.fixValues(shell.Setting{Key: "tls.caBundle", Scalar: "BUNDLE"})
 }
 
 // fixRenewHelms sets tls.source to what it is, as any upgrade makes a certificate when the Secret is gone.
 func (d *doctor) fixRenewHelms(secret client.ObjectKey) string {
-	return strings.Replace(d.fixValues(setting{key: "tls.source", scalar: "helm"}), "run: ",
-		"run: "+d.kubectl("delete", "secret", secret.Name, "-n", secret.Namespace)+" && ", 1)
+	return strings.Replace(d.fixValues(shell.Setting{Key: "tls.source", Scalar: "helm"}), "run: ",
+		"run: "+d.Kubectl("delete", "secret", secret.Name, "-n", secret.Namespace)+" && ", 1)
 }
 
 func (d *doctor) fixGate(manager clusterapi.Manager, injecting []*policy.Rule) string {
@@ -143,7 +133,7 @@ func (d *doctor) fixGate(manager clusterapi.Manager, injecting []*policy.Rule) s
 		off = append(off, "rules."+rule.Name+".enabled=false")
 	}
 	args, _ := json.Marshal(append(manager.Spec.Template.Spec.Containers[0].Args, "--feature-gates=ClusterTopology=true")) // Strings always encode.
-	return "if you use no ClusterClass, set " + strings.Join(off, ",") + " in the values. Otherwise, run: " + d.kubectl("patch", "deployment", manager.Name, "-n", manager.Namespace, "--type=json",
+	return "if you use no ClusterClass, set " + strings.Join(off, ",") + " in the values. Otherwise, run: " + d.Kubectl("patch", "deployment", manager.Name, "-n", manager.Namespace, "--type=json",
 		"-p", `[{"op":"add","path":"/spec/template/spec/containers/0/args","value":`+string(args)+`}]`)
 }
 

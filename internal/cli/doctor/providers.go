@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/topology-guard/topology-guard/internal/cli/shell"
 	"github.com/topology-guard/topology-guard/internal/clusterapi"
 	"github.com/topology-guard/topology-guard/internal/text"
 	"github.com/topology-guard/topology-guard/pkg/policy"
@@ -35,7 +36,7 @@ func (d *doctor) providers(ctx context.Context) {
 			d.report(checkProviders, OK, detail, "")
 		} else {
 			d.report(checkProviders, Warning, detail+", and is not ready, so its deletions wait; "+
-				d.kubectl("describe", "deployment", m.Name, "-n", m.Namespace)+" says more", "")
+				d.Kubectl("describe", "deployment", m.Name, "-n", m.Namespace)+" says more", "")
 		}
 	}
 	d.gate()
@@ -65,15 +66,15 @@ func names(rules []*policy.Rule) string {
 // move checks the handovers. clusterctl move strips every finalizer of what it takes, as the person who runs it.
 func (d *doctor) move() {
 	var blocking []*policy.Rule
-	var settings []setting
+	var settings []shell.Setting
 	for _, rule := range d.config.Rules {
 		if len(d.covered(rule)) == 0 || rule.Handover != nil && rule.Handover.Annotation == clusterapi.MoveAnnotation {
 			continue
 		}
 		key := "rules." + rule.Name + ".handover."
 		blocking, settings = append(blocking, rule), append(settings,
-			setting{key: key + "annotation", scalar: clusterapi.MoveAnnotation}, setting{key: key + "requires.verb", scalar: "delete"},
-			setting{key: key + "requires.group", scalar: clusterapi.Group}, setting{key: key + "requires.resource", scalar: "clusters"})
+			shell.Setting{Key: key + "annotation", Scalar: clusterapi.MoveAnnotation}, shell.Setting{Key: key + "requires.verb", Scalar: "delete"},
+			shell.Setting{Key: key + "requires.group", Scalar: clusterapi.Group}, shell.Setting{Key: key + "requires.resource", Scalar: "clusters"})
 	}
 	if blocking == nil {
 		d.report(checkMove, OK, "every rule on a kind of Cluster API hands its objects over", "")
@@ -94,10 +95,9 @@ func (d *doctor) uncoveredGroups() {
 			groups.Insert(crd.Group)
 		}
 	}
-	// These hold no machine, and Cluster API's operator installs providers.
-	if groups.Delete("clusterctl."+clusterapi.Group, "runtime."+clusterapi.Group, "operator."+clusterapi.Group).Len() > 0 {
+	if len(groups) > 0 {
 		d.report(checkCoverage, Warning, "no rule covers the provider kinds in "+text.List(sets.List(groups), 10),
-			d.fixValues(setting{key: "rules." + wholeStack + ".groups", list: slices.Concat(d.config.Rules[i].APIGroups(), sets.List(groups))}))
+			d.fixValues(shell.Setting{Key: "rules." + wholeStack + ".groups", List: slices.Concat(d.config.Rules[i].APIGroups(), sets.List(groups))}))
 	}
 }
 

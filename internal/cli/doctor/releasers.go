@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/topology-guard/topology-guard/internal/cli/cluster"
+	"github.com/topology-guard/topology-guard/internal/cli/shell"
 	"github.com/topology-guard/topology-guard/internal/clusterapi"
 	"github.com/topology-guard/topology-guard/internal/discovery"
 	"github.com/topology-guard/topology-guard/pkg/policy"
@@ -26,7 +27,7 @@ func (d *doctor) releasers(ctx context.Context) {
 	lists := d.releaserLists()
 	all := sets.New[string]()
 	for _, list := range lists {
-		all.Insert(list.list...)
+		all.Insert(list.List...)
 	}
 
 	absent := sets.New[string]() // A pattern is never absent, as more ServiceAccounts may come.
@@ -46,25 +47,25 @@ func (d *doctor) releasers(ctx context.Context) {
 	d.correctReleasers(lists, absent)
 	d.unknownRemovers()
 	for _, l := range lists {
-		if _, users := d.removers(l); slices.Contains(l.list, anyAccount) && len(users) > 0 {
-			d.report(checkReleasers, OK, l.key+" admits any ServiceAccount. To admit only the providers that are installed now, first look "+
-				"for other removers with topology-guard audit. Then, "+d.fixValues(setting{key: l.key, list: sets.List(users)}), "")
+		if _, users := d.removers(l); slices.Contains(l.List, anyAccount) && len(users) > 0 {
+			d.report(checkReleasers, OK, l.Key+" admits any ServiceAccount. To admit only the providers that are installed now, first look "+
+				"for other removers with topology-guard audit. Then, "+d.fixValues(shell.Setting{Key: l.Key, List: sets.List(users)}), "")
 		}
 	}
 }
 
 // releaserList is one value that lists releasers, and the enabled rules that use it.
 type releaserList struct {
-	setting
+	shell.Setting
 	rules []*policy.Rule
 }
 
 func (d *doctor) releaserLists() (lists []releaserList) {
-	shared := releaserList{setting: setting{key: "releasers", list: d.config.Releasers}}
+	shared := releaserList{Setting: shell.Setting{Key: "releasers", List: d.config.Releasers}}
 	for _, rule := range d.config.Rules {
 		// Chart 0.1.0 copies the shared list into each rule.
-		if rule.ReleasersPath() != shared.key && (d.stamped() || d.installed == nil || !slices.Equal(rule.Releasers, shared.list)) {
-			lists = append(lists, releaserList{setting{key: rule.ReleasersPath(), list: rule.Releasers}, []*policy.Rule{rule}})
+		if rule.ReleasersPath() != shared.Key && (d.stamped() || d.installed == nil || !slices.Equal(rule.Releasers, shared.List)) {
+			lists = append(lists, releaserList{shell.Setting{Key: rule.ReleasersPath(), List: rule.Releasers}, []*policy.Rule{rule}})
 		} else {
 			shared.rules = append(shared.rules, rule)
 		}
@@ -125,25 +126,25 @@ func (d *doctor) unknownRemovers() {
 func (d *doctor) correctReleasers(lists []releaserList, absent sets.Set[string]) {
 	status, lead := Warning, ""
 	var problems []string
-	var settings []setting
+	var settings []shell.Setting
 	for _, l := range lists {
-		right := slices.DeleteFunc(slices.Clone(l.list), absent.Has)
+		right := slices.DeleteFunc(slices.Clone(l.List), absent.Has)
 		managers, _ := d.removers(l)
 		for _, m := range managers {
 			if !l.rules[0].IsReleaser(m.User()) && !slices.Contains(right, m.User()) {
 				status, right = Failed, append(right, m.User())
-				problems = append(problems, fmt.Sprintf("the manager of %s runs as %s, which is not in %s, so deletions will wait", m.Provider(), m.User(), l.key))
+				problems = append(problems, fmt.Sprintf("the manager of %s runs as %s, which is not in %s, so deletions will wait", m.Provider(), m.User(), l.Key))
 			}
 		}
-		if gone := sets.List(absent.Intersection(sets.New(l.list...))); len(gone) > 0 {
-			problems = append(problems, strings.Join(gone, ", ")+" in "+l.key+" does not exist")
+		if gone := sets.List(absent.Intersection(sets.New(l.List...))); len(gone) > 0 {
+			problems = append(problems, strings.Join(gone, ", ")+" in "+l.Key+" does not exist")
 			if len(managers) == 0 { // So doctor does not know who should be there.
 				status, right = Failed, append(right, "USER")
 				lead = "take the user name of the finalizer's controller as USER; topology-guard audit shows who is denied. Then, "
 			}
 		}
-		if !slices.Equal(right, l.list) {
-			settings = append(settings, setting{key: l.key, list: right})
+		if !slices.Equal(right, l.List) {
+			settings = append(settings, shell.Setting{Key: l.Key, List: right})
 		}
 	}
 	if problems != nil {

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/topology-guard/topology-guard/internal/cli/cluster"
+	"github.com/topology-guard/topology-guard/internal/cli/shell"
 	"github.com/topology-guard/topology-guard/internal/config"
 	"github.com/topology-guard/topology-guard/internal/discovery"
 	"github.com/topology-guard/topology-guard/pkg/policy"
@@ -43,7 +44,7 @@ func (d *doctor) rules(ctx context.Context) {
 		d.injection(rule)
 		resources, err := d.resources(ctx, rule)
 		if d.stopped(checkCoverage, err, "install its CRD, or correct rules."+rule.Name+". To do without the rule, "+
-			d.fixValues(setting{key: "rules." + rule.Name + ".enabled", scalar: "false"})) {
+			d.fixValues(shell.Setting{Key: "rules." + rule.Name + ".enabled", Scalar: "false"})) {
 			continue
 		}
 		var c census
@@ -109,7 +110,7 @@ func (c *census) count(rule *policy.Rule, resource discovery.Resource, obj *meta
 }
 
 func (d *doctor) injection(rule *policy.Rule) {
-	stop := d.fixValues(setting{key: "rules." + rule.Name + ".inject", scalar: "false"})
+	stop := d.fixValues(shell.Setting{Key: "rules." + rule.Name + ".inject", Scalar: "false"})
 	if errs := config.Uninjectable(rule); errs != nil {
 		d.report(checkCoverage, Failed, errs.ToAggregate().Error(), stop)
 	} else if warning := config.InjectsEverywhere(rule); warning != "" {
@@ -134,7 +135,7 @@ func (d *doctor) coverage(rule *policy.Rule, kinds int, c census) {
 	}
 	switch {
 	case c.missing > 0 && rule.Mode != policy.ModeAudit && !d.config.Backfill:
-		d.report(checkCoverage, Warning, detail, d.fixValues(setting{key: "backfill.enabled", scalar: "true"}))
+		d.report(checkCoverage, Warning, detail, d.fixValues(shell.Setting{Key: "backfill.enabled", Scalar: "true"}))
 	case c.missing > 0, c.excluded > 0:
 		d.report(checkCoverage, Warning, detail, "")
 	case c.protected == 0:

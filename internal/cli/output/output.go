@@ -3,7 +3,6 @@ package output
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -22,20 +21,8 @@ type Format string
 const (
 	Table Format = "table"
 	JSON  Format = "json"
+	Name  Format = "name"
 )
-
-// Set implements pflag.Value.
-func (f *Format) Set(value string) error {
-	if *f = Format(value); *f != Table && *f != JSON {
-		return errors.New("want table or json")
-	}
-	return nil
-}
-
-func (f *Format) String() string { return string(*f) }
-
-// Type implements pflag.Value.
-func (*Format) Type() string { return "format" }
 
 // Row is an item that can be shown in a table.
 type Row interface{ Cells() []string }

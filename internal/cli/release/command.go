@@ -2,64 +2,90 @@ package release
 
 import (
 	"errors"
-	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/topology-guard/topology-guard/internal/cli/cluster"
 	"github.com/topology-guard/topology-guard/internal/cli/connection"
-	"github.com/topology-guard/topology-guard/internal/cli/output"
+	"github.com/topology-guard/topology-guard/internal/cli/consent"
+	"github.com/topology-guard/topology-guard/internal/cli/graph"
 )
+
+// options are the flags.
+type options struct {
+	reason, rule, selector string
+	finalizers             []string
+	all, blockers          bool
+	stuckAfter, settle     time.Duration
+}
 
 // NewCommand returns the release command.
 func NewCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "release KIND/NAME --reason=TEXT",
-		Short: "Remove an object's protected finalizers, with a stated reason",
-		Long: "Remove an object's protected finalizers, and so skip their cleanup. Other finalizers stay.\n" +
+		Use:   "release (KIND/NAME... | KIND -l SELECTOR | KIND --all) --reason=TEXT",
+		Short: "Remove finalizers, with a stated reason",
+		Long: "Remove the finalizers that the rules name, or those of --finalizer, and so skip their cleanup. Try why first.\n" +
+			"With --blockers, release what a deletion waits for, where there is no safer way, until the object is gone.\n" +
 			"It needs the RBAC verb release on <resource>/finalizers, and works while the service is down.",
-		Example: `  topology-guard release machineset/prod-md-0-x7k2p -n prod --reason="Cluster was removed by hand" --dry-run
-  topology-guard release md/prod-md-0 -n prod --reason="provider account closed"`,
+		Example: `  topology-guard release cluster/prod -n prod --blockers --reason="the provider account is closed"
+  topology-guard release machineset/prod-md-0-x7k2p -n prod --reason="Cluster was removed by hand" --dry-run
+  topology-guard release awsmachines --all -A --finalizer='*' --reason="the region is gone"`,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	var req Request
+	var o options
 	conn := connection.AddFlags(cmd)
-	cmd.Flags().StringVar(&req.Reason, "reason", "", "why the cleanup may be skipped; it goes into the audit log (required)")
-	cmd.Flags().StringVar(&req.Rule, "rule", "", "release this rule's finalizers alone")
-	cmd.Flags().StringSliceVar(&req.Finalizers, "finalizer", nil, "release these finalizers alone, or with '*' all that a rule protects")
-	dryRun := cmd.Flags().String("dry-run", "none", "ask the server, but store nothing; kubectl's =server and =client do the same")
-	cmd.Flags().Lookup("dry-run").NoOptDefVal = "server"
+	conn.AddAllNamespaces(cmd)
+	agreed, flags := consent.AddFlags(cmd), cmd.Flags()
+	flags.StringVar(&o.reason, "reason", "", "why the cleanup may be skipped; it goes into the audit log (required)")
+	flags.StringVar(&o.rule, "rule", "", "release this rule's finalizers alone")
+	flags.StringSliceVar(&o.finalizers, "finalizer", nil, "release these finalizers alone, or with '*' all but the garbage collector's")
+	flags.StringVarP(&o.selector, "selector", "l", "", "release the terminating objects of KIND that match this label selector")
+	flags.BoolVar(&o.all, "all", false, "release every terminating object of KIND")
+	flags.BoolVar(&o.blockers, "blockers", false, "release what the object's deletion waits for, round after round")
+	flags.DurationVar(&o.stuckAfter, "stuck-after", graph.DefaultStuckAfter, "with --blockers, how long a controller that reports no failure is given")
+	flags.DurationVar(&o.settle, "settle", 15*time.Second, "with --blockers, how long a new blocker is given to finish by itself")
+	for _, other := range []string{"rule", "finalizer", "selector", "all", "all-namespaces"} {
+		cmd.MarkFlagsMutuallyExclusive("blockers", other)
+	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		req.Kind, req.Name, _ = strings.Cut(strings.Join(args, "/"), "/")
-		req.DryRun = slices.Contains([]string{"server", "client", "true"}, *dryRun)
+		names, named := cluster.ParseNames(args)
+		if err := o.check(args, names, named, conn.AllNamespaces); err != nil {
+			return err
+		}
+		r := &run{options: o, cmd: cmd, consent: agreed, format: *conn.Format}
+		if r.Session, err = conn.Open(); err != nil {
+			return err
+		}
 		switch {
-		case req.Kind == "" || req.Name == "" || strings.Contains(req.Name, "/"):
-			return errors.New("name one object, as KIND/NAME")
-		case strings.TrimSpace(req.Reason) == "":
-			return errors.New("--reason is required: say why the cleanup may be skipped")
-		case !req.DryRun && *dryRun != "none" && *dryRun != "false":
-			return errors.New("--dry-run must be server, client or none")
+		case o.blockers:
+			err = r.releaseBlockers(cmd.Context(), names[0])
+		case named:
+			err = r.releaseNamed(cmd.Context(), names)
+		default:
+			err = r.releaseSelected(cmd.Context(), strings.Split(args[0], ","))
 		}
-		c, namespace, err := conn.Connect()
-		if err != nil {
-			return err
-		}
-		config, err := conn.Rules(cmd, c)
-		if err != nil {
-			return err
-		}
-		req.Namespace = namespace
-		released, err := Run(cmd.Context(), c, config.Rules, req)
-		if err != nil {
-			return err
-		}
-		if slices.ContainsFunc(released, func(r Released) bool { return r.Returns }) {
-			cmd.PrintErrln("note: the object is live and in scope, so the finalizer will be added again. Delete the object first.")
-		}
-		if req.DryRun {
-			cmd.PrintErrln("note: this was a dry run, and nothing was changed")
-		}
-		return output.Print(cmd.OutOrStdout(), *conn.Format, Columns, released)
+		return r.finish(err)
 	}
 	return cmd
+}
+
+func (o options) check(args []string, names []cluster.Named, named, allNamespaces bool) error {
+	selects := o.all || o.selector != ""
+	switch {
+	case selects && (len(args) != 1 || strings.Contains(args[0], "/")):
+		return errors.New("with --all or -l, give a kind and no name")
+	case !selects && allNamespaces:
+		return errors.New("-A needs a kind, and --all or -l")
+	case !selects && !named:
+		return errors.New("name each object, as KIND/NAME, or give a kind with --all or -l")
+	case o.blockers && len(names) != 1:
+		return errors.New("--blockers takes one object")
+	case strings.TrimSpace(o.reason) == "":
+		return errors.New("--reason is required: say why the cleanup may be skipped")
+	case o.settle < 0:
+		return errors.New("--settle must not be negative")
+	}
+	return nil
 }

@@ -1,82 +1,56 @@
 package scan
 
 import (
-	"context"
-	"errors"
 	"slices"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/controller-runtime/pkg/client"
+	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/topology-guard/topology-guard/internal/cli/graph"
 	"github.com/topology-guard/topology-guard/internal/clusterapi"
-	"github.com/topology-guard/topology-guard/internal/discovery"
+	"github.com/topology-guard/topology-guard/internal/text"
+	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
-type clusterState struct{ gone, paused bool }
+func carries(rule *policy.Rule, o *graph.Object) bool {
+	return slices.ContainsFunc(o.Meta.Finalizers, func(f string) bool { return slices.Contains(rule.Finalizers, f) })
+}
 
-// clusterAPICauses returns the reasons for which Cluster API never finishes a deletion.
-func (s *scanner) clusterAPICauses(ctx context.Context, resource discovery.Resource, obj *metav1.ObjectMeta) ([]Cause, error) {
-	var causes []Cause
-	name, err := s.clusterName(ctx, resource, obj)
-	if err != nil {
-		return nil, err
+// covered reports whether the object is in a rule's scope, or has its finalizer.
+func covered(rules []*policy.Rule, o *graph.Object) bool {
+	return slices.ContainsFunc(rules, func(rule *policy.Rule) bool {
+		return rule.GroupResource() == o.GroupResource() && (carries(rule, o) || rule.Scope().Matches(labels.Set(o.Meta.Labels)))
+	})
+}
+
+// withRuleCauses puts first the words that programs have been promised for an object that a rule names.
+func withRuleCauses(g *graph.Graph, o *graph.Object, cause graph.Cause) (causes []graph.Cause) {
+	if !covered(g.Rules.Named, o) {
+		return []graph.Cause{cause}
 	}
-	if name != "" {
-		switch state, err := s.clusterState(ctx, obj.Namespace, name); {
-		case err != nil:
-			return nil, err
-		case state.gone:
-			causes = append(causes, Cause{"cluster-gone", "Cluster " + name + " is gone, so only a release can free it"})
-		case state.paused:
-			causes = append(causes, Cause{"cluster-paused", "Cluster " + name + " is paused"})
+	others := slices.Clone(o.Meta.Finalizers)
+	for _, rule := range g.Rules.Named {
+		if rule.GroupResource() != o.GroupResource() {
+			continue
+		}
+		if carries(rule, o) && !rule.Scope().Matches(labels.Set(o.Meta.Labels)) {
+			causes = append(causes, graph.Cause{Reason: graph.LabelMissing, Message: "Its labels do not match " + rule.Scope().String() + ", so its controller ignores it"})
+		}
+		others = slices.DeleteFunc(others, func(f string) bool { return slices.Contains(rule.Finalizers, f) })
+	}
+	for _, standing := range []*graph.Cause{g.ClusterGone(o), g.ClusterPaused(o), g.Paused(o), g.NoOwner(o)} {
+		if standing != nil && o.Group == clusterapi.Group {
+			causes = append(causes, graph.Cause{Reason: standing.Reason, Message: standing.Message})
 		}
 	}
-	if metav1.HasAnnotation(*obj, clusterapi.PausedAnnotation) {
-		causes = append(causes, Cause{"paused", "it has the annotation " + clusterapi.PausedAnnotation})
+	if len(others) > 0 {
+		causes = append(causes, graph.Cause{Reason: graph.OtherFinalizer, Message: "It has finalizers that no rule names: " + text.List(others, 10)})
 	}
-	if slices.Contains(obj.Finalizers, clusterapi.MachineSetTopologyFinalizer) &&
-		!slices.ContainsFunc(obj.OwnerReferences, func(o metav1.OwnerReference) bool { return o.Kind == "MachineDeployment" }) {
-		causes = append(causes, Cause{"no-owner", "it has no MachineDeployment owner"})
+	if causes == nil {
+		causes = []graph.Cause{{Reason: "unknown", Message: "Its controller has not removed its finalizer"}}
 	}
-	return causes, nil
-}
-
-func (s *scanner) clusterName(ctx context.Context, resource discovery.Resource, obj *metav1.ObjectMeta) (string, error) {
-	if resource.Resource == "clusters" {
-		return obj.Name, nil
+	if i := slices.IndexFunc(causes, func(c graph.Cause) bool { return c.Reason == cause.Reason }); i >= 0 {
+		causes[i] = cause
+		return causes
 	}
-	if name := obj.Labels[clusterapi.ClusterNameLabel]; name != "" {
-		return name, nil
-	}
-	whole, err := s.Dynamic.Resource(resource.GroupVersionResource).Namespace(obj.Namespace).Get(ctx, obj.Name, metav1.GetOptions{})
-	if err != nil {
-		return "", client.IgnoreNotFound(err)
-	}
-	name, _, _ := unstructured.NestedString(whole.Object, "spec", "clusterName")
-	return name, nil
-}
-
-func (s *scanner) clusterState(ctx context.Context, namespace, name string) (clusterState, error) {
-	key := namespace + "/" + name
-	state, known := s.clusters[key]
-	if known {
-		return state, nil
-	}
-	var whole *unstructured.Unstructured
-	clusters, err := s.Find(ctx, clusterapi.Clusters)
-	if err == nil {
-		whole, err = s.Dynamic.Resource(clusters.GroupVersionResource).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
-	}
-	switch {
-	case apierrors.IsNotFound(err), errors.Is(err, discovery.ErrAbsent):
-		state.gone = true
-	case err != nil:
-		return state, err
-	default:
-		state.paused, _, _ = unstructured.NestedBool(whole.Object, "spec", "paused")
-	}
-	s.clusters[key] = state
-	return state, nil
+	return append(causes, cause)
 }

@@ -5,19 +5,15 @@ package scan
 import (
 	"context"
 	"errors"
-	"slices"
 	"strings"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/duration"
+	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/topology-guard/topology-guard/internal/cli/cluster"
-	"github.com/topology-guard/topology-guard/internal/clusterapi"
-	"github.com/topology-guard/topology-guard/internal/config"
+	"github.com/topology-guard/topology-guard/internal/cli/graph"
 	"github.com/topology-guard/topology-guard/internal/discovery"
+	"github.com/topology-guard/topology-guard/internal/text"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
@@ -33,20 +29,16 @@ const (
 
 // Finding is one object that needs attention.
 type Finding struct {
-	Problem   Problem `json:"problem"`
-	Group     string  `json:"group"`
-	Resource  string  `json:"resource"`
-	Namespace string  `json:"namespace"`
-	Name      string  `json:"name"`
+	Problem Problem `json:"problem"`
+	graph.ID
 	// Since is when a stuck object was deleted, or when any other was created.
-	Since  time.Time `json:"since"`
-	Causes []Cause   `json:"causes"`
-}
+	Since  time.Time     `json:"since"`
+	Causes []graph.Cause `json:"causes"`
+	// Blocker says that a stuck object waits for no other.
+	Blocker bool `json:"blocker"`
 
-// Cause is a fixed word, and the same in a sentence.
-type Cause struct {
-	Reason  string `json:"reason"`
-	Message string `json:"message"`
+	// summary is the cause for the table.
+	summary string
 }
 
 // Columns are the headings of Finding.Cells.
@@ -54,128 +46,83 @@ var Columns = []string{"namespace", "name", "problem", "age", "cause"}
 
 // Cells implements output.Row.
 func (f Finding) Cells() []string {
-	var messages []string
-	for _, cause := range f.Causes {
-		messages = append(messages, cause.Message)
+	return []string{f.Namespace, f.Resource + "/" + f.Name, string(f.Problem), duration.HumanDuration(time.Since(f.Since)), f.summary}
+}
+
+func newFinding(problem Problem, o *graph.Object, causes ...graph.Cause) Finding {
+	return Finding{Problem: problem, ID: o.ID(), Since: o.Since(), Causes: causes, summary: causes[0].Message}
+}
+
+// read adds the kinds that the rules name to those of Cluster API.
+func read(ctx context.Context, r *graph.Reader) (*graph.Graph, error) {
+	var unread []graph.Unread
+	for _, rule := range r.Rules.Named {
+		switch resource, err := r.Find(ctx, rule.GroupResource()); {
+		case errors.Is(err, discovery.ErrAbsent):
+			r.Note("%v", err)
+		case err != nil:
+			unread = append(unread, graph.NotRead(rule.GroupResource().String(), err))
+		default:
+			r.Add(resource)
+		}
 	}
-	return []string{
-		f.Namespace, f.Resource + "/" + f.Name, string(f.Problem),
-		duration.HumanDuration(time.Since(f.Since)), strings.Join(messages, "; "),
+	r.Keep = func(o *graph.Object) bool { return len(lacks(r.Rules.Named, o)) > 0 }
+	g, err := r.Read(ctx, r.Namespace)
+	if err == nil {
+		g.Unread = append(g.Unread, unread...)
 	}
+	return g, err
 }
 
-// Options say where to look.
-type Options struct {
-	Config *config.Config
-	// Namespace is empty for all.
-	Namespace string
-	// StuckAfter is how long a deletion may take, and how long a new template may go unused.
-	StuckAfter time.Duration
-	// Note hears what was left out.
-	Note func(string)
+func lacks(rules []*policy.Rule, o *graph.Object) (finalizers []string) {
+	for _, rule := range rules {
+		if rule.GroupResource() == o.GroupResource() && !o.Terminating() {
+			finalizers = append(finalizers, rule.Missing(&o.Meta)...)
+		}
+	}
+	return finalizers
 }
 
-type scanner struct {
-	*cluster.Cluster
-	Options
-	findings []Finding
-	clusters map[string]clusterState
-}
-
-// Run returns the findings.
-func Run(ctx context.Context, c *cluster.Cluster, o Options) ([]Finding, error) {
-	s := &scanner{Cluster: c, Options: o, clusters: map[string]clusterState{}}
-	guarded, err := c.Guarded(ctx, o.Config.Namespaces)
+func missing(ctx context.Context, g *graph.Graph) (findings []Finding) {
+	guarded, err := g.Guarded(ctx, g.Rules.Namespaces)
 	if err != nil {
-		return nil, err
-	}
-	byResource := map[schema.GroupResource][]*policy.Rule{}
-	for _, rule := range o.Config.Named {
-		byResource[rule.GroupResource()] = append(byResource[rule.GroupResource()], rule)
-	}
-	for _, first := range o.Config.Named {
-		rules := byResource[first.GroupResource()]
-		if rules[0] != first {
-			continue
-		}
-		resource, err := c.Find(ctx, first.GroupResource())
-		if errors.Is(err, discovery.ErrAbsent) {
-			o.Note(err.Error())
-			continue
-		} else if err != nil {
-			return nil, err
-		}
-		// With no selector, since an object that has lost its label may be stuck for that very reason.
-		if err := c.EachMetadata(ctx, cluster.Query{Resource: resource, Namespace: o.Namespace}, func(obj *metav1.ObjectMeta) error {
-			if obj.DeletionTimestamp != nil {
-				return s.checkStuck(ctx, resource, obj, rules)
-			}
-			if guarded(resource.GroupResource(), obj) {
-				s.checkMissing(resource, obj, rules)
-			}
-			return nil
-		}); err != nil {
-			return nil, err
-		}
-	}
-	if err := s.checkTemplates(ctx); err != nil {
-		return nil, err
-	}
-	return s.findings, nil
-}
-
-func newFinding(problem Problem, resource discovery.Resource, obj *metav1.ObjectMeta, causes ...Cause) Finding {
-	f := Finding{
-		Problem: problem, Group: resource.Group, Resource: resource.Resource, Namespace: obj.Namespace, Name: obj.Name,
-		Since: obj.CreationTimestamp.Time, Causes: causes,
-	}
-	if obj.DeletionTimestamp != nil {
-		f.Since = obj.DeletionTimestamp.Time
-	}
-	return f
-}
-
-func (s *scanner) checkMissing(resource discovery.Resource, obj *metav1.ObjectMeta, rules []*policy.Rule) {
-	var missing []string
-	for _, rule := range rules {
-		missing = append(missing, rule.Missing(obj)...)
-	}
-	if len(missing) > 0 {
-		s.findings = append(s.findings, newFinding(Missing, resource, obj, Cause{"finalizer-missing", "lacks " + strings.Join(missing, ", ")}))
-	}
-}
-
-func (s *scanner) checkStuck(ctx context.Context, resource discovery.Resource, obj *metav1.ObjectMeta, rules []*policy.Rule) error {
-	if time.Since(obj.DeletionTimestamp.Time) <= s.StuckAfter {
+		g.Unread = append(g.Unread, graph.NotRead("the namespaces in which the rules apply", err))
 		return nil
 	}
-	var causes []Cause
-	others, covered := slices.Clone(obj.Finalizers), false
-	for _, rule := range rules {
-		ours := func(finalizer string) bool { return slices.Contains(rule.Finalizers, finalizer) }
-		inScope, carries := rule.Scope().Matches(labels.Set(obj.Labels)), slices.ContainsFunc(obj.Finalizers, ours)
-		if carries && !inScope {
-			causes = append(causes, Cause{"label-missing", "its labels do not match " + rule.Scope().String() + ", so its controller ignores it"})
+	for _, o := range g.Objects {
+		if finalizers := lacks(g.Rules.Named, o); len(finalizers) > 0 && guarded(o.GroupResource(), &o.Meta) {
+			findings = append(findings, newFinding(Missing, o, graph.Cause{Reason: "finalizer-missing", Message: "lacks " + strings.Join(finalizers, ", ")}))
 		}
-		covered = covered || inScope || carries
-		others = slices.DeleteFunc(others, ours)
 	}
-	if !covered {
-		return nil
-	}
-	if resource.Group == clusterapi.Group {
-		more, err := s.clusterAPICauses(ctx, resource, obj)
-		if err != nil {
-			return err
+	return findings
+}
+
+// stuck returns the objects that have been terminating too long, and their blockers, however young.
+func stuck(g *graph.Graph) (findings []Finding) {
+	var old []*graph.Object
+	for _, o := range g.Objects {
+		if o.Terminating() && time.Since(o.Since()) > g.StuckAfter && (o.CRD != nil || covered(g.Rules.Named, o)) {
+			old = append(old, o)
 		}
-		causes = append(causes, more...)
 	}
-	if len(others) > 0 {
-		causes = append(causes, Cause{"other-finalizer", "waits for someone else's finalizer: " + strings.Join(others, ", ")})
+	listed := sets.New(old...)
+	_, paths := g.Walk(old...)
+	for _, path := range paths {
+		listed.Insert(path.Blocker())
 	}
-	if len(causes) == 0 {
-		causes = []Cause{{"unknown", "its controller has not finished, or is being denied: run doctor"}}
+	for _, o := range g.Objects {
+		if !listed.Has(o) {
+			continue
+		}
+		cause := graph.Cause{Reason: "waiting", Message: "It waits for other objects to go"}
+		if g.IsBlocker(o) {
+			cause = g.Cause(o)
+		}
+		f := newFinding(Stuck, o, withRuleCauses(g, o, cause)...)
+		if f.Blocker, f.summary = g.IsBlocker(o), cause.Message; len(cause.Details) > 0 {
+			f.summary += ": " + text.Cut(cause.Details[0], 120)
+		}
+		findings = append(findings, f)
 	}
-	s.findings = append(s.findings, newFinding(Stuck, resource, obj, causes...))
-	return nil
+	return findings
 }

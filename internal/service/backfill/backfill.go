@@ -49,7 +49,9 @@ type Backfill struct {
 	rules []*watched
 	// namespaces holds those that the selector matches. It is nil when there is no selector.
 	namespaces *source
-	queue      workqueue.TypedRateLimitingInterface[task]
+	// deletions are by kind.
+	deletions map[string]*source
+	queue     workqueue.TypedRateLimitingInterface[task]
 }
 
 type watched struct {
@@ -64,19 +66,22 @@ type task struct {
 
 // New returns a Backfill that does nothing until Run.
 func New(o Options) *Backfill {
-	b := &Backfill{Options: o, queue: workqueue.NewTypedRateLimitingQueue(
+	b := &Backfill{Options: o, deletions: map[string]*source{}, queue: workqueue.NewTypedRateLimitingQueue(
 		workqueue.NewTypedItemExponentialFailureRateLimiter[task](100*time.Millisecond, 5*time.Minute))}
 	for _, rule := range o.Config.Named {
-		var annotations []string
+		var keep kept
 		if rule.Handover != nil {
-			annotations = append(annotations, rule.Handover.Annotation)
+			keep.annotations = []string{rule.Handover.Annotation}
 		}
-		w := &watched{Rule: rule, objects: b.newSource(rule.GroupResource(), rule.Scope(), annotations...)}
+		w := &watched{Rule: rule, objects: b.newSource(rule.GroupResource(), rule.Scope(), keep)}
 		w.objects.onChange(func(obj *metav1.ObjectMeta) { b.consider(w, obj) })
 		b.rules = append(b.rules, w)
 	}
+	if o.Config.Deletions {
+		b.watchDeletions()
+	}
 	if !o.Config.Namespaces.Empty() {
-		b.namespaces = b.newSource(discovery.Namespaces, o.Config.Namespaces)
+		b.namespaces = b.newSource(discovery.Namespaces, o.Config.Namespaces, kept{})
 		b.namespaces.onChange(func(namespace *metav1.ObjectMeta) {
 			for _, w := range b.rules {
 				w.objects.each(func(obj *metav1.ObjectMeta) {
@@ -101,6 +106,9 @@ func (b *Backfill) Run(ctx context.Context) {
 	}
 	for _, w := range b.rules {
 		group.Go(func() { w.objects.RunWithContext(ctx) })
+	}
+	for _, objects := range b.deletions {
+		group.Go(func() { objects.RunWithContext(ctx) })
 	}
 	context.AfterFunc(ctx, b.queue.ShutDown)
 
@@ -130,7 +138,10 @@ func (b *Backfill) missing(w *watched, obj *metav1.ObjectMeta) []string {
 }
 
 func (b *Backfill) inScope(w *watched, obj *metav1.ObjectMeta) bool {
-	namespace := discovery.NamespaceOf(w.GroupResource(), obj)
+	return b.inNamespaces(discovery.NamespaceOf(w.GroupResource(), obj))
+}
+
+func (b *Backfill) inNamespaces(namespace string) bool {
 	return b.namespaces == nil || namespace == "" || b.namespaces.get(cache.ObjectName{Name: namespace}) != nil
 }
 

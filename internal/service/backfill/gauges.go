@@ -13,10 +13,14 @@ var objectsDesc = prometheus.NewDesc("topology_guard_objects",
 	[]string{"rule", "state"}, nil)
 
 // Describe implements prometheus.Collector.
-func (b *Backfill) Describe(descs chan<- *prometheus.Desc) { descs <- objectsDesc }
+func (b *Backfill) Describe(descs chan<- *prometheus.Desc) {
+	descs <- objectsDesc
+	descs <- deletionsDesc
+}
 
 // Collect implements prometheus.Collector. A rule whose objects are not known yet has no series, rather than zeros.
 func (b *Backfill) Collect(metrics chan<- prometheus.Metric) {
+	b.collectDeletions(metrics)
 	counts := map[string]*census{} // A rule may have several groups.
 	for _, w := range b.rules {
 		if !w.objects.HasSynced() {

@@ -35,10 +35,12 @@ type source struct {
 	resource atomic.Pointer[discovery.Resource]
 }
 
-// newSource keeps only the labels and annotations that are named.
-func (b *Backfill) newSource(resource schema.GroupResource, selector labels.Selector, annotations ...string) *source {
+// kept names the labels and annotations that a source holds, beside those of its selector.
+type kept struct{ labels, annotations []string }
+
+func (b *Backfill) newSource(resource schema.GroupResource, selector labels.Selector, keep kept) *source {
 	s := &source{}
-	trim := trimmer(selector, annotations)
+	trim := trimmer(selector, keep)
 	// The version is looked up for each list and watch, as an upgrade may stop serving the last one.
 	connect := func(ctx context.Context, options *metav1.ListOptions) (metadata.ResourceInterface, error) {
 		found, err := b.await(ctx, resource)
@@ -115,8 +117,8 @@ func (b *Backfill) await(ctx context.Context, resource schema.GroupResource) (fo
 	return found, err
 }
 
-func trimmer(selector labels.Selector, annotations []string) func(*metav1.PartialObjectMetadata) {
-	var keys []string
+func trimmer(selector labels.Selector, keep kept) func(*metav1.PartialObjectMetadata) {
+	keys := keep.labels
 	requirements, _ := selector.Requirements()
 	for _, requirement := range requirements {
 		keys = append(keys, requirement.Key())
@@ -125,7 +127,7 @@ func trimmer(selector labels.Selector, annotations []string) func(*metav1.Partia
 		*obj = metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{
 			Namespace: obj.Namespace, Name: obj.Name, UID: obj.UID, ResourceVersion: obj.ResourceVersion,
 			DeletionTimestamp: obj.DeletionTimestamp, Finalizers: obj.Finalizers,
-			Labels: pick(obj.Labels, keys), Annotations: pick(obj.Annotations, annotations),
+			Labels: pick(obj.Labels, keys), Annotations: pick(obj.Annotations, keep.annotations),
 		}}
 	}
 }

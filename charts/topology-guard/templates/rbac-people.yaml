@@ -1,0 +1,25 @@
+{{- /* Both roles are bound to nobody. */}}
+{{- include "topology-guard.prepare" . }}
+{{- $rules := include "topology-guard.rules" . | fromJson }}
+{{- range $role := list "-release" "-oncall" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "topology-guard.metadata" (dict "root" $ "suffix" $role "clusterScoped" true) }}
+rules:
+  # To find the installed rules.
+  - {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], verbs: [list]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ include "topology-guard.fullname" $ | quote }}], verbs: [get]}
+  {{- range $rules }}
+  - {apiGroups: {{ toJson .groups }}, resources: [{{ print .resource "/finalizers" | toJson }}], verbs: [release]}
+  {{- end }}
+  {{- if eq $role "-oncall" }}
+  # All else that why, scan and release need.
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list]}
+  - {apiGroups: [apps], resources: [deployments], verbs: [list]}
+  - {apiGroups: [""], resources: [events, namespaces], verbs: [get, list]}
+  {{- range merge (dict "" ($.Files.Get "files/cluster-api.yaml" | fromYaml)) $rules }}
+  - {apiGroups: {{ toJson .groups }}, resources: [{{ toJson .resource }}], verbs: [get, list, patch]}
+  {{- end }}
+  {{- end }}
+{{- end }}

@@ -1,0 +1,79 @@
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+	"path"
+	"strconv"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/topology-guard/topology-guard/internal/discovery"
+)
+
+// Query says which objects of a resource to read.
+type Query struct {
+	discovery.Resource
+	// Namespace is empty for all, and ignored for a cluster-scoped resource.
+	Namespace        string
+	Selector, Fields string
+	// Whole asks for more than the metadata.
+	Whole bool
+}
+
+// EachMetadata visits the metadata of each object, a page at a time.
+func (c *Cluster) EachMetadata(ctx context.Context, q Query, visit func(*metav1.ObjectMeta) error) error {
+	return c.Each(ctx, q, func(raw []byte) error {
+		var obj metav1.PartialObjectMetadata
+		if err := utiljson.Unmarshal(raw, &obj); err != nil {
+			return err
+		}
+		return visit(&obj.ObjectMeta)
+	})
+}
+
+// Each visits the JSON of each object, a page at a time. A page of decoded objects would take ten times the memory.
+func (c *Cluster) Each(ctx context.Context, q Query, visit func(object []byte) error) error {
+	root := "/apis"
+	if q.Group == "" {
+		root = "/api"
+	}
+	for next, read := "", 0; ; {
+		// While a kind's conversion webhook is dead, the server asks for retry after retry.
+		req := c.Discovery.RESTClient().Get().AbsPath(path.Join(root, q.Group, q.Version)).MaxRetries(3).
+			NamespaceIfScoped(q.Namespace, q.In(q.Namespace) != "").Resource(q.Resource.Resource).
+			Param("limit", strconv.FormatInt(c.PageSize, 10)).SetHeader("Accept", "application/json")
+		if !q.Whole {
+			req.SetHeader("Accept", "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json")
+		}
+		for name, value := range map[string]string{"continue": next, "labelSelector": q.Selector, "fieldSelector": q.Fields} {
+			if value != "" {
+				req.Param(name, value)
+			}
+		}
+		result := req.Do(ctx)
+		if err := result.Error(); err != nil {
+			return err
+		}
+		body, _ := result.Raw()
+		var page struct {
+			Metadata metav1.ListMeta   `json:"metadata"`
+			Items    []json.RawMessage `json:"items"`
+		}
+		if err := json.Unmarshal(body, &page); err != nil {
+			return err
+		}
+		for _, item := range page.Items {
+			if err := visit(item); err != nil {
+				return err
+			}
+		}
+		if next, read = page.Metadata.Continue, read+len(page.Items); next == "" {
+			return nil
+		}
+		if c.Progress != nil {
+			c.Progress(q.GroupResource(), read)
+		}
+	}
+}

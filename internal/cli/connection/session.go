@@ -1,0 +1,71 @@
+package connection
+
+import (
+	"errors"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/topology-guard/topology-guard/internal/cli/cluster"
+	"github.com/topology-guard/topology-guard/internal/cli/shell"
+	"github.com/topology-guard/topology-guard/internal/config"
+	"github.com/topology-guard/topology-guard/internal/text"
+)
+
+// Session is a connection, and the rules that are in force there.
+type Session struct {
+	*cluster.Cluster
+	shell.Shell
+	// Namespace is that of -n or the context, or empty with -A.
+	Namespace string
+	// Rules are those of --config, or else the installed ones, or else the defaults.
+	Rules *config.Config
+	// Installed is nil unless Rules come from it.
+	Installed *cluster.Installation
+	// RulesErr says why the rules of an installation that may be there were not read.
+	RulesErr error
+	// Note tells the user something, apart from the result.
+	Note func(format string, args ...any)
+}
+
+// Open connects. The commands are needed most when things are broken, so it does without the installed rules if it must.
+func (c *Flags) Open() (s *Session, err error) {
+	s = &Session{Shell: c.Shell(), Note: func(format string, args ...any) {
+		c.cmd.PrintErrln("note:", text.Safe(fmt.Sprintf(format, args...)))
+	}}
+	if s.Cluster, s.Namespace, err = c.Connect(); err != nil {
+		return nil, err
+	}
+	if c.AllNamespaces {
+		s.Namespace = ""
+	}
+	if c.ConfigFile != "" {
+		s.Rules, err = config.Lenient.Load(c.ConfigFile)
+	} else {
+		err = c.installedRules(s)
+	}
+	if err == nil && s.Rules.Skipped != "" {
+		s.Note("%s", s.Rules.Skipped)
+	}
+	return s, err
+}
+
+func (c *Flags) installedRules(s *Session) error {
+	installed, err := s.Installation(c.cmd.Context(), c.Installation)
+	_, mustChoose := errors.AsType[cluster.ChoiceError](err)
+	switch {
+	case err == nil:
+		s.Installed, s.Rules = installed, installed.Config
+		return nil
+	case mustChoose, apierrors.IsUnauthorized(err):
+		return err
+	case errors.Is(err, cluster.ErrNotInstalled):
+	case installed != nil && apierrors.IsNotFound(err):
+		s.Note("the ConfigMap %s is gone, but topology-guard's webhook entries remain, and may still refuse writes. "+
+			"Going on with the default rules. To finish the uninstall, run: %s", installed.Key, s.SwitchOff(installed.Validating.Name))
+	default:
+		s.RulesErr = err
+	}
+	s.Rules, err = config.Load("")
+	return err
+}

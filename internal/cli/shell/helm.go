@@ -1,0 +1,86 @@
+package shell
+
+import (
+	"encoding/json"
+	"regexp"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/topology-guard/topology-guard/internal/entries"
+	"github.com/topology-guard/topology-guard/internal/text"
+)
+
+// Release is the Helm release of an installation.
+type Release struct {
+	Name, Namespace string
+	// ServerSide says that Helm 4 has applied it, and so refuses to change a field that someone else has written.
+	ServerSide bool
+}
+
+// ReleaseOf reads a webhook configuration. It reports false for manifests that something other than Helm applied.
+func ReleaseOf(m *metav1.ObjectMeta) (Release, bool) {
+	r := Release{Name: m.Annotations["meta.helm.sh/release-name"], Namespace: m.Annotations["meta.helm.sh/release-namespace"]}
+	r.ServerSide = slices.ContainsFunc(m.ManagedFields, func(e metav1.ManagedFieldsEntry) bool {
+		return e.Manager == "helm" && e.Operation == metav1.ManagedFieldsOperationApply
+	})
+	return r, r.Name != ""
+}
+
+// Setting is a Helm value: a Scalar, or a List if that is empty.
+type Setting struct {
+	Key, Scalar string
+	List        []string
+}
+
+// setSyntax is what means something to --set.
+var setSyntax = regexp.MustCompile(`[\\,{}]`)
+
+func (s Setting) flag(prefix string) []string {
+	if s.Scalar != "" {
+		return []string{"--set", prefix + s.Key + "=" + s.Scalar}
+	}
+	if len(s.List) == 0 {
+		return []string{"--set-json", prefix + s.Key + "=[]"}
+	}
+	var items []string
+	for _, item := range s.List {
+		items = append(items, setSyntax.ReplaceAllString(item, `\$0`))
+	}
+	return []string{"--set", prefix + s.Key + "={" + strings.Join(items, ",") + "}"}
+}
+
+// String is the setting as a file has it.
+func (s Setting) String() string {
+	if s.Scalar != "" {
+		return s.Key + ": " + s.Scalar
+	}
+	list, _ := json.Marshal(append([]string{}, s.List...)) // Strings always encode.
+	return s.Key + ": " + string(list)
+}
+
+// SetValues says how to change Helm values, and keep all the others. It takes the installation's webhook configuration,
+// or nil before there is one.
+func (s Shell) SetValues(installed *metav1.ObjectMeta, settings ...Setting) string {
+	prefix := ""
+	if installed != nil && installed.Annotations[entries.SubchartAnnotation] != "" {
+		prefix = installed.Annotations[entries.SubchartAnnotation] + "."
+	}
+	var flags []string
+	for _, setting := range settings {
+		flags = append(flags, setting.flag(prefix)...)
+	}
+	if installed == nil {
+		return "when you install, pass Helm " + text.Command(flags...)
+	}
+	r, byHelm := ReleaseOf(installed)
+	if !byHelm {
+		return "render and apply the manifests again, and pass Helm " + text.Command(flags...)
+	}
+	where, chart := "in the checkout that you installed from", "charts/topology-guard"
+	if prefix != "" {
+		where, chart = "with the parent chart as CHART", "CHART"
+	}
+	return where + ", run: " + s.Helm(append([]string{"upgrade", r.Name, chart, "-n", r.Namespace, "--reuse-values"}, flags...)...)
+}
