@@ -61,6 +61,26 @@ tests:
           - exp_labels: {severity: warning, rule: r}
             exp_annotations: {summary: Objects of rule r lack their finalizer.}
 
+  - name: a stuck Cluster and its Machines give one alert, and a Machine with no Cluster another
+    interval: 1m
+    input_series:
+      - {series: 'topology_guard_stuck_deletions{job="topology-guard",namespace="guard",kind="Cluster",cluster_namespace="eu",cluster_name="prod"}', values: _x10 1x20}
+      - {series: 'topology_guard_stuck_deletions{job="topology-guard",namespace="guard",kind="Machine",cluster_namespace="eu",cluster_name="prod"}', values: _x10 5x20}
+      - {series: 'topology_guard_stuck_deletions{job="topology-guard",namespace="guard",kind="Machine",cluster_namespace="us"}', values: _x10 1x20}
+    alert_rule_test:
+      - {alertname: TopologyGuardDeletionStuck, eval_time: 12m, exp_alerts: []}
+      - alertname: TopologyGuardDeletionStuck
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster_namespace: eu, cluster_name: prod}
+            exp_annotations:
+              summary: Cluster eu/prod, or one of its Machines, has been deleting for too long.
+              description: "For the cause and the way out, run: topology-guard why cluster/prod -n eu"
+          - exp_labels: {severity: warning, cluster_namespace: us}
+            exp_annotations:
+              summary: Cluster us/, or one of its Machines, has been deleting for too long.
+              description: "For the cause and the way out, run: topology-guard why namespace/us"
+
   - name: only drops, and only errors that can lose a line, count
     interval: 1m
     input_series:

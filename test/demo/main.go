@@ -80,17 +80,21 @@ func (d *demo) kubectl(want string, args ...string) {
 }
 
 func (d *demo) kubectlWith(stdin, want string, args ...string) {
+	cmd := d.plane.Command("kubectl", args...)
+	cmd.Stdin = stdin
+	d.show(cmd, want)
+}
+
+func (d *demo) show(cmd plane.Command, want string) {
 	if d.err != nil {
 		return
 	}
-	fmt.Println("$ kubectl", shellescape.QuoteCommand(args))
-	cmd := d.plane.Command("kubectl", args...)
-	cmd.Stdin = stdin
+	fmt.Println("$", filepath.Base(cmd.Program), shellescape.QuoteCommand(cmd.Args))
 	out, _ := cmd.Run() // Some are meant to fail.
 	text := strings.TrimSpace(out.Stderr + out.Stdout)
 	fmt.Println(text)
 	if !strings.Contains(text, want) {
-		d.err = fmt.Errorf("kubectl did not print %q", want)
+		d.err = fmt.Errorf("%s did not print %q", cmd.Program, want)
 	}
 }
 

@@ -19,12 +19,13 @@ import (
 func (d *demo) play() error {
 	if err := errors.Join(
 		d.plane.InstallClusterAPI("clusters", "machinedeployments", "machinesets"),
+		d.plane.InstallAcme(),
 		d.plane.InstallCRDs(filepath.Join(plane.Root(), "examples/podset/crd.yaml")),
 	); err != nil {
 		return err
 	}
-	d.scene("helm install, then the binary with the chart's own arguments and ServiceAccount")
-	release, err := d.plane.Install("topology-guard")
+	d.scene("helm install with the whole stack enforced, then the binary with the chart's own arguments and ServiceAccount")
+	release, err := d.plane.Install("topology-guard", "rules: {cluster-api: {mode: restore}}")
 	if err != nil {
 		return err
 	}
@@ -34,6 +35,9 @@ func (d *demo) play() error {
 	}
 	if d.finalizers(); d.err != nil {
 		return d.err
+	}
+	if err := d.stuckCluster(); err != nil {
+		return err
 	}
 	if err := d.expectations(); err != nil {
 		return err

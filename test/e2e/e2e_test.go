@@ -112,6 +112,17 @@ func TestForceRemovingFinalizers(t *testing.T) {
 		}
 		require.Len(t, leaked, 10)
 		require.Equal(t, leaked, f.scan())
+
+		backup := t.TempDir() + "/templates.yaml"
+		for _, args := range [][]string{{"--backup", backup}, nil} {
+			_, err := f.run(append([]string{"cleanup", "--older-than=0s", "--yes"}, args...)...)
+			require.NoError(t, err)
+			f.awaitGroups(4)
+			if args != nil {
+				f.kubectl("create", "-f", backup)
+				require.Equal(t, leaked, f.scan())
+			}
+		}
 		f.deleteCluster()
 	})
 	t.Run("leaks none with it", func(t *testing.T) {

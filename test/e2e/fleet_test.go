@@ -62,8 +62,10 @@ func (f *fleet) guard(alive bool, values string) *fleet {
 		for _, pod := range f.pods {
 			pod.Crash()
 		}
-		_, err := f.release.Helm("uninstall")
-		require.NoError(f.t, err)
+		if f.release != nil {
+			_, err := f.release.Helm("uninstall")
+			require.NoError(f.t, err)
+		}
 	})
 	if alive {
 		f.startPod()
@@ -281,9 +283,7 @@ func (f *fleet) watchWorkers() (stop func() (bare, versions int)) {
 // scan returns "problem cause" for each object that the real scan lists.
 func (f *fleet) scan() map[string]string {
 	f.t.Helper()
-	binary, err := plane.Binary()
-	require.NoError(f.t, err)
-	out, err := f.Command(binary, "scan", "-n", f.namespace, "--stuck-after=0s", "-o", "json").Run()
+	out, err := f.run("scan", "--stuck-after=0s", "-o", "json")
 	require.NoError(f.t, err)
 	var report struct {
 		Items []struct {

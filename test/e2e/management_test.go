@@ -16,8 +16,6 @@ import (
 	"testing"
 	"time"
 
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
 	"github.com/topology-guard/topology-guard/test/plane"
 )
 
@@ -84,21 +82,6 @@ providerName: cluster-api
 type: CoreProvider
 version: v1.14.2
 `
-
-// deployment stands for a manager that runs as a plain process.
-const deployment = `{apiVersion: apps/v1, kind: Deployment,
-  metadata: {namespace: %s-system, name: %[1]s-controller-manager, labels: {cluster.x-k8s.io/provider: %s}},
-  spec: {selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}}, spec: {serviceAccountName: %[1]s-manager,
-    containers: [{name: manager, image: manager, args: [--feature-gates=ClusterTopology=true]}]}}}}`
-
-// setReady plays the Deployment's controller.
-func (m *management) setReady(prefix, provider string, replicas int) error {
-	obj := plane.Object(fmt.Sprintf(deployment, prefix, provider))
-	if err := m.Create(ctx, obj); client.IgnoreAlreadyExists(err) != nil {
-		return err
-	}
-	return m.Status().Patch(ctx, obj, merge(fmt.Sprintf(`{"status":{"replicas":1,"readyReplicas":%d}}`, replicas)))
-}
 
 func (m *management) start() error {
 	dir, err := plane.ClusterAPIDir()
@@ -175,7 +158,7 @@ func (m *management) startManager() (err error) {
 	if err := m.manager.AwaitOK(http.DefaultClient, "http://"+m.health+"/readyz"); err != nil {
 		return err
 	}
-	return errors.Join(m.ApplyYAML(m.webhooks), m.AwaitWebhooks(), m.setReady("capi", "cluster-api", 1))
+	return errors.Join(m.ApplyYAML(m.webhooks), m.AwaitWebhooks(), m.SetManager("capi", "cluster-api", 1))
 }
 
 func (m *management) stopManager() error {
@@ -185,5 +168,5 @@ func (m *management) stopManager() error {
 		return err
 	}
 	m.manager.Kill()
-	return errors.Join(m.AwaitWebhooks(), m.setReady("capi", "cluster-api", 0))
+	return errors.Join(m.AwaitWebhooks(), m.SetManager("capi", "cluster-api", 0))
 }

@@ -67,7 +67,7 @@ type controller struct {
 }
 
 func (m *management) startProvider() error {
-	if err := errors.Join(m.ApplyYAML("---"+providerIdentity), m.setReady("acme", "infrastructure-acme", 1)); err != nil {
+	if err := errors.Join(m.ApplyYAML("---"+providerIdentity), m.SetManager("acme", "infrastructure-acme", 1)); err != nil {
 		return err
 	}
 	kubeconfig, err := m.ServiceAccountKubeconfig("acme-system", "acme-manager", m.Config)
@@ -198,8 +198,7 @@ func createMachine(c *controller, obj *unstructured.Unstructured) (string, error
 
 func removeMachine(c *controller, obj *unstructured.Unstructured) error {
 	if _, lost := revoked.Load(obj.GetNamespace()); lost {
-		const report = `{"status":{"conditions":[{"type":"InstanceReady","status":"False","reason":"NoCredentials","message":"Secret \"prod-credentials\" not found"}]}}`
-		return errors.Join(errors.New("no credentials"), c.Status().Patch(ctx, obj, merge(report)))
+		return errors.Join(errors.New("no credentials"), c.Status().Patch(ctx, obj, merge(`{"status":`+plane.NoCredentials+`}`)))
 	}
 	claim := newObject("IPAddressClaim", obj.GetNamespace(), obj.GetName())
 	err := c.Get(ctx, client.ObjectKeyFromObject(claim), claim)

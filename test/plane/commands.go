@@ -103,6 +103,15 @@ func (c Command) Run() (Output, error) {
 	return Output{stdout.String(), stderr.String()}, err
 }
 
+// Paste runs a command line that the product has printed, in the checkout, as bash would for a user.
+func (p *Plane) Paste(line string) (Output, error) {
+	binary, err := Binary()
+	if err != nil {
+		return Output{}, err
+	}
+	return p.Command("bash", "-c", `topology-guard() { "$0" "$@"; }; cd "$1" && `+line, binary, Root()).Run()
+}
+
 // Command returns a command that talks to this plane as its administrator, and keeps its caches in the plane's folder.
 func (p *Plane) Command(program string, args ...string) Command {
 	return Command{Program: program, Args: args, Env: []string{"KUBECONFIG=" + p.Kubeconfig, "KUBECACHEDIR=" + filepath.Join(p.Dir, "cache")}}

@@ -98,3 +98,11 @@ func InstallKind(t testing.TB, provider, group, kind string) {
 		return err
 	})
 }
+
+// Add is plane.AddPart in the guard's namespace.
+func (g *Guard) Add(kind, name, words string, status ...string) *unstructured.Unstructured {
+	g.t.Helper()
+	obj, err := g.Plane.AddPart(g.Name, kind, name, words, status...)
+	require.NoError(g.t, err)
+	return obj
+}

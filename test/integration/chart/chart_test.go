@@ -31,7 +31,7 @@ func TestTheDefaultRulesAreTheCharts(t *testing.T) {
 	charts, err := config.Strict.ParseConfigMap(suite.Find[corev1.ConfigMap](t, suite.Render(t, ""), "ConfigMap").Data)
 	require.NoError(t, err)
 	require.Len(t, charts.Rules, 3)
-	charts.Digest, charts.Installation = builtIn.Digest, ""
+	charts.Digest, charts.Installation, charts.Deletions = builtIn.Digest, "", false
 	require.Equal(t, builtIn, charts)
 }
 
@@ -126,7 +126,7 @@ func TestTheServiceGetsOnlyTheRightsThatItUses(t *testing.T) {
 	}
 	require.Equal(t, []string{
 		"[subjectaccessreviews] [create]", "[events] [create patch]", "[pods] [get]", "[machines] [get]", "[machinesets] [get]",
-		"[machinedeployments] [list watch patch]", "[machinesets] [list watch patch]", "[validatingwebhookconfigurations] [get]",
+		"[machinedeployments] [list watch patch]", "[machinesets] [list watch patch]", "[clusters machines] [list watch]", "[validatingwebhookconfigurations] [get]",
 	}, rights(""))
 	require.Contains(t, rights("mode: audit"), "[machinesets] [list watch]")
 	require.Equal(t, []string{"[subjectaccessreviews] [create]"},
@@ -181,9 +181,11 @@ rules: {machines: {enabled: true}, clusters: {enabled: true}, machinesets-core: 
 
 func TestEveryMetricInTheAlertsAndTheDashboardIsExported(t *testing.T) {
 	t.Parallel()
-	g := suite.Install(t)
+	g := suite.Install(t, "backfill: {stuckAfter: 1ms}")
 	g.MachineSet()
+	g.Add("Cluster", "prod", "terminating finalizer=test.io/a")
 	g.AwaitMetric(1, suite.Objects, `state="protected"`)
+	g.AwaitMetric(1, "topology_guard_stuck_deletions", `kind="Cluster"`, `cluster_namespace="`+g.Name+`"`, `cluster_name="prod"`)
 	page, err := plane.Get(http.DefaultClient, g.Pods[0].Metrics+"/metrics")
 	require.NoError(t, err)
 

@@ -59,7 +59,8 @@ func TestScan(t *testing.T) {
 	require.NoError(t, json.Unmarshal([]byte(out.Stdout), &report))
 	got := map[string]string{}
 	for _, finding := range report.Items {
-		require.Len(t, finding.Causes, 1, "%v", finding)
+		require.Equal(t, "MachineSet", finding.Kind)
+		require.NotEmpty(t, finding.UID)
 		got[finding.Name] = fmt.Sprint(finding.Problem, " ", finding.Causes[0].Reason)
 	}
 	require.Equal(t, want, got)
@@ -108,7 +109,7 @@ func TestRelease(t *testing.T) {
 	out, err = g.Run("release", "machinesets.cluster.x-k8s.io/"+live.GetName(), "--reason=outage")
 	require.NoError(t, err)
 	require.Empty(t, g.Stored(live))
-	require.Contains(t, out.Stderr, "will be added again")
+	require.Regexp(t, "(?s)WARNING: .* is not being deleted.*will be added again", out.Stderr)
 }
 
 func TestAuditReadsTheServicesOwnLog(t *testing.T) {
@@ -144,23 +145,28 @@ func TestAFailureIsOneClearLine(t *testing.T) {
 	ours := "--installation=" + g.Name
 
 	for want, args := range map[string][]string{
-		"no cluster is configured":         {"scan", "--kubeconfig=" + os.DevNull},
-		"cannot reach .*refused":           {"doctor", suite.KubeconfigOf(t, &rest.Config{Host: "https://" + plane.FreeAddress()})},
-		"cannot reach .*(imeout|deadline)": {"scan", "--request-timeout=200ms", suite.KubeconfigOf(t, &rest.Config{Host: "https://" + silent.Addr().String()})},
-		`context "absent"`:                 {"doctor", "--context=absent"},
-		`forbidden: User "dev"`:            {"scan", "--as=dev"},
-		"--installation must be one of":    {"scan", "--installation=absent"},
-		`no resource type "gadget"`:        {"release", "gadget/x", "--reason=x", ours},
-		"no rule covers secrets":           {"release", "secret/x", "--reason=x", ours},
-		`"x" not found`:                    {"release", "md/x", "--reason=x", ours},
-		"--reason is required":             {"release", "md/x", "--reason= "},
-		"as KIND/NAME":                     {"release", "md", "--reason=x"},
-		"unknown flag: --colour":           {"doctor", "--colour"},
-		"want table or json":               {"audit", "-o", "xml"},
-		`--since: "yesterday"`:             {"audit", "--since=yesterday"},
-		`--decision: "stripped"`:           {"audit", "--decision=stripped"},
-		"absent.log: no such file":         {"audit", "absent.log"},
-		`unknown command "docter"`:         {"docter"},
+		"no cluster is configured":             {"scan", "--kubeconfig=" + os.DevNull},
+		"cannot reach .*refused":               {"doctor", suite.KubeconfigOf(t, &rest.Config{Host: "https://" + plane.FreeAddress()})},
+		"cannot reach .*(imeout|deadline)":     {"scan", "--request-timeout=200ms", suite.KubeconfigOf(t, &rest.Config{Host: "https://" + silent.Addr().String()})},
+		`context "absent"`:                     {"doctor", "--context=absent"},
+		"name one object":                      {"why", "cluster"},
+		"Cluster/x was not found in namespace": {"why", "cluster/x", ours},
+		"-A needs a kind":                      {"release", "md/x", "-A", "--reason=x"},
+		"--blockers takes one":                 {"release", "md/x", "md/y", "--blockers", "--reason=x"},
+		"--dry-run must be":                    {"cleanup", "--dry-run=maybe"},
+		"--older-than must not":                {"cleanup", "--older-than=-1s"},
+		"--installation must be one of":        {"scan", "--installation=absent"},
+		`no resource type "gadget"`:            {"release", "gadget/x", "--reason=x", ours},
+		"no rule covers secrets":               {"release", "secret/x", "--reason=x", ours},
+		`"x" not found`:                        {"release", "md/x", "--reason=x", ours},
+		"--reason is required":                 {"release", "md/x", "--reason= "},
+		"as KIND/NAME":                         {"release", "md", "--reason=x"},
+		"unknown flag: --colour":               {"doctor", "--colour"},
+		"want table or json":                   {"audit", "-o", "xml"},
+		`--since: "yesterday"`:                 {"audit", "--since=yesterday"},
+		`--decision: "stripped"`:               {"audit", "--decision=stripped"},
+		"absent.log: no such file":             {"audit", "absent.log"},
+		`unknown command "docter"`:             {"docter"},
 	} {
 		out, err := suite.CLI(t, suite.Shared, args...).Run()
 		require.Error(t, err, args)

@@ -1,0 +1,88 @@
+//go:build bench
+
+package bench
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/topology-guard/topology-guard/test/plane"
+	"github.com/topology-guard/topology-guard/test/suite"
+)
+
+// cost runs a command, and returns its output, its time, its CPU time and its peak memory. The peak is sampled, as the
+// one in a child's rusage starts from its parent's.
+func cost(b *testing.B, spec plane.Command) (out string, took, cpu time.Duration, peakMiB float64) {
+	var stdout strings.Builder
+	cmd := exec.Command(spec.Program, spec.Args...)
+	cmd.Env, cmd.Stdout = append(os.Environ(), spec.Env...), &stdout
+	start, done := time.Now(), make(chan error, 1)
+	require.NoError(b, cmd.Start())
+	go func() { done <- cmd.Wait() }()
+	for highWater := regexp.MustCompile(`VmHWM:\s*(\d+)`); ; {
+		select {
+		case err := <-done:
+			require.NoError(b, err)
+			require.Positive(b, peakMiB)
+			return stdout.String(), time.Since(start), cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime(), peakMiB
+		case <-time.After(10 * time.Millisecond):
+			status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid)) // It may just have ended.
+			if match := highWater.FindSubmatch(status); match != nil {
+				kib, _ := strconv.ParseFloat(string(match[1]), 64)
+				peakMiB = kib / 1024
+			}
+		}
+	}
+}
+
+// Each namespace has a Cluster, a MachineDeployment, two MachineSets, and three Machines with their provider's. In one of
+// ten, a machine is stuck.
+func BenchmarkWhyAndScan(b *testing.B) {
+	p := suite.OwnPlane(b)
+	require.NoError(b, errors.Join(p.InstallClusterAPI("clusters", "machinedeployments", "machinesets"), p.InstallAcme(), p.SetManager("acme", "infrastructure-acme", 1)))
+	padding := " annotation=padding=" + strings.Repeat("x", 6000) // Up to the size of a real one.
+	fill := func(i int) error {
+		namespace, stuck := fmt.Sprint("ns-", i), map[bool]string{true: " terminating"}[i%10 == 0]
+		err := p.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}})
+		add := func(kind, name, words string) {
+			_, failure := p.AddPart(namespace, kind, name, words+padding)
+			err = errors.Join(err, failure)
+		}
+		add("Cluster", "prod", "finalizer=cluster.cluster.x-k8s.io"+stuck)
+		add("MachineDeployment", "md", "owner=Cluster/prod finalizer="+plane.MachineDeploymentFinalizer)
+		for _, name := range []string{"old", "new"} {
+			add("MachineSet", name, "owner=MachineDeployment/md finalizer="+suite.Finalizer)
+		}
+		for _, name := range []string{"a", "b", "c"} {
+			add("Machine", name, "owner=MachineSet/new finalizer=machine.cluster.x-k8s.io"+stuck)
+			add("AcmeMachine", name, "finalizer=acme.test/vm owner=Machine/"+name+stuck)
+		}
+		return err
+	}
+	var cpus []float64
+	have := 0
+	for _, namespaces := range []int{200, 2000} {
+		suite.InParallel(b, namespaces-have, func(i int) error { return fill(have + i) })
+		have = namespaces
+		out, took, cpu, peak := cost(b, suite.CLI(b, p, "scan", "-A", "--stuck-after=0s"))
+		require.Equal(b, 3*namespaces/10, strings.Count(out, " stuck "))
+		cpus = append(cpus, cpu.Seconds())
+		suite.Figure(b, took.Seconds(), fmt.Sprint("scan-s-at-", 10*namespaces))
+		suite.Target(b, peak, fmt.Sprint("scan-MiB-at-", 10*namespaces), 150)
+	}
+	suite.Target(b, cpus[1]/cpus[0], "scan-x-CPU", 11)
+	out, took, _, _ := cost(b, suite.CLI(b, p, "why", "cluster/prod", "-n", "ns-1000"))
+	require.Contains(b, out, "3 AcmeMachines")
+	suite.Target(b, took.Seconds(), "why-s", 2)
+}

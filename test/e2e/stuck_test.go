@@ -1,0 +1,225 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/topology-guard/topology-guard/internal/cli/graph"
+	"github.com/topology-guard/topology-guard/internal/cli/why"
+	"github.com/topology-guard/topology-guard/pkg/policy"
+	"github.com/topology-guard/topology-guard/test/plane"
+)
+
+// run runs a command of the real binary in the fleet's namespace.
+func (f *fleet) run(args ...string) (plane.Output, error) {
+	f.t.Helper()
+	binary, err := plane.Binary()
+	require.NoError(f.t, err)
+	return f.Command(binary, append(args, "-n", f.namespace)...).Run()
+}
+
+func (f *fleet) paste(command string) {
+	f.t.Helper()
+	require.NotEmpty(f.t, command)
+	_, err := f.Paste(command)
+	require.NoError(f.t, err)
+}
+
+// awaitCause waits until each blocker of the object is of that kind and has that cause, and returns the first.
+func (f *fleet) awaitCause(object, kind string, reason graph.Reason) why.Blocker {
+	f.t.Helper()
+	var report why.Report
+	f.await(func() error {
+		out, err := f.run("why", object, "-o", "json")
+		report = why.Report{}
+		if json.Unmarshal([]byte(out.Stdout), &report) != nil || len(report.Blockers) == 0 {
+			return fmt.Errorf("no blocker: %w %s", err, out.Stdout)
+		}
+		for _, b := range report.Blockers {
+			if kind != "" && b.Kind != kind || b.Cause.Reason != reason {
+				return fmt.Errorf("%s/%s: %v", b.Kind, b.Name, b.Cause)
+			}
+		}
+		return nil
+	})
+	return report.Blockers[0]
+}
+
+func (f *fleet) releaseBlockers(object string, args ...string) (plane.Output, error) {
+	return f.run(append([]string{"release", object, "--blockers", "--yes", "--reason=test", "--settle=8s"}, args...)...)
+}
+
+func running(t *testing.T, machines int, values string) *fleet {
+	f := newFleet(t, source).guard(true, values)
+	f.bringUp(1)
+	f.scale(machines)
+	return f
+}
+
+// stuck returns a Cluster whose deletion waits for a provider that has lost its credentials.
+func stuck(t *testing.T, machines int) *fleet {
+	f := running(t, machines, enforced)
+	revoked.Store(f.namespace, true)
+	f.kubectl("delete", "cluster", "prod", "--wait=false")
+	f.awaitCause("cluster/prod", "TestMachine", graph.ControllerFailing)
+	return f
+}
+
+// requireListed requires that the command has named exactly the machines that the cloud still holds.
+func (f *fleet) requireListed(out plane.Output, err error) {
+	f.t.Helper()
+	require.NoError(f.t, err)
+	f.t.Log(out.Stderr, out.Stdout)
+	require.NotEmpty(f.t, machinesAt(f.namespace))
+	require.ElementsMatch(f.t, machinesAt(f.namespace), regexp.MustCompile(`acme://\S+`).FindAllString(out.Stdout, -1))
+	require.Empty(f.t, f.list(layers...))
+}
+
+func TestTheProvidersCredentialsAreGoneAndAnOnCallUserGivesUp(t *testing.T) {
+	f := stuck(t, 2)
+	f.kubectl("create", "clusterrolebinding", f.namespace, "--clusterrole="+f.release.Name+"-oncall", "--user="+f.namespace)
+	as := "--as=" + f.namespace
+	var out plane.Output
+	f.await(func() (err error) { out, err = f.run("why", "cluster/prod", as); return err })
+	t.Log(out.Stdout)
+	require.Regexp(t, `(?s)2 TestMachines.*acme-system/acme-controller-manager.*prod-credentials.*acme://`, out.Stdout)
+	out, err := f.run("scan", "--stuck-after=0s", as)
+	require.NoError(t, err)
+	require.Regexp(t, `^NAMESPACE.*\n(\S+ +testmachines/.*prod-credentials.*\n){2}$`, out.Stdout)
+
+	f.requireListed(f.releaseBlockers("cluster/prod", as))
+	for _, r := range f.audit(policy.Released) {
+		if r.User == f.namespace {
+			require.Contains(t, []string{"TestMachine", "IPAddressClaim"}, r.Kind, "Cluster API does all the rest")
+		}
+	}
+}
+
+func TestAHook(t *testing.T) {
+	f := running(t, 2, enforced)
+	held := f.list("Machine")[0].GetName()
+	f.kubectl("annotate", "machine", held, "pre-terminate.delete.hook.machine.cluster.x-k8s.io/backup=backup-operator")
+	f.kubectl("delete", "cluster", "prod", "--wait=false")
+	blocker := f.awaitCause("cluster/prod", "Machine", graph.Hook)
+	require.Equal(t, held, blocker.Name)
+	require.Contains(t, blocker.Cause.Message, "/backup (owner: backup-operator)")
+	_, err := f.releaseBlockers("cluster/prod", "--stuck-after=0s")
+	require.ErrorContains(t, err, "nothing that is left may be released")
+	f.paste(blocker.Cause.Command)
+	f.awaitEmpty()
+	f.requireNothingRefused()
+}
+
+func TestADrain(t *testing.T) {
+	f := running(t, 1, enforced)
+	// With no kubelet, it never stops.
+	require.NoError(t, f.Create(ctx, plane.Object(fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {namespace: %s, name: db-0},
+		spec: {nodeName: %s, containers: [{name: c, image: c}]}}`, f.namespace, nodeOf(f.list("TestMachine")[0]).Name))))
+	f.setGroups(1, 0)
+	f.await(func() error {
+		if cause := f.awaitCause("cluster/prod", "Machine", graph.Drain).Cause; !strings.Contains(cause.Details[0], "db-0") {
+			return fmt.Errorf("the pod is not named: %v", cause)
+		}
+		return nil
+	})
+	f.paste(f.awaitCause("cluster/prod", "Machine", graph.Drain).Cause.Command)
+	f.awaitMachines(0)
+	f.deleteCluster()
+}
+
+func TestTheClustersFinalizerWasClearedByHand(t *testing.T) {
+	f := running(t, 2, "")
+	f.pause(true)
+	f.kubectl("delete", "cluster", "prod", "--wait=false")
+	require.NoError(t, f.Patch(ctx, f.list("Cluster")[0], strip))
+	f.awaitCause("cluster/prod", "", graph.ClusterGone)
+	f.requireListed(f.releaseBlockers("cluster/prod"))
+	_, err := f.releaseBlockers("cluster/prod")
+	require.NoError(t, err, "it can be repeated")
+}
+
+func TestTheManagerIsNotReady(t *testing.T) {
+	f := running(t, 1, enforced)
+	require.NoError(t, f.stopManager())
+	f.kubectl("delete", "cluster", "prod", "--wait=false")
+	blocker := f.awaitCause("cluster/prod", "Cluster", graph.ControllerNotReady)
+	require.NoError(t, f.startManager())
+	require.Len(t, blocker.ProviderIDs, 1, "a release would orphan what is beneath it")
+	f.paste(blocker.Cause.Command)
+	f.awaitEmpty()
+}
+
+func TestTheGuardRefusesTheManager(t *testing.T) {
+	f := running(t, 0, "releasers: [system:serviceaccount:elsewhere:capi-manager]")
+	f.kubectl("delete", "cluster", "prod", "--wait=false")
+	cause := f.awaitCause("cluster/prod", "MachineSet", graph.GuardRefuses).Cause
+	require.Contains(t, cause.Message, plane.Manager)
+	require.Empty(t, cause.Releasable)
+	f.paste(cause.Command)
+	f.awaitEmpty()
+}
+
+func TestTheGuardsNamespaceWasDeleted(t *testing.T) {
+	f := stuck(t, 1)
+	f.pods[0].Crash()
+	f.kubectl("delete", "namespace", f.release.Name)
+	f.release = nil
+	out, err := f.run("scan", "--stuck-after=0s")
+	require.NoError(t, err)
+	require.Contains(t, out.Stdout, "testmachines/")
+	f.requireListed(f.releaseBlockers("cluster/prod"))
+	f.paste(regexp.MustCompile(`To finish the uninstall, run: (.*)`).FindStringSubmatch(out.Stderr)[1])
+	out, err = f.run("scan")
+	require.NoError(t, err)
+	require.NotContains(t, out.Stderr, "uninstall")
+}
+
+func TestFullAnnotationsInANamespaceThatWasForcedOut(t *testing.T) {
+	f := stuck(t, 1)
+	machine := f.list("TestMachine")[0]
+	room := 256<<10 - len("padding")
+	for key, value := range machine.GetAnnotations() {
+		room -= len(key) + len(value)
+	}
+	require.NoError(t, f.Patch(ctx, machine, merge(`{"metadata":{"annotations":{"padding":"`+strings.Repeat("x", room)+`"}}}`)))
+	require.NoError(t, f.Create(ctx, plane.Object("{apiVersion: v1, kind: ConfigMap, metadata: {namespace: "+f.namespace+", name: kept, finalizers: [backup.test/keep]}}")))
+	f.kubectl("delete", "namespace", f.namespace, "--wait=false")
+	f.await(func() error {
+		if out, err := f.run("why", "namespace/"+f.namespace); !regexp.MustCompile(`(?s)TestMachine/.*ConfigMap/kept|ConfigMap/kept.*TestMachine/`).MatchString(out.Stdout) {
+			return fmt.Errorf("%w: %s", err, out.Stdout)
+		}
+		return nil
+	})
+	f.await(func() error {
+		namespace := &corev1.Namespace{}
+		if err := f.Get(ctx, client.ObjectKey{Name: f.namespace}, namespace); err != nil {
+			return client.IgnoreNotFound(err)
+		}
+		namespace.Spec.Finalizers = nil
+		return fmt.Errorf("the namespace is there: %w", f.SubResource("finalize").Update(ctx, namespace))
+	})
+	f.awaitCause("cluster/prod", "", graph.NamespaceGone)
+
+	release := func() (advice string) {
+		out, _ := f.run("release", "testmachine/"+machine.GetName(), "--finalizer=*", "--reason=test")
+		_, advice, _ = strings.Cut(out.Stderr, "irst run: ")
+		return advice
+	}
+	var followed []string
+	for advice := release(); advice != "" && len(followed) < 3; advice = release() {
+		f.paste(advice)
+		followed = append(followed, strings.Fields(advice)[1])
+	}
+	require.Equal(t, []string{"create", "annotate"}, followed)
+	require.True(t, apierrors.IsNotFound(f.Get(ctx, client.ObjectKeyFromObject(machine), machine)))
+}

@@ -1,0 +1,55 @@
+// Package stuck tests why, scan, release and cleanup on objects that no controller moves. test/e2e has them with the real ones.
+package stuck
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/topology-guard/topology-guard/internal/cli/why"
+	"github.com/topology-guard/topology-guard/test/suite"
+)
+
+var ctx = context.Background()
+
+func TestMain(m *testing.M) {
+	suite.Main(m, func() error {
+		p := suite.Shared
+		return errors.Join(p.InstallAcme(), p.SetManager("capi", "cluster-api", 1), p.SetManager("acme", "infrastructure-acme", 1))
+	})
+}
+
+const (
+	cluster = "finalizer=cluster.cluster.x-k8s.io "
+	machine = "finalizer=machine.cluster.x-k8s.io "
+	vm      = "finalizer=acme.test/vm "
+	going   = "terminating "
+)
+
+// bare returns a namespace, and no installation.
+func bare(t *testing.T) *suite.Guard { return suite.Prepare(t, suite.Shared) }
+
+// run leaves the installations of other tests alone.
+func run(t *testing.T, g *suite.Guard, args ...string) (stdout, stderr string, err error) {
+	t.Helper()
+	out, err := suite.CLI(t, suite.Shared, append(args, "-n", g.Name, "--config", suite.WriteFile(t, "{}"))...).Run()
+	return out.Stdout, out.Stderr, err
+}
+
+func ask(t *testing.T, g *suite.Guard, args ...string) (report why.Report) {
+	t.Helper()
+	out, _, err := run(t, g, append([]string{"why", "-o", "json"}, args...)...)
+	require.NoError(t, err)
+	require.NoError(t, json.Unmarshal([]byte(out), &report))
+	return report
+}
+
+func paste(t *testing.T, command string) {
+	t.Helper()
+	require.NotEmpty(t, command)
+	_, err := suite.Shared.Paste(command)
+	require.NoError(t, err)
+}

@@ -1,0 +1,168 @@
+package stuck
+
+import (
+	"bufio"
+	"context"
+	"net/http"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/creack/pty"
+	"github.com/stretchr/testify/require"
+
+	"github.com/topology-guard/topology-guard/test/plane"
+	"github.com/topology-guard/topology-guard/test/suite"
+)
+
+func left(t *testing.T, g *suite.Guard, kinds string) string {
+	t.Helper()
+	out, err := suite.Shared.Kubectl("get", kinds, "-n", g.Name, "-o", "jsonpath={.items[*].metadata.name}")
+	require.NoError(t, err)
+	return out.Stdout
+}
+
+func TestReleasingSeveral(t *testing.T) {
+	t.Parallel()
+	g, proxy := bare(t), suite.NewProxy(t)
+	for _, name := range []string{"a", "b", "c", "d"} {
+		g.Add("AcmeMachine", name, going+vm)
+	}
+	g.Add("AcmeMachine", "labelled", going+vm+"label=picked")
+	live := g.Add("AcmeMachine", "live", vm+"label=picked")
+	release := func(args ...string) (string, string, error) {
+		return run(t, g, append([]string{"release", "--finalizer=acme.test/vm", "--reason=test"}, args...)...)
+	}
+
+	_, plan, err := release("acmemachines", "--all")
+	require.ErrorContains(t, err, "pass --yes")
+	require.Regexp(t, `AcmeMachine/a +acme.test/vm +acme://a +terminating`, plan)
+	_, _, err = release("acmemachine", "a", "b", "--dry-run")
+	require.NoError(t, err)
+	require.Equal(t, "a b c d labelled live", left(t, g, "acmemachines"))
+
+	out, _, err := release("acmemachines", "-l", "picked", "-A", "--yes")
+	require.NoError(t, err)
+	require.Contains(t, out, "Delete them by hand:\n  acme://labelled\n")
+
+	proxy.Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		if r.Method == http.MethodPatch && strings.HasSuffix(r.URL.Path, "/a") {
+			w.WriteHeader(http.StatusForbidden)
+			return
+		}
+		forward.ServeHTTP(w, r)
+	})
+	out, _, err = release("acmemachine/a", "acmemachine/b", "--yes", suite.KubeconfigOf(t, proxy.Config))
+	require.ErrorContains(t, err, "AcmeMachine/a")
+	require.Contains(t, out, "acme://b", "one failure does not stop the rest")
+	_, _, err = release("acmemachine/a", "acmemachine/b", "--yes")
+	require.NoError(t, err, "it can be repeated")
+
+	_, _, err = release("acmemachines", "--all", "--yes")
+	require.NoError(t, err)
+	require.Equal(t, "live", left(t, g, "acmemachines"))
+	require.NotEmpty(t, g.Stored(live))
+}
+
+// onTerminal starts a command, and returns a way to wait for its next question and answer it.
+func onTerminal(t *testing.T, g *suite.Guard, args ...string) (cmd *exec.Cmd, until func(text string) string, terminal *os.File) {
+	t.Helper()
+	spec := suite.CLI(t, suite.Shared, append(args, "-n", g.Name, "--config", suite.WriteFile(t, "{}"))...)
+	limited, cancel := context.WithTimeout(ctx, plane.Patience)
+	cmd = exec.CommandContext(limited, spec.Program, spec.Args...)
+	cmd.Env = spec.Env
+	terminal, err := pty.Start(cmd)
+	require.NoError(t, err)
+	t.Cleanup(func() { cancel(); _ = terminal.Close() })
+	screen := bufio.NewReader(terminal)
+	return cmd, func(text string) (seen string) {
+		t.Helper()
+		for !strings.HasSuffix(seen, text) {
+			next, _, err := screen.ReadRune()
+			require.NoError(t, err, seen)
+			seen += string(next)
+		}
+		return seen
+	}, terminal
+}
+
+func TestBlockersAsksAgainForEachRound(t *testing.T) {
+	t.Parallel()
+	for name, refusal := range map[string]string{"a no": "n\n", "Ctrl-C": "\x03"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			g := bare(t)
+			g.Add("Cluster", "prod", going+cluster)
+			g.Add("Machine", "m", going+machine)
+			g.Add("AcmeMachine", "m", going+vm)
+			cmd, until, terminal := onTerminal(t, g, "release", "cluster/prod", "--blockers", "--reason=test", "--stuck-after=0s", "--settle=1s")
+			require.Contains(t, until("[y/N]"), "AcmeMachine/m")
+			_, _ = terminal.WriteString("y\n")
+			require.Regexp(t, `(?s)giving 1 blocker up to 1s.* Machine/m`, until("[y/N]"))
+			_, _ = terminal.WriteString(refusal)
+			until("by hand:\r\n  acme://m")
+			require.Error(t, cmd.Wait())
+			require.Equal(t, "prod m", left(t, g, "clusters,machines,acmemachines"))
+
+			_, _, err := run(t, g, "release", "cluster/prod", "--blockers", "--reason=test", "--stuck-after=0s", "--settle=0s", "--yes")
+			require.NoError(t, err)
+			require.Empty(t, left(t, g, "clusters,machines"))
+		})
+	}
+}
+
+func TestBlockersSparesWhatHasChangedWhileTheUserThought(t *testing.T) {
+	t.Parallel()
+	g := bare(t)
+	g.Add("Cluster", "prod", cluster)
+	obj := g.Add("AcmeMachine", "m", going+vm, plane.NoCredentials)
+	cmd, until, terminal := onTerminal(t, g, "release", "acmemachine/m", "--blockers", "--reason=test", "--settle=0s")
+	until("[y/N]")
+	require.NoError(t, suite.Shared.Status().Patch(ctx, obj, suite.Merge(`{"status":null}`)))
+	_, _ = terminal.WriteString("y\n")
+	until("nothing that is left may be released")
+	require.Error(t, cmd.Wait())
+	require.NotEmpty(t, g.Stored(obj))
+}
+
+func TestCleanup(t *testing.T) {
+	t.Parallel()
+	g, proxy, backup := bare(t), suite.NewProxy(t), t.TempDir()+"/backup.yaml"
+	g.Add("Cluster", "prod", cluster)
+	g.Add("AcmeMachineTemplate", "unowned", "")
+	for _, name := range []string{"a", "prod-workers", "z"} {
+		g.Add("AcmeMachineTemplate", name, "owner=Cluster/prod label="+plane.OwnedLabel)
+	}
+	_, notes, err := run(t, g, "cleanup", "--yes")
+	require.NoError(t, err)
+	require.Contains(t, notes, "no verdict on 3 unused templates: they are younger than 1h")
+	for want, args := range map[string][]string{"pass --yes": nil, "file exists; nothing was deleted": {"--yes", "--backup", suite.WriteFile(t, "mine")}} {
+		_, _, err = run(t, g, append([]string{"cleanup", "--older-than=0s"}, args...)...)
+		require.ErrorContains(t, err, want)
+	}
+	_, _, err = run(t, g, "cleanup", "--older-than=0s", "--dry-run", "--backup", backup)
+	require.NoError(t, err)
+	require.Equal(t, "a prod-workers unowned z", left(t, g, "acmemachinetemplates"))
+
+	// After the plan, one comes into use. Another is replaced between its fresh check and its delete.
+	var once sync.Once
+	proxy.Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		if r.Method == http.MethodDelete {
+			once.Do(func() { _, _ = suite.Shared.AddPart(g.Name, "MachineSet", "set", "") })
+			if strings.HasSuffix(r.URL.Path, "/z") {
+				_, _ = suite.Shared.Kubectl("delete", "acmemachinetemplate/z", "-n", g.Name)
+				_, _ = suite.Shared.AddPart(g.Name, "AcmeMachineTemplate", "z", "")
+			}
+		}
+		forward.ServeHTTP(w, r)
+	})
+	out, _, err := run(t, g, "cleanup", "--older-than=0s", "--yes", "--backup", backup, suite.KubeconfigOf(t, proxy.Config))
+	require.NoError(t, err)
+	require.Regexp(t, `(?s)/a +deleted.*/prod-workers +kept.*/z +kept`, out)
+	require.Equal(t, "prod-workers unowned z", left(t, g, "acmemachinetemplates"))
+
+	_, err = suite.Shared.Kubectl("create", "-f", backup)
+	require.ErrorContains(t, err, "/a created")
+}

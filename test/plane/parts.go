@@ -1,0 +1,96 @@
+package plane
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// partYAML is an object of the Cluster prod. A Machine refers to the AcmeMachine of its own name.
+func partYAML(kind, namespace, name string) string {
+	group, spec := "cluster.x-k8s.io", "{}"
+	switch kind {
+	case "MachineSet", "MachineDeployment":
+		return strings.Replace(WorkerYAML(kind, namespace, name), "TestMachineTemplate", "AcmeMachineTemplate", 1)
+	case "Cluster":
+		spec = "{infrastructureRef: {apiGroup: infrastructure.cluster.x-k8s.io, kind: AcmeCluster, name: " + name + "}}"
+	case "Machine":
+		spec = "{clusterName: prod, bootstrap: {dataSecretName: none}, infrastructureRef: {apiGroup: infrastructure.cluster.x-k8s.io, kind: AcmeMachine, name: " + name + "}}"
+	case "IPAddressClaim":
+		group = "ipam." + group
+	case "AcmeMachine":
+		group, spec = "infrastructure."+group, "{providerID: 'acme://"+name+"'}"
+	default:
+		group = "infrastructure." + group
+	}
+	return fmt.Sprintf("{apiVersion: %s/v1beta2, kind: %s, metadata: {namespace: %s, name: %s, labels: {cluster.x-k8s.io/cluster-name: prod}}, spec: %s}",
+		group, kind, namespace, name, spec)
+}
+
+// InstallAcme installs the kinds of a provider that has no controller.
+func (p *Plane) InstallAcme() error {
+	crds := ProviderCRD("cluster-api", "ipam.cluster.x-k8s.io", "IPAddressClaim")
+	for _, kind := range []string{"AcmeCluster", "AcmeMachine", "AcmeMachineTemplate"} {
+		crds += ProviderCRD("infrastructure-acme", "infrastructure.cluster.x-k8s.io", kind)
+	}
+	return errors.Join(p.ApplyYAML(crds), p.InstallClusterAPI("machines"))
+}
+
+// AddPart stores a part of a cluster. The words are terminating, finalizer=NAME, owner=KIND/NAME, label=KEY and
+// annotation=KEY=VALUE. The status, if any, is JSON.
+func (p *Plane) AddPart(namespace, kind, name, words string, status ...string) (*unstructured.Unstructured, error) {
+	ctx, obj := context.Background(), Object(partYAML(kind, namespace, name))
+	labels, annotations := obj.GetLabels(), map[string]string{}
+	for word := range strings.FieldsSeq(words) {
+		switch key, value, _ := strings.Cut(word, "="); key {
+		case "finalizer":
+			obj.SetFinalizers(append(obj.GetFinalizers(), value))
+		case "label":
+			labels[value] = ""
+		case "annotation":
+			key, value, _ = strings.Cut(value, "=")
+			annotations[key] = value
+		case "owner":
+			kind, name, _ := strings.Cut(value, "/")
+			owner := Object(partYAML(kind, namespace, name))
+			if err := p.Get(ctx, client.ObjectKeyFromObject(owner), owner); err != nil {
+				return nil, err
+			}
+			obj.SetOwnerReferences([]metav1.OwnerReference{*metav1.NewControllerRef(owner, owner.GroupVersionKind())})
+		}
+	}
+	obj.SetLabels(labels)
+	obj.SetAnnotations(annotations)
+	err := p.Create(ctx, obj)
+	if err == nil && strings.Contains(words, "terminating") {
+		err = p.Delete(ctx, obj)
+	}
+	for _, text := range status {
+		err = errors.Join(err, p.Status().Patch(ctx, obj, client.RawPatch(types.MergePatchType, []byte(`{"status":`+text+`}`))))
+	}
+	return obj, err
+}
+
+// NoCredentials is the status of a provider's machine that cannot be deleted.
+const NoCredentials = `{"conditions":[{"type":"InstanceReady","status":"False","reason":"NoCredentials","message":"Secret \"prod-credentials\" not found"}]}`
+
+// SetManager gives the cluster the Deployment of a provider's manager, which runs nowhere, and plays its controller.
+func (p *Plane) SetManager(prefix, provider string, ready int) error {
+	ctx := context.Background()
+	obj := Object(fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment,
+		metadata: {namespace: %s-system, name: %[1]s-controller-manager, labels: {cluster.x-k8s.io/provider: %s}},
+		spec: {selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}}, spec: {serviceAccountName: %[1]s-manager,
+		containers: [{name: manager, image: manager, args: [--feature-gates=ClusterTopology=true]}]}}}}`, prefix, provider))
+	for _, obj := range []client.Object{Object("{apiVersion: v1, kind: Namespace, metadata: {name: " + prefix + "-system}}"), obj} {
+		if err := p.Create(ctx, obj); client.IgnoreAlreadyExists(err) != nil {
+			return err
+		}
+	}
+	return p.Status().Patch(ctx, obj, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"status":{"replicas":1,"readyReplicas":%d}}`, ready)))
+}
