@@ -65,6 +65,7 @@ func (r *run) releaseBlockers(ctx context.Context, named cluster.Named) error {
 		case len(t.Paths) == 0 && (!t.Gone || len(state.held) == 0):
 			r.Note("%s", finished(t))
 			return t.Incomplete()
+		case pending: // The others wait too, so that the user is asked once.
 		case plan != nil:
 			if err := r.agree(ctx, plan); err != nil {
 				return err
@@ -79,7 +80,7 @@ func (r *run) releaseBlockers(ctx context.Context, named cluster.Named) error {
 				r.Note("a real run goes on with the blockers that follow these")
 				return t.Incomplete()
 			}
-		case !pending && (first && !t.Gone || r.consent.DryRun || time.Since(state.changed) > r.settle):
+		case first && !t.Gone, r.consent.DryRun, time.Since(state.changed) > r.settle:
 			r.cmd.PrintErr("\n", why.Text(t), "\n")
 			return cmp.Or(t.Incomplete(), errors.New("nothing that is left may be released this way; see above for what to do"))
 		}

@@ -2,6 +2,7 @@
 package release
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -110,11 +111,11 @@ func (r *run) apply(ctx context.Context, s step) (left []string, err error) {
 		if reason == obj.Annotations[policy.ReleaseAnnotation] { // The annotation counts only when it changes.
 			reason += " (again at " + time.Now().UTC().Format(time.RFC3339) + ")"
 		}
-		if err := r.checkRoom(s, obj.Annotations, reason); err != nil {
-			return err
-		}
 		_, err = objects.Patch(ctx, s.Meta.Name, types.MergePatchType, patch.Finalizers(&obj.ObjectMeta, left, reason),
 			metav1.PatchOptions{FieldManager: "topology-guard-release", DryRun: r.consent.DryRunOption()})
+		if apierrors.IsInvalid(err) {
+			return cmp.Or(r.checkRoom(s, obj.Annotations, reason), err)
+		}
 		return err
 	})
 	if status, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsNotFound(err) {
