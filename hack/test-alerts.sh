@@ -7,7 +7,8 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
 helm template topology-guard charts/topology-guard --namespace guard --kube-version 1.30.0 \
-  --set metrics.prometheusRule.enabled=true --show-only templates/monitoring.yaml | sed '1,/^spec:/d' >"$work/rules.yaml"
+  --set metrics.prometheusRule.enabled=true,metrics.prometheusRule.runbookURL=https://runbooks.test/guard \
+  --show-only templates/monitoring.yaml | sed '1,/^spec:/d' >"$work/rules.yaml"
 cp test/alerts/alerts_test.yaml "$work"
 promtool check rules "$work/rules.yaml"
 promtool test rules "$work/alerts_test.yaml"

@@ -138,6 +138,8 @@ metrics:
     labels: {}
   prometheusRule:
     enabled: false
+    # Each alert's runbook_url is this, then # and its name in lower case. Point it at your copy of that page.
+    runbookURL: docs/troubleshooting.md
     labels: {}
   # A ConfigMap that Grafana's sidecar finds by its labels.
   dashboard:
@@ -150,6 +152,11 @@ networkPolicy:
   # The API server's addresses, such as [{ipBlock: {cidr: 192.0.2.0/24}}].
   webhookFrom: []
   metricsFrom: []
+
+selfTest:
+  # Each replica has the API server call the service, by a dry run, for the alert TopologyGuardUnreachable.
+  enabled: true
+  interval: 1m
 
 helmTest:
   # helm test runs doctor, under a ServiceAccount of its own. Turn this off to do without that account and its rights,

@@ -22,7 +22,6 @@ import (
 	"github.com/topology-guard/topology-guard/internal/cli/scan"
 	"github.com/topology-guard/topology-guard/internal/cli/serve"
 	"github.com/topology-guard/topology-guard/internal/cli/why"
-	"github.com/topology-guard/topology-guard/internal/text"
 	"github.com/topology-guard/topology-guard/internal/version"
 )
 
@@ -51,7 +50,7 @@ func Main() {
 	if code, ok := errors.AsType[output.ExitError](err); ok {
 		os.Exit(int(code))
 	} else if err != nil {
-		fmt.Fprintln(os.Stderr, "error:", text.Safe(strings.Join(strings.Fields(err.Error()), " ")))
+		output.PrintError(os.Stderr, err)
 		os.Exit(1)
 	}
 }

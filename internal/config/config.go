@@ -61,6 +61,13 @@ type Config struct {
 	Children []schema.GroupResource
 	Window   time.Duration
 	Events   bool
+	SelfTest SelfTest
+}
+
+// SelfTest says how often to have the API server call a replica, and from which namespace. It is zero if that is off.
+type SelfTest struct {
+	Interval  time.Duration
+	Namespace string
 }
 
 // Parse checks a config file as the service does.
@@ -138,6 +145,9 @@ func (f *file) check(r Reading) (*Config, error) {
 	}
 	c.StuckAfter = duration(field.NewPath("backfill", "stuckAfter"), f.Backfill.StuckAfter)
 	c.Window = duration(field.NewPath("expectations", "window"), f.Expectations.Window)
+	if f.SelfTest.Interval != "" {
+		c.SelfTest = SelfTest{duration(field.NewPath("selfTest", "interval"), f.SelfTest.Interval), f.SelfTest.Namespace}
+	}
 	for i, child := range f.Expectations.Resources {
 		path := field.NewPath("expectations", "resources").Index(i)
 		if len(validation.IsDNS1123Label(child.Resource)) > 0 {

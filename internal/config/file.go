@@ -32,6 +32,10 @@ type file struct {
 		Window    string                 `json:"window"`
 		Resources []metav1.GroupResource `json:"resources"`
 	} `json:"expectations"`
+	SelfTest struct {
+		Interval  string `json:"interval"`
+		Namespace string `json:"namespace"`
+	} `json:"selfTest"`
 	Events struct {
 		Enabled bool `json:"enabled"`
 	} `json:"events"`

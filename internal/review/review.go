@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -140,4 +141,9 @@ func Failed(allow bool, err error) admission.Response {
 	resp := admission.Errored(http.StatusInternalServerError, fmt.Errorf("topology-guard: %w", err))
 	resp.Allowed = allow
 	return resp
+}
+
+// ByPerson reports whether a record is of a user who is neither a ServiceAccount nor a releaser.
+func ByPerson(r audit.Record) bool {
+	return r.User != "" && !strings.HasPrefix(r.User, "system:serviceaccount:") && r.Reason != policy.ReasonReleaser && r.Reason != policy.ReasonReleaserDrop
 }

@@ -13,7 +13,74 @@ tests:
         eval_time: 17m
         exp_alerts:
           - exp_labels: {severity: critical}
-            exp_annotations: {summary: "No replica is up. Strips fail, and releases are not logged."}
+            exp_annotations:
+              runbook_url: https://runbooks.test/guard#topologyguarddown
+              summary: "No replica is ready. Strips fail, and releases are not logged."
+
+  - name: pods that are scraped, and then neither ready nor reachable, as one of two was all along
+    interval: 1m
+    input_series:
+      - {series: 'up{job="topology-guard",namespace="guard",pod="a"}', values: 1x30}
+      - {series: 'topology_guard_ready{job="topology-guard",namespace="guard",pod="a"}', values: 0x30}
+      - {series: 'topology_guard_ready{job="topology-guard",namespace="guard",pod="b"}', values: 1x10 0x19}
+      - {series: 'topology_guard_reachable{job="topology-guard",namespace="guard",pod="a"}', values: 1x10 0x19}
+    alert_rule_test:
+      - {alertname: TopologyGuardDown, eval_time: 10m, exp_alerts: []}
+      - {alertname: TopologyGuardUnreachable, eval_time: 14m, exp_alerts: []}
+      - alertname: TopologyGuardDown
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              runbook_url: https://runbooks.test/guard#topologyguarddown
+              summary: "No replica is ready. Strips fail, and releases are not logged."
+      - alertname: TopologyGuardUnreachable
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              runbook_url: https://runbooks.test/guard#topologyguardunreachable
+              summary: "The API server cannot reach or trust the pods. Strips fail, and releases are not logged."
+
+  - name: a moment's trouble is quiet, and lasting trouble is not
+    interval: 1m
+    input_series:
+      - {series: 'topology_guard_backfill_listing{job="topology-guard",namespace="guard",resource="machines"}', values: 1 0 0 1x7 0x19}
+      - {series: 'topology_guard_audit_lines_waiting{job="topology-guard",namespace="guard",pod="a"}', values: 0 1 0x8 40x19}
+    alert_rule_test:
+      - {alertname: TopologyGuardBackfillCannotList, eval_time: 12m, exp_alerts: []}
+      - {alertname: TopologyGuardAuditLogStalled, eval_time: 5m, exp_alerts: []}
+      - alertname: TopologyGuardBackfillCannotList
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning, resource: machines}
+            exp_annotations:
+              runbook_url: https://runbooks.test/guard#topologyguardbackfillcannotlist
+              summary: "Backfill cannot list machines, so missing finalizers and stuck deletions go unseen."
+      - alertname: TopologyGuardAuditLogStalled
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, pod: a}
+            exp_annotations:
+              runbook_url: https://runbooks.test/guard#topologyguardauditlogstalled
+              summary: "Audit lines of a wait in memory, as its standard output takes none."
+
+  - name: one strip by a person is enough, for a while
+    interval: 1m
+    input_series:
+      - {series: 'topology_guard_removals_by_hand_total{job="topology-guard",namespace="guard",how="strip"}', values: 0x10 1x30}
+      - {series: 'topology_guard_removals_by_hand_total{job="topology-guard",namespace="guard",how="stated-reason"}', values: 0x40}
+    alert_rule_test:
+      - {alertname: TopologyGuardRemovedByHand, eval_time: 10m, exp_alerts: []}
+      - {alertname: TopologyGuardRemovedByHand, eval_time: 30m, exp_alerts: []}
+      - alertname: TopologyGuardRemovedByHand
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, how: strip}
+            exp_annotations:
+              runbook_url: https://runbooks.test/guard#topologyguardremovedbyhand
+              summary: A person removed a finalizer (strip), so its cleanup was skipped.
+              description: "To see who and why, run: topology-guard audit --since=1h"
 
   - name: the certificate has seven days and twenty minutes left
     interval: 1m
@@ -25,7 +92,9 @@ tests:
         eval_time: 35m
         exp_alerts:
           - exp_labels: {severity: warning}
-            exp_annotations: {summary: The serving certificate expires within seven days.}
+            exp_annotations:
+              runbook_url: https://runbooks.test/guard#topologyguardcertificateexpiring
+              summary: The serving certificate expires within seven days.
 
   - name: one denial is quiet, and a controller at its slowest backoff is not
     interval: 1m
@@ -38,7 +107,9 @@ tests:
         eval_time: 140m
         exp_alerts:
           - exp_labels: {severity: warning, rule: machinesets}
-            exp_annotations: {summary: Rule machinesets keeps denying a ServiceAccount. A controller may be missing from releasers.}
+            exp_annotations:
+              runbook_url: https://runbooks.test/guard#topologyguardserviceaccountdenied
+              summary: Rule machinesets keeps denying a ServiceAccount. A controller may be missing from releasers.
 
   - name: two replicas that count the same objects give one alert
     interval: 1m
@@ -54,12 +125,16 @@ tests:
         eval_time: 20m
         exp_alerts:
           - exp_labels: {severity: warning, rule: r}
-            exp_annotations: {summary: Objects of rule r are stuck terminating.}
+            exp_annotations:
+              runbook_url: https://runbooks.test/guard#topologyguardobjectsstuck
+              summary: Objects of rule r are stuck terminating.
       - alertname: TopologyGuardObjectsUnprotected
         eval_time: 35m
         exp_alerts:
           - exp_labels: {severity: warning, rule: r}
-            exp_annotations: {summary: Objects of rule r lack their finalizer.}
+            exp_annotations:
+              runbook_url: https://runbooks.test/guard#topologyguardobjectsunprotected
+              summary: Objects of rule r lack their finalizer.
 
   - name: a stuck Cluster and its Machines give one alert, and a Machine with no Cluster another
     interval: 1m
@@ -74,10 +149,12 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, cluster_namespace: eu, cluster_name: prod}
             exp_annotations:
+              runbook_url: https://runbooks.test/guard#topologyguarddeletionstuck
               summary: Cluster eu/prod, or one of its Machines, has been deleting for too long.
               description: "For the cause and the way out, run: topology-guard why cluster/prod -n eu"
           - exp_labels: {severity: warning, cluster_namespace: us}
             exp_annotations:
+              runbook_url: https://runbooks.test/guard#topologyguarddeletionstuck
               summary: Cluster us/, or one of its Machines, has been deleting for too long.
               description: "For the cause and the way out, run: topology-guard why namespace/us"
 
@@ -95,9 +172,13 @@ tests:
         eval_time: 12m
         exp_alerts:
           - exp_labels: {severity: warning}
-            exp_annotations: {summary: "The companion dropped deletes, so controllers wait for their recheck timers."}
+            exp_annotations:
+              runbook_url: https://runbooks.test/guard#topologyguardcompanionoverflow
+              summary: "The companion dropped deletes, so controllers wait for their recheck timers."
       - alertname: TopologyGuardAuditLinesLost
         eval_time: 12m
         exp_alerts:
           - exp_labels: {severity: warning}
-            exp_annotations: {summary: A decision may be missing from the audit log.}
+            exp_annotations:
+              runbook_url: https://runbooks.test/guard#topologyguardauditlineslost
+              summary: A decision may be missing from the audit log.

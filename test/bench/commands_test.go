@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -85,4 +86,26 @@ func BenchmarkWhyAndScan(b *testing.B) {
 	out, took, _, _ := cost(b, suite.CLI(b, p, "why", "cluster/prod", "-n", "ns-1000"))
 	require.Contains(b, out, "3 AcmeMachines")
 	suite.Target(b, took.Seconds(), "why-s", 2)
+}
+
+// The other lines are the service's own, with the prefix that the container runtime gives all.
+func BenchmarkAuditOf1GB(b *testing.B) {
+	const prefix = "2026-01-02T03:04:05.123456789Z "
+	record, err := os.ReadFile(filepath.Join(plane.Root(), "pkg/audit/testdata/record.log"))
+	require.NoError(b, err)
+	other := prefix + `stderr F {"level":"info","ts":"2026-01-02T03:04:05.123456789Z","logger":"companion","msg":"Confirmed a delete","object":"prod/workers-x7k2p"}` + "\n"
+	block := strings.Repeat(prefix+"stdout F "+string(record)+strings.Repeat(other, 9), 1000)
+	file, err := os.Create(filepath.Join(b.TempDir(), "log"))
+	require.NoError(b, err)
+	blocks := 1e9/len(block) + 1
+	for range blocks {
+		_, err := file.WriteString(block)
+		require.NoError(b, err)
+	}
+	require.NoError(b, file.Close())
+	out, _, cpu, peak := cost(b, suite.CLI(b, suite.Shared, "audit", "--dry-runs", file.Name()))
+	require.Contains(b, out, fmt.Sprint("\n", 1000*blocks, " "))
+	suite.Figure(b, float64(1000*blocks), "records")
+	suite.Target(b, cpu.Seconds(), "CPU-s", 10)
+	suite.Target(b, peak, "MiB", 50)
 }

@@ -73,7 +73,7 @@ func BenchmarkOrdinaryUpdateLatency(b *testing.B) {
 
 // ordinaryUpdate removes the webhook configurations and puts them back between rounds.
 func ordinaryUpdate(b *testing.B, values string, limit float64) {
-	g := suite.Install(b, "webhook: {namespaceSelector: null}", values)
+	g := suite.Install(b, "webhook: {namespaceSelector: null}", "selfTest: {enabled: false}", values)
 	set, err := realisticSet(g)
 	require.NoError(b, err)
 	entries := suite.Configurations(g.Name)

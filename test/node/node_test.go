@@ -77,6 +77,10 @@ func (s stage) Test() {
 	for _, check := range []string{"webhook-entries", "replicas", "ca-bundle", "cert-manager", "reachable"} {
 		require.Regexp(s.t, check+" +ok", report)
 	}
+	out, err := suite.CLI(s.t, s.Plane, "audit", "--from-pods", "--dry-runs").Run()
+	require.NoError(s.t, err)
+	require.Contains(s.t, out.Stderr, "reaches back to")
+	require.Contains(s.t, out.Stdout, "restored")
 }
 
 func (s stage) Addresses() (addresses []string) {
@@ -97,6 +101,8 @@ func (s stage) Uninstall() error {
 }
 
 func TestTheREADMEsInstallThroughEveryChange(t *testing.T) {
+	_, err := plane.Binary()
+	require.NoError(t, err)
 	p := startCluster(t)
 	s := stage{Guard: suite.Adopt(t, p.NewRelease(name)), t: t, pods: corev1client.NewForConfigOrDie(p.Config).Pods(name)}
 	s.NodeLog = startShipper(t, s.pods).records

@@ -90,7 +90,7 @@ func (r *Release) StartPodVia(via *rest.Config, extra ...string) (*Pod, error) {
 			pod.CertDir = dir
 		}
 	}
-	if pod.Process, err = p.Spawn(cmd.Env, cmd.Program, append(cmd.Args, extra...)...); err != nil {
+	if pod.Process, err = p.spawn(r.Streams, cmd.Env, cmd.Program, append(cmd.Args, extra...)); err != nil {
 		return nil, err
 	}
 	if err := pod.AwaitOK(http.DefaultClient, pod.Health+probe.Path); err != nil {

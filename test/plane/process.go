@@ -30,6 +30,13 @@ type Process struct {
 
 // Spawn starts a program that ends, at the latest, with the plane.
 func (p *Plane) Spawn(env []string, program string, args ...string) (*Process, error) {
+	return p.spawn(Streams{}, env, program, args)
+}
+
+// Streams take the place of a process's files, where they are set.
+type Streams struct{ Stdout, Stderr *os.File }
+
+func (p *Plane) spawn(streams Streams, env []string, program string, args []string) (*Process, error) {
 	logs, err := os.MkdirTemp(p.Dir, filepath.Base(program)+"-")
 	if err != nil {
 		return nil, err
@@ -44,6 +51,12 @@ func (p *Plane) Spawn(env []string, program string, args ...string) (*Process, e
 		}
 		defer func() { _ = file.Close() }() // The child has its own copy.
 		*stream = file
+	}
+	if streams.Stdout != nil {
+		cmd.Stdout = streams.Stdout
+	}
+	if streams.Stderr != nil {
+		cmd.Stderr = streams.Stderr
 	}
 	if err := cmd.Start(); err != nil {
 		return nil, fmt.Errorf("%w (make fetches the tools and puts them on PATH)", err)

@@ -25,6 +25,9 @@ type Release struct {
 	// Chart, HelmProgram and Binary are those under test, unless a test changes them. An empty Binary means Binary().
 	Chart, HelmProgram, Binary string
 
+	// Streams are for the next pods.
+	Streams Streams
+
 	base string
 }
 

@@ -2,6 +2,7 @@ package suite
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -119,14 +120,15 @@ func (g *Guard) Upgrade(values ...string) {
 	require.NoError(g.t, g.Release.Upgrade(append([]string{Confine(g.Name)}, values...)...))
 }
 
-// DropFilters makes the API server call the service for every write in the namespace.
+// DropFilters makes the API server call the mutator and the guard for every write in the namespace. The guard then
+// records each release too. The witness trusts its filter, and the probe is in every namespace, so they keep theirs.
 func (g *Guard) DropFilters() {
 	g.t.Helper()
 	for _, kind := range []string{"Mutating", "Validating"} {
 		configuration := plane.Object("{apiVersion: admissionregistration.k8s.io/v1, kind: " + kind + "WebhookConfiguration}")
 		require.NoError(g.t, g.Plane.Get(ctx, client.ObjectKey{Name: g.Name}, configuration))
 		for _, entry := range configuration.Object["webhooks"].([]any) {
-			if fields := entry.(map[string]any); fields["name"] != entries.Probe { // It is in every namespace.
+			if fields := entry.(map[string]any); fields["name"] != entries.Probe && !strings.Contains(fields["name"].(string), ".witness.") {
 				delete(fields, "matchConditions")
 				delete(fields, "objectSelector")
 			}

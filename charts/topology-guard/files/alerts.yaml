@@ -3,11 +3,35 @@ groups:
   - name: topology-guard
     rules:
       - alert: TopologyGuardDown
-        expr: absent(up{$TARGET} == 1)
+        expr: absent(up{$TARGET} == 1) or max(topology_guard_ready{$TARGET}) == 0
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: No replica is up. Strips fail, and releases are not logged.
+          summary: No replica is ready. Strips fail, and releases are not logged.
+      - alert: TopologyGuardUnreachable
+        expr: max(topology_guard_reachable{$TARGET}) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The API server cannot reach or trust the pods. Strips fail, and releases are not logged.
+      - alert: TopologyGuardAuditLogStalled
+        expr: max by (pod) (min_over_time(topology_guard_audit_lines_waiting{$TARGET}[2m])) > 0
+        for: 3m
+        labels: {severity: warning}
+        annotations:
+          summary: Audit lines of {{ $labels.pod }} wait in memory, as its standard output takes none.
+      - alert: TopologyGuardBackfillCannotList
+        expr: min by (resource) (topology_guard_backfill_listing{$TARGET}) == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Backfill cannot list {{ $labels.resource }}, so missing finalizers and stuck deletions go unseen.
+      - alert: TopologyGuardRemovedByHand
+        expr: sum by (how) (increase(topology_guard_removals_by_hand_total{$TARGET}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A person removed a finalizer ({{ $labels.how }}), so its cleanup was skipped.
+          description: "To see who and why, run: topology-guard audit --since=1h"
       - alert: TopologyGuardCertificateExpiring
         expr: min(topology_guard_certificate_expiry_timestamp_seconds{$TARGET}) - time() < 7 * 86400
         for: 10m

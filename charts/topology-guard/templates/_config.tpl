@@ -18,6 +18,9 @@
 {{- range $name, $rule := include "topology-guard.enabledRules" . | fromJson -}}
 {{- if include "topology-guard.isWide" $rule }}{{ $_ := set $additions.rules $name $rule }}{{ end -}}
 {{- end -}}
+{{- if .Values.selfTest.enabled -}}
+{{- $_ := set $additions "selfTest" (dict "interval" .Values.selfTest.interval "namespace" (include "topology-guard.namespace" .)) -}}
+{{- end -}}
 {{- toYaml $additions | trim -}}
 {{- end -}}
 

@@ -19,7 +19,12 @@ kind: PrometheusRule
 {{ include "topology-guard.metadata" (dict "root" $ "labels" .labels) }}
 spec:
   {{- $target := printf "job=%q,namespace=%q" (include "topology-guard.fullname" $) (include "topology-guard.namespace" $) }}
-  {{- $.Files.Get "files/alerts.yaml" | replace "$TARGET" $target | nindent 2 }}
+  {{- $spec := $.Files.Get "files/alerts.yaml" | replace "$TARGET" $target | fromYaml }}
+  {{- $runbook := .runbookURL | default "docs/troubleshooting.md" }}
+  {{- range (first $spec.groups).rules }}
+  {{- $_ := set .annotations "runbook_url" (print $runbook "#" (lower .alert)) }}
+  {{- end }}
+  {{- toYaml $spec | nindent 2 }}
 {{- end }}
 {{- end }}
 ---

@@ -48,3 +48,19 @@ kind: ClusterRoleBinding
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "topology-guard.fullname" . | quote }}}
 subjects:
   - {kind: ServiceAccount, name: {{ quote $account }}, namespace: {{ include "topology-guard.namespace" . | quote }}}
+{{- if .Values.selfTest.enabled }}
+---
+# RBAC cannot say that the self-test is only a dry run. Nothing acts on a PodTemplate.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "topology-guard.metadata" (dict "root" .) }}
+rules:
+  - {apiGroups: [""], resources: [podtemplates], verbs: [create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+{{ include "topology-guard.metadata" (dict "root" .) }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ include "topology-guard.fullname" . | quote }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ quote $account }}, namespace: {{ include "topology-guard.namespace" . | quote }}}
+{{- end }}

@@ -1,19 +1,19 @@
 package audit
 
 import (
-	"context"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"slices"
-	"time"
 
-	"github.com/prometheus/common/model"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/topology-guard/topology-guard/internal/cli/connection"
 	"github.com/topology-guard/topology-guard/internal/cli/output"
+	"github.com/topology-guard/topology-guard/internal/text"
 	"github.com/topology-guard/topology-guard/pkg/audit"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
@@ -24,105 +24,131 @@ var decisions = []string{
 	string(policy.Injected), string(audit.Backfilled), string(audit.Cleared),
 }
 
+// run is one use of the command.
+type run struct {
+	Filter
+	cmd     *cobra.Command
+	format  *output.Format
+	raw     bool
+	tally   Tally
+	history history
+
+	matched, records, unreadable int
+}
+
 // NewCommand returns the audit command.
 func NewCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "audit [FILE...]",
-		Short: "Show who stripped what, from the service's logs",
-		Long:  "Show who stripped what, how often, and with which field manager. With no file, or with -, read standard input.",
-		Example: `  kubectl logs -n topology-guard -l app.kubernetes.io/name=topology-guard --tail=-1 --prefix | topology-guard audit
-  topology-guard audit --since=24h --decision=denied -n prod a.log b.log
-  topology-guard audit --user=alice --records a.log`,
+		Short: "Show who removed what, when and why, from the service's logs",
+		Long: "Show who removed what, when and why. It finds the records in whatever a log tool has saved.\n" +
+			"With no file it reads standard input, or on a terminal the installed pods' logs.",
+		Example: `  topology-guard audit --since=24h
+  topology-guard audit --name=prod-md-0-x7k2p -n prod
+  topology-guard audit --resource=awsmachines --until=2026-01-02 export.json 0.log.gz`,
 	}
-	var filter Filter
-	format, flags := output.AddFlag(cmd), cmd.Flags()
+	r, flags := &run{cmd: cmd, format: output.AddFlag(cmd)}, cmd.Flags()
 	since := flags.String("since", "", "only records newer than a duration (90m, 7d), a date (2006-01-02, UTC) or an RFC 3339 time")
-	picked := flags.StringSlice("decision", decisions[:3], "only these decisions")
+	until := flags.String("until", "", "only records older than that; a date means the start of its day")
+	picked := flags.StringSlice("decision", decisions[:3], "only these decisions; with --name the default is all")
 	output.Complete(cmd, "decision", func() []string { return decisions })
-	flags.StringVar(&filter.User, "user", "", "only this user")
-	flags.StringVarP(&filter.Namespace, "namespace", "n", "", "only this namespace")
+	flags.StringVar(&r.User, "user", "", "only this user")
+	flags.StringVar(&r.Name, "name", "", "print the history of the objects of this name, in place of the summary")
+	flags.StringVar(&r.Resource, "resource", "", "only this resource or kind, as in machinesets or AWSMachine")
+	flags.StringVarP(&r.Namespace, "namespace", "n", "", "only this namespace")
 	everywhere := flags.BoolP("all-namespaces", "A", false, "every namespace, which is the default")
-	flags.BoolVar(&filter.DryRuns, "dry-runs", false, "count dry runs too")
-	raw := flags.Bool("records", false, "print each record as a line of JSON, in place of the summary")
+	flags.BoolVar(&r.DryRuns, "dry-runs", false, "count dry runs too")
+	flags.BoolVar(&r.raw, "records", false, "print each record as a line of JSON, in place of the summary")
+	fromPods := flags.Bool("from-pods", false, "read the installed pods' logs, even with no terminal")
+	conn := connection.AddReachFlags(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, files []string) (err error) {
-		if filter.Since, err = parseSince(*since); err != nil {
+		if r.Name != "" && !flags.Changed("decision") {
+			*picked = decisions
+		}
+		if err := r.parse(*since, *until, *picked); err != nil {
 			return err
 		}
-		for _, decision := range *picked {
-			if !slices.Contains(decisions, decision) {
-				return fmt.Errorf("--decision: %q is not one of %q", decision, decisions)
-			}
-			filter.Decisions = append(filter.Decisions, policy.Decision(decision))
-		}
 		if *everywhere {
-			filter.Namespace = ""
+			r.Namespace = ""
 		}
-		if len(files) == 0 {
-			if term.IsTerminal(int(os.Stdin.Fd())) {
-				return errors.New("name a log file, or pipe one in")
-			}
-			files = []string{"-"}
+		r.tally = Tally{ForPeople: *r.format == output.Table, Fold: r.User == ""}
+		switch {
+		case len(files) > 0 && *fromPods:
+			return errors.New("--from-pods takes no file")
+		case len(files) > 0:
+			err = r.readFiles(cmd.Context(), files)
+		case *fromPods || term.IsTerminal(int(os.Stdin.Fd())):
+			err = r.readPods(cmd.Context(), conn)
+		default:
+			err = r.readFiles(cmd.Context(), []string{"-"})
 		}
-
-		tally, matched := Tally{}, 0
-		visit := func(r audit.Record) error {
-			matched++
-			if *raw {
-				return output.PrintJSON(cmd.OutOrStdout(), r, "")
-			}
-			tally.Add(r)
-			return nil
+		if err != nil && r.records == 0 {
+			return err
 		}
-		var records, unreadable int
-		for _, file := range files {
-			log, err := openLog(cmd.Context(), file)
-			if err != nil {
-				return err
-			}
-			found, lost, err := filter.Read(log, visit)
-			if err := errors.Join(err, log.Close()); err != nil {
-				return err
-			}
-			records, unreadable = records+found, unreadable+lost
-		}
-		if !*raw {
-			err = output.Print(cmd.OutOrStdout(), *format, Columns, tally.Sorted())
-		}
-		cmd.PrintErrf("%d of %d audit records matched; %d lines could not be read\n", matched, records, unreadable)
-		return err
+		return errors.Join(r.print(), err)
 	}
 	return cmd
 }
 
-// openLog ends standard input at Ctrl-C, so that the summary of a kubectl logs --follow is still printed.
-func openLog(ctx context.Context, file string) (io.ReadCloser, error) {
-	if file != "-" {
-		return os.Open(file)
+func (r *run) parse(since, until string, picked []string) (err error) {
+	if r.Since, err = parseTime("--since", since); err != nil {
+		return err
 	}
-	reader, writer := io.Pipe()
-	context.AfterFunc(ctx, func() { _ = writer.Close() })
-	go func() {
-		_, err := io.Copy(writer, os.Stdin)
-		writer.CloseWithError(err)
-	}()
-	return reader, nil
+	if r.Until, err = parseTime("--until", until); err != nil {
+		return err
+	}
+	if !r.Until.IsZero() && !r.Since.Before(r.Until) {
+		return errors.New("--since must be before --until")
+	}
+	for _, decision := range picked {
+		if !slices.Contains(decisions, decision) {
+			return fmt.Errorf("--decision: %q is not one of %q", decision, decisions)
+		}
+		r.Decisions = append(r.Decisions, policy.Decision(decision))
+	}
+	return nil
 }
 
-func parseSince(text string) (time.Time, error) {
-	if text == "" {
-		return time.Time{}, nil
-	}
-	if age, err := time.ParseDuration(text); err == nil && age >= 0 {
-		return time.Now().Add(-age), nil
-	}
-	if age, err := model.ParseDuration(text); err == nil { // It knows days and weeks.
-		return time.Now().Add(-time.Duration(age)), nil
-	}
-	for _, layout := range []string{time.RFC3339, time.DateOnly} {
-		if since, err := time.Parse(layout, text); err == nil {
-			return since, nil
+func (r *run) note(format string, args ...any) {
+	r.cmd.PrintErrln("note:", text.Safe(fmt.Sprintf(format, args...)))
+}
+
+// read returns how many records the log has.
+func (r *run) read(log io.Reader) (int, error) {
+	found, lost, err := r.Read(log, func(record audit.Record) error {
+		switch r.matched++; {
+		case r.Name != "":
+			r.history.add(record)
+		case r.raw:
+			return output.PrintJSON(r.cmd.OutOrStdout(), record, "")
+		default:
+			r.tally.Add(record)
 		}
+		return nil
+	})
+	r.records, r.unreadable = r.records+found, r.unreadable+lost
+	return found, err
+}
+
+func (r *run) print() (err error) {
+	out := r.cmd.OutOrStdout()
+	switch {
+	case r.Name != "" && r.raw:
+		for _, e := range r.history.sorted() {
+			err = cmp.Or(err, output.PrintJSON(out, e, ""))
+		}
+	case r.Name != "":
+		err = output.Print(out, *r.format, historyColumns, r.history.sorted())
+	case !r.raw:
+		err = output.Print(out, *r.format, Columns, r.tally.Sorted())
 	}
-	return time.Time{}, fmt.Errorf("--since: %q is not a duration, a date or an RFC 3339 time", text)
+	if r.history.dropped > 0 {
+		r.note("the oldest %d records are left out; --until shows them", r.history.dropped)
+	}
+	if r.tally.Overflowed {
+		r.note("there were too many groups to hold, so <others> counts the rest; narrow it with a filter")
+	}
+	r.cmd.PrintErrf("%d of %d audit records matched; %d lines could not be read\n", r.matched, r.records, r.unreadable)
+	return err
 }

@@ -1,10 +1,7 @@
-// Package audit answers who stripped what, and how often, from audit records.
 package audit
 
 import (
 	"cmp"
-	"errors"
-	"io"
 	"maps"
 	"path"
 	"slices"
@@ -12,36 +9,25 @@ import (
 	"strings"
 	"time"
 
+	"github.com/topology-guard/topology-guard/internal/review"
+	"github.com/topology-guard/topology-guard/internal/text"
 	"github.com/topology-guard/topology-guard/pkg/audit"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
-// Filter picks records. A zero field other than Decisions and DryRuns picks all.
-type Filter struct {
-	Since           time.Time
-	Decisions       []policy.Decision
-	User, Namespace string
-	DryRuns         bool
-}
+// maxHeld is about how many bytes of records a summary or a history keeps.
+const maxHeld = 8 << 20
 
-// Read visits the records in a log that the filter picks. It returns how many records and unreadable lines it met.
-func (f Filter) Read(log io.Reader, visit func(audit.Record) error) (records, unreadable int, err error) {
-	reader := audit.NewReader(log)
-	for err == nil {
-		var r audit.Record
-		if r, err = reader.Read(); err != nil {
-			break
-		}
-		records++
-		if !r.Time.Before(f.Since) && slices.Contains(f.Decisions, r.Decision) && (f.DryRuns || !r.DryRun) &&
-			(f.User == "" || f.User == r.User) && (f.Namespace == "" || f.Namespace == r.Namespace) {
-			err = visit(r)
-		}
+// weight is about how many bytes it takes to keep a record.
+func weight(r audit.Record) int {
+	size := 400 + 16*len(r.Finalizers)
+	for _, field := range append([]string{
+		string(r.Reason), r.Rule, r.Operation, r.Group, r.Version, r.Kind, r.Resource, r.Namespace, r.Name, string(r.UID), r.User,
+		r.FieldManager, string(r.RequestUID), r.Note,
+	}, r.Finalizers...) {
+		size += len(field)
 	}
-	if errors.Is(err, io.EOF) {
-		err = nil
-	}
-	return records, reader.Unreadable(), err
+	return size
 }
 
 // Key is what records are grouped by. It leaves the object out, so that memory does not grow with the log.
@@ -52,7 +38,21 @@ type Key struct {
 	Enforced     bool            `json:"enforced"`
 	Rule         string          `json:"rule"`
 	Resource     string          `json:"resource"`
+
+	// These are for the table alone.
+	rank rank
+	note string
 }
+
+// rank orders the table.
+type rank int
+
+const (
+	person rank = iota
+	controller
+	routine
+	overflow
+)
 
 // Offender is a group of records.
 type Offender struct {
@@ -63,48 +63,96 @@ type Offender struct {
 	// These are from the latest record.
 	LastObject     string   `json:"lastObject"`
 	LastFinalizers []string `json:"lastFinalizers"`
+	LastNote       string   `json:"lastNote"`
+
+	weight int
 }
 
 // Columns are the headings of Offender.Cells.
-var Columns = []string{"count", "user", "field manager", "decision", "resource", "last object", "finalizers", "last seen"}
+var Columns = []string{"count", "user", "field manager", "decision", "resource", "last object", "finalizers", "last seen", "stated reason"}
+
+func decision(d policy.Decision, enforced bool) string {
+	if !enforced {
+		return string(d) + " (audit)"
+	}
+	return string(d)
+}
+
+func orNone(cells ...string) []string {
+	for i, cell := range cells {
+		cells[i] = cmp.Or(cell, "<none>")
+	}
+	return cells
+}
 
 // Cells implements output.Row.
 func (o *Offender) Cells() []string {
-	decision := string(o.Decision)
-	if !o.Enforced {
-		decision += " (audit)"
+	count, last := strconv.Itoa(o.Count), o.Last.UTC().Format(time.RFC3339)
+	if o.rank >= routine {
+		return []string{count, o.User, "", string(o.Decision), "", "", "", last, ""}
 	}
-	return []string{
-		strconv.Itoa(o.Count), cmp.Or(o.User, "<none>"), cmp.Or(o.FieldManager, "<none>"), decision, o.Resource, o.LastObject,
-		cmp.Or(strings.Join(o.LastFinalizers, ","), "<none>"), o.Last.UTC().Format(time.RFC3339),
-	}
+	return append(orNone(count, o.User, o.FieldManager, decision(o.Decision, o.Enforced), o.Resource, o.LastObject,
+		strings.ReplaceAll(text.List(o.LastFinalizers, 3), ", ", ","), last), text.Cut(o.note, 200))
 }
 
 // Tally groups records.
-type Tally map[Key]*Offender
+type Tally struct {
+	// ForPeople keeps each stated reason apart, and ranks the groups.
+	ForPeople bool
+	// Fold puts the releasers' removals in one group.
+	Fold bool
+	// Overflowed says that some records are only counted, as there were too many groups to hold.
+	Overflowed bool
+
+	groups map[Key]*Offender
+	held   int
+}
+
+func (t *Tally) key(r audit.Record) Key {
+	key := Key{User: r.User, FieldManager: r.FieldManager, Decision: r.Decision, Enforced: r.Enforced, Rule: r.Rule, Resource: r.Resource}
+	switch {
+	case !t.ForPeople:
+	case t.Fold && r.Reason == policy.ReasonReleaser:
+		return Key{User: "<controllers>", Decision: r.Decision, rank: routine}
+	case review.ByPerson(r) || r.Note != "":
+		key.note = r.Note
+	default:
+		key.rank = controller
+	}
+	return key
+}
 
 // Add counts a record. Records may come in any order, as from several replicas.
-func (t Tally) Add(r audit.Record) {
-	key := Key{r.User, r.FieldManager, r.Decision, r.Enforced, r.Rule, r.Resource}
-	o := t[key]
+func (t *Tally) Add(r audit.Record) {
+	key, size := t.key(r), weight(r)
+	if t.groups[key] == nil && t.held+size > maxHeld {
+		key, t.Overflowed = Key{User: "<others>", rank: overflow}, true
+	}
+	o := t.groups[key]
 	if o == nil {
-		o = &Offender{Key: key, First: r.Time}
-		t[key] = o
+		if o = (&Offender{Key: key, First: r.Time}); t.groups == nil {
+			t.groups = map[Key]*Offender{}
+		}
+		t.groups[key] = o
 	}
 	o.Count++
 	if r.Time.Before(o.First) {
 		o.First = r.Time
 	}
-	if !r.Time.Before(o.Last) {
-		o.Last, o.LastObject, o.LastFinalizers = r.Time, path.Join(r.Namespace, r.Name), r.Finalizers
+	if r.Time.Before(o.Last) {
+		return
+	}
+	if o.Last = r.Time; t.held+size-o.weight <= 2*maxHeld && key.rank != overflow {
+		o.LastObject, o.LastFinalizers, o.LastNote = path.Join(r.Namespace, r.Name), r.Finalizers, r.Note
+		t.held, o.weight = t.held+size-o.weight, size
 	}
 }
 
-// Sorted returns the offenders, the most frequent first.
-func (t Tally) Sorted() []*Offender {
-	return slices.SortedFunc(maps.Values(t), func(a, b *Offender) int {
-		if a.Count != b.Count {
-			return b.Count - a.Count
+// Sorted returns the groups by rank, and then the most frequent first.
+func (t *Tally) Sorted() []*Offender {
+	return slices.SortedFunc(maps.Values(t.groups), func(a, b *Offender) int {
+		if order := cmp.Or(int(a.rank-b.rank), b.Count-a.Count); order != 0 {
+			return order
 		}
 		return cmp.Or(slices.Compare(a.Cells(), b.Cells()), strings.Compare(a.Rule, b.Rule))
 	})

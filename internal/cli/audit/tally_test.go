@@ -28,13 +28,14 @@ func TestFiltersAndOrder(t *testing.T) {
 	}
 	strips := []policy.Decision{policy.Restored, policy.Denied}
 	for want, filter := range map[string]Filter{
-		"argo 2 1-5 a/latest; alice 1 3-3 a/x; ": {Decisions: strips},
-		"alice 1 3-3 a/x; argo 1 5-5 a/latest; ": {Decisions: strips, Since: at(2)},
-		"alice 2 3-3 a/x; ":                      {Decisions: strips, User: "alice", DryRuns: true},
-		"argo 1 1-1 b/earliest; ":                {Decisions: strips, Namespace: "b"},
-		"capi 1 4-4 a/x; ":                       {Decisions: []policy.Decision{policy.Injected}},
+		"argo 2 1-5 a/latest; alice 1 3-3 a/x; ":   {Decisions: strips},
+		"alice 1 3-3 a/x; argo 1 5-5 a/latest; ":   {Decisions: strips, Since: at(2)},
+		"alice 2 3-3 a/x; ":                        {Decisions: strips, User: "alice", DryRuns: true},
+		"argo 1 1-1 b/earliest; ":                  {Decisions: strips, Namespace: "b"},
+		"alice 1 3-3 a/x; argo 1 1-1 b/earliest; ": {Decisions: strips, Until: at(5)},
+		"capi 1 4-4 a/x; ":                         {Decisions: []policy.Decision{policy.Injected}},
 	} {
-		tally, got := Tally{}, ""
+		tally, got := &Tally{}, ""
 		records, _, err := filter.Read(bytes.NewReader(log.Bytes()), func(r audit.Record) error { tally.Add(r); return nil })
 		require.NoError(t, err)
 		require.Equal(t, 5, records)
@@ -56,7 +57,7 @@ func TestMemoryDoesNotGrowWithTheLog(t *testing.T) {
 		_ = pipe.Close()
 	}()
 	var heap []int64
-	tally, seen := Tally{}, 0
+	tally, seen := &Tally{}, 0
 	_, _, err := Filter{Decisions: []policy.Decision{policy.Restored}}.Read(reader, func(r audit.Record) error {
 		tally.Add(r)
 		if seen++; seen == 1000 || seen == lines {
@@ -68,6 +69,22 @@ func TestMemoryDoesNotGrowWithTheLog(t *testing.T) {
 		return nil
 	})
 	require.NoError(t, err)
-	require.Len(t, tally, 3)
+	require.Len(t, tally.Sorted(), 3)
 	require.Less(t, heap[1]-heap[0], int64(10*lines), "bytes kept for %d lines", lines)
+}
+
+func TestEndlessVarietyIsCountedAndNotHeld(t *testing.T) {
+	const records = 50_000
+	tally, past, counted := &Tally{ForPeople: true}, &history{}, 0
+	for i := range records {
+		r := audit.Record{Time: time.Unix(int64(records-i), 0), User: "alice", Note: fmt.Sprint(i)}
+		tally.Add(r)
+		past.add(r)
+	}
+	for _, o := range tally.Sorted() {
+		counted += o.Count
+	}
+	require.Equal(t, []int{records, records}, []int{counted, len(past.entries) + past.dropped})
+	require.Less(t, max(len(tally.groups), len(past.entries)), records/2)
+	require.Equal(t, "0", past.sorted()[len(past.entries)-1].Note, "the latest is kept")
 }

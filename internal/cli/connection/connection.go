@@ -40,23 +40,31 @@ type Flags struct {
 	Format        *output.Format
 }
 
-// AddFlags adds them to a command, before any flag of its own. It has the formats table and json, and any more.
+// AddFlags adds them to a command, with the formats table and json, and any more.
 func AddFlags(cmd *cobra.Command, more ...output.Format) *Flags {
-	c := &Flags{cmd: cmd, loading: clientcmd.NewDefaultClientConfigLoadingRules(), Format: output.AddFlag(cmd, more...)}
-	all := clientcmd.RecommendedConfigOverrideFlags("")
-	all.Timeout.Description = "how long to wait for each request; 0 means " + requestTimeout.String()
-	all.ClusterOverrideFlags.APIServer.ShortName = "s"
-	clientcmd.BindOverrideFlags(&c.overrides, cmd.Flags(), all)
-	cmd.Flags().String("cache-dir", "", "accepted as in kubectl; nothing is cached")
-	// The usual ones stay in the help. The rest are as in kubectl options.
-	cmd.Flags().VisitAll(func(f *pflag.Flag) {
-		f.Hidden = !slices.Contains([]string{"output", "namespace", "context", "as", "as-group", "request-timeout", "cluster", "user"}, f.Name)
-	})
-	cmd.Long += "\nIt takes all of kubectl's flags for reaching a cluster."
-	cmd.Flags().StringVar(&c.loading.ExplicitPath, "kubeconfig", "", "the kubeconfig file, in place of KUBECONFIG")
-	cmd.Flags().StringVar(&c.Installation, "installation", "", "the name of the webhook configuration, if the chart is installed more than once")
+	c := AddReachFlags(cmd)
+	c.Format = output.AddFlag(cmd, more...)
 	cmd.Flags().StringVar(&c.ConfigFile, "config", "", "take the rules from this config file, and not from the cluster")
 	cmd.MarkFlagsMutuallyExclusive("installation", "config")
+	return c
+}
+
+// AddReachFlags adds those that find a cluster and an installation, but for any whose name the command has taken.
+func AddReachFlags(cmd *cobra.Command) *Flags {
+	c := &Flags{cmd: cmd, loading: clientcmd.NewDefaultClientConfigLoadingRules()}
+	flags, all := pflag.NewFlagSet("", pflag.ContinueOnError), clientcmd.RecommendedConfigOverrideFlags("")
+	all.Timeout.Description = "how long to wait for each request; 0 means " + requestTimeout.String()
+	all.ClusterOverrideFlags.APIServer.ShortName = "s"
+	clientcmd.BindOverrideFlags(&c.overrides, flags, all)
+	flags.String("cache-dir", "", "nothing is cached")
+	// The usual ones stay in the help.
+	flags.VisitAll(func(f *pflag.Flag) {
+		f.Hidden = !slices.Contains([]string{"namespace", "context", "as", "as-group", "request-timeout", "cluster", "user"}, f.Name)
+	})
+	cmd.Long += "\nIt takes kubectl's flags for reaching a cluster."
+	flags.StringVar(&c.loading.ExplicitPath, "kubeconfig", "", "the kubeconfig file, in place of KUBECONFIG")
+	flags.StringVar(&c.Installation, "installation", "", "the name of the webhook configuration, if the chart is installed more than once")
+	cmd.Flags().AddFlagSet(flags)
 	output.Complete(cmd, "context", func() []string {
 		kubeconfig, _ := c.kubeconfig().RawConfig()
 		return slices.Sorted(maps.Keys(kubeconfig.Contexts))

@@ -7,12 +7,10 @@ import (
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/rest"
 
 	"github.com/topology-guard/topology-guard/internal/entries"
+	"github.com/topology-guard/topology-guard/internal/probe"
 )
 
 // replicas reports whether the Deployment could be read.
@@ -40,9 +38,9 @@ func (d *doctor) reachable(ctx context.Context) {
 		d.report(checkReachable, NotChecked, "chart 0.1.0 has no probe entry", "")
 		return
 	}
-	digest, err := d.probe(ctx, d.installed.Key.Namespace)
-	if digest == "" && !failedAtProbe(err) { // A managed cluster may have excluded that namespace.
-		digest, err = d.probe(ctx, metav1.NamespaceDefault)
+	digest, err := probe.Send(ctx, d.Cluster.Config, d.installed.Key.Namespace, d.installed.Validating.Name)
+	if digest == "" && !probe.Failed(err) { // A managed cluster may have excluded that namespace.
+		digest, err = probe.Send(ctx, d.Cluster.Config, metav1.NamespaceDefault, d.installed.Validating.Name)
 	}
 	switch {
 	case digest == d.config.Digest:
@@ -50,7 +48,7 @@ func (d *doctor) reachable(ctx context.Context) {
 	case digest != "":
 		d.report(checkReachable, Warning, "the replica that answered has another config, as it would during a rollout",
 			cmp.Or(d.fixOf(checkEntries), d.fixRestart()))
-	case failedAtProbe(err):
+	case probe.Failed(err):
 		d.report(checkReachable, Failed, "the API server cannot call the pods: "+firstLine(err), d.reachFix(err))
 	case err == nil:
 		d.report(checkReachable, NotChecked, "the API server did not call the entry "+entries.Probe, "")
@@ -59,33 +57,6 @@ func (d *doctor) reachable(ctx context.Context) {
 	default:
 		d.report(checkReachable, NotChecked, "the probe, a dry run, was refused: "+firstLine(err), "")
 	}
-}
-
-func failedAtProbe(err error) bool {
-	return err != nil && strings.Contains(err.Error(), `failed calling webhook "`+entries.Probe+`"`)
-}
-
-// probe returns the digest of the replica that answered, if one did.
-func (d *doctor) probe(ctx context.Context, namespace string) (digest string, err error) {
-	config, warnings := d.listening()
-	client, err := corev1client.NewForConfig(config)
-	if err != nil {
-		return "", err
-	}
-	_, err = client.PodTemplates(namespace).Create(ctx, &corev1.PodTemplate{
-		ObjectMeta: metav1.ObjectMeta{GenerateName: "topology-guard-probe-", Labels: map[string]string{entries.ProbeLabel: d.installed.Validating.Name}},
-		Template:   corev1.PodTemplateSpec{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "none", Image: "none"}}}},
-	}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-	_, digest, _ = strings.Cut(warnings.String(), entries.ProbeAnswer)
-	digest, _, _ = strings.Cut(digest, "\n")
-	return digest, err
-}
-
-// listening returns a config whose clients write down the API server's warnings.
-func (d *doctor) listening() (*rest.Config, *strings.Builder) {
-	config, warnings := rest.CopyConfig(d.Cluster.Config), &strings.Builder{}
-	config.WarningHandlerWithContext, config.WarningHandler = nil, rest.NewWarningWriter(warnings, rest.WarningWriterOptions{})
-	return config, warnings
 }
 
 // reachFix goes by the API server's words, which are all that it tells of a failed call.

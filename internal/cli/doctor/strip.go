@@ -21,6 +21,7 @@ import (
 	"github.com/topology-guard/topology-guard/internal/discovery"
 	"github.com/topology-guard/topology-guard/internal/entries"
 	"github.com/topology-guard/topology-guard/internal/patch"
+	"github.com/topology-guard/topology-guard/internal/probe"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
@@ -71,7 +72,7 @@ var errVanished = errors.New("the object is being deleted")
 func (d *doctor) dryRunStrip(
 	ctx context.Context, rule *policy.Rule, resource discovery.Resource, obj *metav1.ObjectMeta,
 ) (after *metav1.ObjectMeta, warnings string, err error) {
-	config, heard := d.listening()
+	config, heard := probe.Listening(d.Cluster.Config)
 	client, err := metadata.NewForConfig(config)
 	if err != nil {
 		return nil, "", err

@@ -69,3 +69,8 @@ func PrintJSON[T any](w io.Writer, value T, indent string) error {
 	}))
 	return err
 }
+
+// PrintError writes a failure as one line.
+func PrintError(w io.Writer, err error) {
+	_, _ = fmt.Fprintln(w, "error:", text.Safe(strings.Join(strings.Fields(err.Error()), " ")))
+}

@@ -4,6 +4,9 @@ package serve
 import (
 	"fmt"
 	"os"
+	"os/signal"
+	"syscall"
+	"time"
 
 	"github.com/go-logr/zapr"
 	"github.com/spf13/cobra"
@@ -14,8 +17,10 @@ import (
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/topology-guard/topology-guard/internal/cli/connection"
+	"github.com/topology-guard/topology-guard/internal/cli/output"
 	"github.com/topology-guard/topology-guard/internal/config"
 	"github.com/topology-guard/topology-guard/internal/service/server"
+	"github.com/topology-guard/topology-guard/internal/service/telemetry"
 )
 
 // NewCommand returns the serve command.
@@ -35,9 +40,13 @@ func NewCommand() *cobra.Command {
 			if err != nil {
 				return fmt.Errorf("--log-level: %w", err)
 			}
+			// Otherwise a reader that goes away would kill the service without a word.
+			signal.Ignore(syscall.SIGPIPE)
+			// Whatever stalls standard output is likely to stall this too, and there is nowhere left to report that.
+			stderr := telemetry.NewStream(os.Stderr, 4<<20, func(error, []byte) {})
 			encoding := zap.NewProductionEncoderConfig()
 			encoding.EncodeTime = zapcore.RFC3339NanoTimeEncoder
-			o.Log = zapr.NewLogger(zap.New(zapcore.NewCore(zapcore.NewJSONEncoder(encoding), zapcore.Lock(os.Stderr), minimum)))
+			o.Log = zapr.NewLogger(zap.New(zapcore.NewCore(zapcore.NewJSONEncoder(encoding), zapcore.AddSync(stderr), minimum)))
 			ctrllog.SetLogger(o.Log)
 			klog.SetLogger(o.Log)
 
@@ -49,7 +58,12 @@ func NewCommand() *cobra.Command {
 				return err
 			}
 			o.AuditLog = cmd.OutOrStdout()
-			return server.Run(cmd.Context(), o)
+			defer stderr.Flush(time.Second)
+			if err := server.Run(cmd.Context(), o); err != nil {
+				output.PrintError(stderr, err) // Through the stream, or it could hang.
+				return output.ExitError(1)
+			}
+			return nil
 		},
 	}
 	flags := cmd.Flags()

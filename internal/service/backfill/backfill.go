@@ -49,6 +49,7 @@ type Backfill struct {
 	rules []*watched
 	// namespaces holds those that the selector matches. It is nil when there is no selector.
 	namespaces *source
+	sources    []*source
 	// deletions are by kind.
 	deletions map[string]*source
 	queue     workqueue.TypedRateLimitingInterface[task]

@@ -26,6 +26,9 @@ func (b *Backfill) watchDeletions() {
 func (b *Backfill) collectDeletions(metrics chan<- prometheus.Metric) {
 	stuck := map[[3]string]float64{}
 	for kind, objects := range b.deletions {
+		if !objects.current() {
+			continue
+		}
 		objects.each(func(obj *metav1.ObjectMeta) {
 			if obj.DeletionTimestamp == nil || time.Since(obj.DeletionTimestamp.Time) <= b.Config.StuckAfter || !b.inNamespaces(obj.Namespace) {
 				return

@@ -12,18 +12,26 @@ var objectsDesc = prometheus.NewDesc("topology_guard_objects",
 	"Objects in a rule's scope that are protected, missing a finalizer, or stuck terminating with one.",
 	[]string{"rule", "state"}, nil)
 
+var listingDesc = prometheus.NewDesc("topology_guard_backfill_listing",
+	"1 if backfill can list and watch the resource, and 0 if it cannot. One that is not installed has no series.", []string{"resource"}, nil)
+
 // Describe implements prometheus.Collector.
 func (b *Backfill) Describe(descs chan<- *prometheus.Desc) {
 	descs <- objectsDesc
 	descs <- deletionsDesc
+	descs <- listingDesc
 }
 
-// Collect implements prometheus.Collector. A rule whose objects are not known yet has no series, rather than zeros.
+// Collect implements prometheus.Collector. A rule whose objects are not known, or no longer, has no series, rather than zeros.
 func (b *Backfill) Collect(metrics chan<- prometheus.Metric) {
+	b.collectListing(metrics)
+	if b.namespaces != nil && !b.namespaces.current() {
+		return
+	}
 	b.collectDeletions(metrics)
 	counts := map[string]*census{} // A rule may have several groups.
 	for _, w := range b.rules {
-		if !w.objects.HasSynced() {
+		if !w.objects.current() {
 			continue
 		}
 		c := cmp.Or(counts[w.Name], &census{})
@@ -48,3 +56,17 @@ func (b *Backfill) Collect(metrics chan<- prometheus.Metric) {
 }
 
 type census struct{ protected, missing, stuck float64 }
+
+func (b *Backfill) collectListing(metrics chan<- prometheus.Metric) {
+	listing := map[string]float64{} // Several rules may watch one resource.
+	for _, s := range b.sources {
+		if _, known := listing[s.name.String()]; s.failing.Load() {
+			listing[s.name.String()] = 0
+		} else if !known && s.HasSynced() {
+			listing[s.name.String()] = 1
+		}
+	}
+	for resource, value := range listing {
+		metrics <- prometheus.MustNewConstMetric(listingDesc, prometheus.GaugeValue, value, resource)
+	}
+}

@@ -33,13 +33,20 @@ type source struct {
 	cache.SharedIndexInformer
 	// resource is set before the informer holds anything.
 	resource atomic.Pointer[discovery.Resource]
+	name     schema.GroupResource
+	// failing says that the last list or watch failed, so what it holds may be stale.
+	failing atomic.Bool
 }
+
+// current reports whether what the source holds can be counted.
+func (s *source) current() bool { return s.HasSynced() && !s.failing.Load() }
 
 // kept names the labels and annotations that a source holds, beside those of its selector.
 type kept struct{ labels, annotations []string }
 
 func (b *Backfill) newSource(resource schema.GroupResource, selector labels.Selector, keep kept) *source {
-	s := &source{}
+	s := &source{name: resource}
+	b.sources = append(b.sources, s)
 	trim := trimmer(selector, keep)
 	// The version is looked up for each list and watch, as an upgrade may stop serving the last one.
 	connect := func(ctx context.Context, options *metav1.ListOptions) (metadata.ResourceInterface, error) {
@@ -52,14 +59,16 @@ func (b *Backfill) newSource(resource schema.GroupResource, selector labels.Sele
 		return b.Metadata.Resource(found.GroupVersionResource), nil
 	}
 	s.SharedIndexInformer = monotonic.NewInformer(&cache.ListWatch{
-		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (_ runtime.Object, err error) {
+			defer func() { s.failing.Store(err != nil) }()
 			client, err := connect(ctx, &options)
 			if err != nil {
 				return nil, err
 			}
 			return listAll(ctx, client, options.LabelSelector, trim)
 		},
-		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (_ watch.Interface, err error) {
+			defer func() { s.failing.Store(err != nil) }()
 			client, err := connect(ctx, &options)
 			if err != nil {
 				return nil, err
@@ -77,6 +86,7 @@ func (b *Backfill) newSource(resource schema.GroupResource, selector labels.Sele
 	})
 	_ = s.SetWatchErrorHandlerWithContext(func(ctx context.Context, _ *cache.Reflector, err error) {
 		if ctx.Err() == nil {
+			s.failing.Store(true)
 			b.Errors.Report(telemetry.Backfill, err, "resource", resource.String())
 		}
 	})

@@ -48,7 +48,7 @@ func (e Entry) Guard(ctx context.Context, req admission.Request) admission.Respo
 		return review.Failed(false, err)
 	}
 	if own.Decision == policy.Denied { // The usual denial says more.
-		return validate.NewGuard(r.Rule, refused{}, e.Recorder).Handle(ctx, req)
+		return validate.NewGuard(r.Rule, answered(false), e.Recorder).Handle(ctx, req)
 	}
 	v := explain(policy.Verdict{}, r.Request, false)
 	if len(v.Finalizers) == 0 { // The filter gives up on a very long list.
@@ -98,9 +98,9 @@ func (e Entry) read(req *admission.Request, permitted bool) (r *review.Review, o
 	return r, rule.Decide(r.Request), nil
 }
 
-// refused repeats what the filter heard from the authorizer.
-type refused struct{}
+// answered repeats what the filter heard from the authorizer.
+type answered bool
 
-func (refused) Create(context.Context, *authorizationv1.SubjectAccessReview, metav1.CreateOptions) (*authorizationv1.SubjectAccessReview, error) {
-	return &authorizationv1.SubjectAccessReview{}, nil
+func (a answered) Create(context.Context, *authorizationv1.SubjectAccessReview, metav1.CreateOptions) (*authorizationv1.SubjectAccessReview, error) {
+	return &authorizationv1.SubjectAccessReview{Status: authorizationv1.SubjectAccessReviewStatus{Allowed: bool(a)}}, nil
 }

@@ -10,22 +10,58 @@ import (
 	"github.com/go-logr/logr"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/topology-guard/topology-guard/certs"
+	"github.com/topology-guard/topology-guard/internal/service/telemetry"
 )
 
-// probes serves liveness and readiness. Only readiness checks the certificate, as a restart would not renew it.
-func probes(ctx context.Context, serving *certs.Serving, hooks webhook.Server, log logr.Logger) http.Handler {
+// health is what the probes go by.
+type health struct {
+	stopping context.Context
+	serving  *certs.Serving
+	auditLog *telemetry.Stream
+	hooks    webhook.Server
+}
+
+// fault is what keeps a running replica from being ready. With a stalled audit log it still answers whatever it is sent.
+func (h health) fault() error {
+	if err := h.auditLog.Check(); err != nil {
+		return fmt.Errorf("audit lines do not reach standard output: %w", err)
+	}
+	return h.serving.Check()
+}
+
+// gauge is for Prometheus, which scrapes a pod whether it is ready or not.
+func (h health) gauge() prometheus.Collector {
+	return prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "topology_guard_ready", Help: "1 if this replica is ready."}, func() float64 {
+		if h.fault() != nil || h.stopping.Err() != nil {
+			return 0
+		}
+		return 1
+	})
+}
+
+// probes serves liveness and readiness. Liveness fails only for what a restart mends: it would not renew a certificate, and
+// would lose the audit lines that wait.
+func (h health) probes(log logr.Logger) http.Handler {
 	mux := http.NewServeMux()
-	mux.HandleFunc("/healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("/healthz", func(w http.ResponseWriter, _ *http.Request) {
+		if h.auditLog.Closed() {
+			http.Error(w, "standard output is closed", http.StatusServiceUnavailable)
+			return
+		}
+		_, _ = fmt.Fprintln(w, "ok")
+	})
 	mux.HandleFunc("/readyz", func(w http.ResponseWriter, r *http.Request) {
-		err := serving.Check()
+		err := h.fault()
 		switch {
 		case err != nil:
 			log.Error(err, "Not ready")
-		case ctx.Err() != nil:
+		case h.stopping.Err() != nil:
 			err = errors.New("shutting down")
 		default:
-			err = hooks.StartedChecker()(r)
+			err = h.hooks.StartedChecker()(r)
 		}
 		if err != nil {
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)

@@ -37,7 +37,7 @@ func (r Routes) Register(register func(path string, handler http.Handler)) (drai
 			rule: rule, stamp: stamp,
 			mutator: entry{Handler: mutate.New(rule, r.Recorder)},
 			guard:   entry{Handler: validate.NewGuard(rule, r.Reviews, r.Recorder), mayDeny: stamp.Enforces},
-			witness: entry{Handler: validate.NewWitness(rule, r.Reviews, r.Recorder)},
+			witness: entry{Handler: rollout.NewWitness(rule, r.Reviews, r.Recorder)},
 		}
 	}
 	register("/mutate/{rule}", t.endpoint(telemetry.Mutate, rules.mutator))

@@ -4,6 +4,7 @@ package server
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -68,7 +69,10 @@ func Run(ctx context.Context, o Options) error {
 	if o.Config.Events {
 		events = telemetry.NewEvents(running, api.core)
 	}
-	recorder := telemetry.NewRecorder(o.AuditLog, o.Config.Rules, events, failures, registry)
+	auditLog := telemetry.NewAuditLog(o.AuditLog, failures, registry)
+	state := health{stopping: ctx, serving: serving, auditLog: auditLog, hooks: hooks}
+	registry.MustRegister(state.gauge())
+	recorder := telemetry.NewRecorder(auditLog, o.Config.Rules, events, failures, registry)
 	receipts := companion.New(companion.Options{
 		Children: o.Config.Children, Window: o.Config.Window, Metadata: api.metadata, Events: api.core,
 		Recorder: recorder, Errors: failures, Registry: registry, Log: o.Log.WithName("companion"),
@@ -81,10 +85,13 @@ func Run(ctx context.Context, o Options) error {
 	metrics.Handle("/metrics", promhttp.HandlerFor(prometheus.Gatherers{registry, ctrlmetrics.Registry}, promhttp.HandlerOpts{}))
 	group.Go(func() error { return serveHTTP(running, "--metrics-bind-address", o.MetricsAddress, metrics) })
 	group.Go(func() error {
-		return serveHTTP(running, "--health-probe-bind-address", o.HealthAddress, probes(ctx, serving, hooks, o.Log))
+		return serveHTTP(running, "--health-probe-bind-address", o.HealthAddress, state.probes(o.Log))
 	})
 	group.Go(func() error { return serving.Start(running) })
 	group.Go(func() error { receipts.Run(running); return nil })
+	if o.Config.SelfTest.Interval > 0 {
+		group.Go(func() error { selfTest(admitting, o, registry); return nil })
+	}
 	if o.Config.Backfill {
 		filler := backfill.New(backfill.Options{
 			Config: o.Config, Metadata: api.metadata, Discovery: api.discovery,
@@ -116,8 +123,15 @@ func Run(ctx context.Context, o Options) error {
 		drain()
 		time.AfterFunc(o.ShutdownDelay, stopAdmitting)
 	}
-	return group.Wait()
+	err = group.Wait()
+	if lost := auditLog.Flush(flushTimeout); lost > 0 {
+		err = errors.Join(err, fmt.Errorf("%d audit lines never reached standard output", lost))
+	}
+	return err
 }
+
+// flushTimeout fits in the chart's grace period, after the drain.
+const flushTimeout = 3 * time.Second
 
 func newWebhookServer(address string, serving *certs.Serving) (webhook.Server, error) {
 	host, portText, err := net.SplitHostPort(address)

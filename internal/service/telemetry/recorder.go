@@ -9,6 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/topology-guard/topology-guard/internal/review"
 	"github.com/topology-guard/topology-guard/pkg/audit"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
@@ -21,6 +22,7 @@ type Recorder struct {
 	rules     sets.Set[string]
 	decisions *prometheus.CounterVec
 	denials   *prometheus.CounterVec
+	byHand    *prometheus.CounterVec
 }
 
 // NewRecorder registers the decision counters. events may be nil.
@@ -34,6 +36,13 @@ func NewRecorder(out io.Writer, rules []*policy.Rule, events audit.Recorder, err
 			Name: "topology_guard_service_account_denials_total",
 			Help: "Enforced denials of a ServiceAccount, dry runs aside. A steady rate means that a controller is blocked.",
 		}, []string{"rule"}),
+		byHand: promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
+			Name: "topology_guard_removals_by_hand_total",
+			Help: "Removals that went through, and were no controller's: with a stated reason, in a handover, or under mode audit.",
+		}, []string{"how"}),
+	}
+	for _, how := range []string{string(policy.ReasonStated), string(policy.ReasonHandover), strip} {
+		r.byHand.WithLabelValues(how)
 	}
 	for _, rule := range rules {
 		r.rules.Insert(rule.Name)
@@ -53,6 +62,9 @@ func (r *Recorder) Record(record audit.Record) {
 	}
 	r.decisions.WithLabelValues(rule, string(record.Decision), string(record.Reason),
 		strconv.FormatBool(record.Enforced), strconv.FormatBool(record.DryRun)).Inc()
+	if how := byHand(record); how != "" {
+		r.byHand.WithLabelValues(how).Inc()
+	}
 	if record.DryRun || !record.Enforced {
 		return
 	}
@@ -62,4 +74,21 @@ func (r *Recorder) Record(record audit.Record) {
 	if r.events != nil {
 		r.events.Record(record)
 	}
+}
+
+const strip = "strip"
+
+// byHand says how a person has removed a finalizer, if one has.
+func byHand(r audit.Record) string {
+	switch {
+	case r.DryRun:
+	case r.Decision == policy.Released && r.Note != "":
+		return string(policy.ReasonStated)
+	case !review.ByPerson(r):
+	case r.Decision == policy.Released:
+		return string(policy.ReasonHandover)
+	case !r.Enforced && (r.Decision == policy.Denied || r.Decision == policy.Restored):
+		return strip
+	}
+	return ""
 }

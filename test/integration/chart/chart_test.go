@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -32,6 +33,7 @@ func TestTheDefaultRulesAreTheCharts(t *testing.T) {
 	require.NoError(t, err)
 	require.Len(t, charts.Rules, 3)
 	charts.Digest, charts.Installation, charts.Deletions = builtIn.Digest, "", false
+	charts.SelfTest = config.SelfTest{}
 	require.Equal(t, builtIn, charts)
 }
 
@@ -181,7 +183,8 @@ rules: {machines: {enabled: true}, clusters: {enabled: true}, machinesets-core: 
 
 func TestEveryMetricInTheAlertsAndTheDashboardIsExported(t *testing.T) {
 	t.Parallel()
-	g := suite.Install(t, "backfill: {stuckAfter: 1ms}")
+	g := suite.Install(t, "backfill: {stuckAfter: 1ms}", "selfTest: {interval: 100ms}")
+	g.AwaitMetric(1, "topology_guard_reachable")
 	g.MachineSet()
 	g.Add("Cluster", "prod", "terminating finalizer=test.io/a")
 	g.AwaitMetric(1, suite.Objects, `state="protected"`)
@@ -192,6 +195,11 @@ func TestEveryMetricInTheAlertsAndTheDashboardIsExported(t *testing.T) {
 	manifests := suite.Render(t, "metrics: {serviceMonitor: {enabled: true}, prometheusRule: {enabled: true}, dashboard: {enabled: true}}",
 		"--show-only=templates/monitoring.yaml")
 	require.True(t, json.Valid([]byte(suite.Find[corev1.ConfigMap](t, manifests, "ConfigMap").Data["topology-guard.json"])))
+	runbook, err := os.ReadFile(filepath.Join(plane.Root(), "docs/troubleshooting.md"))
+	require.NoError(t, err)
+	for _, alert := range regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(manifests, -1) {
+		require.Contains(t, string(runbook), "\n### "+alert[1]+"\n")
+	}
 	selectors := regexp.MustCompile(`(\w+)\{job=[^}]*\}`).FindAllStringSubmatch(strings.ReplaceAll(manifests, `\"`, `"`), -1)
 	require.Greater(t, len(selectors), 10)
 	for _, selector := range selectors {

@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"strings"
 	"sync"
 	"testing"
 
@@ -110,30 +109,6 @@ func TestRelease(t *testing.T) {
 	require.NoError(t, err)
 	require.Empty(t, g.Stored(live))
 	require.Regexp(t, "(?s)WARNING: .* is not being deleted.*will be added again", out.Stderr)
-}
-
-func TestAuditReadsTheServicesOwnLog(t *testing.T) {
-	t.Parallel()
-	g := suite.Install(t)
-	set := g.MachineSet()
-	for range 3 {
-		require.NoError(t, suite.As(t, "argo").Patch(ctx, set, suite.Strip, client.FieldOwner("argocd")))
-	}
-	hostile := strings.NewReplacer(`"argo"`, `"evil\u001b[2J\u009b\u202e\n"`).Replace(strings.SplitAfter(string(g.Pods[0].Stdout()), "\n")[1])
-	log := g.Pods[0].Stderr() + string(g.Pods[0].Stdout()) + hostile + hostile[:100]
-
-	for _, args := range [][]string{{"--since=1h"}, {"--since=7d", "-o", "json"}, {"--records", "-n", g.Name}} {
-		cmd := suite.CLI(t, suite.Shared, append([]string{"audit"}, args...)...)
-		cmd.Stdin = log
-		out, err := cmd.Run()
-		require.NoError(t, err)
-		require.Equal(t, "4 of 5 audit records matched; 1 lines could not be read\n", out.Stderr)
-		require.Contains(t, out.Stdout, "evil")
-		require.NotRegexp(t, "[\x1b\u009b\u202e]", out.Stdout)
-	}
-	out, err := suite.CLI(t, suite.Shared, "audit", "--user=argo", suite.WriteFile(t, log), suite.WriteFile(t, log)).Run()
-	require.NoError(t, err)
-	require.Regexp(t, `\n6 +argo +argocd +restored +machinesets +`+g.Name+"/"+set.GetName()+" +"+suite.Finalizer+` +\S+\n$`, out.Stdout)
 }
 
 func TestAFailureIsOneClearLine(t *testing.T) {

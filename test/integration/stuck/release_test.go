@@ -1,8 +1,6 @@
 package stuck
 
 import (
-	"bufio"
-	"context"
 	"net/http"
 	"os"
 	"os/exec"
@@ -10,7 +8,6 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/creack/pty"
 	"github.com/stretchr/testify/require"
 
 	"github.com/topology-guard/topology-guard/test/plane"
@@ -66,26 +63,8 @@ func TestReleasingSeveral(t *testing.T) {
 	require.NotEmpty(t, g.Stored(live))
 }
 
-// onTerminal starts a command, and returns a way to wait for its next question and answer it.
-func onTerminal(t *testing.T, g *suite.Guard, args ...string) (cmd *exec.Cmd, until func(text string) string, terminal *os.File) {
-	t.Helper()
-	spec := suite.CLI(t, suite.Shared, append(args, "-n", g.Name, "--config", suite.WriteFile(t, "{}"))...)
-	limited, cancel := context.WithTimeout(ctx, plane.Patience)
-	cmd = exec.CommandContext(limited, spec.Program, spec.Args...)
-	cmd.Env = spec.Env
-	terminal, err := pty.Start(cmd)
-	require.NoError(t, err)
-	t.Cleanup(func() { cancel(); _ = terminal.Close() })
-	screen := bufio.NewReader(terminal)
-	return cmd, func(text string) (seen string) {
-		t.Helper()
-		for !strings.HasSuffix(seen, text) {
-			next, _, err := screen.ReadRune()
-			require.NoError(t, err, seen)
-			seen += string(next)
-		}
-		return seen
-	}, terminal
+func onTerminal(t *testing.T, g *suite.Guard, args ...string) (*exec.Cmd, func(text string) string, *os.File) {
+	return suite.OnTerminal(t, append(args, "-n", g.Name, "--config", suite.WriteFile(t, "{}"))...)
 }
 
 func TestBlockersAsksAgainForEachRound(t *testing.T) {

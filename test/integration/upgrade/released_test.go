@@ -134,7 +134,7 @@ func TestTheReleasesValuesAndConfigFilesMeanTheSame(t *testing.T) {
 		require.NotEmpty(t, then.Rules)
 		require.Equal(t, released(t, then), released(t, now), file)
 		now.Digest, now.Installation, now.Rules, now.Named = then.Digest, "", then.Rules, then.Named
-		now.Deletions = false
+		now.Deletions, now.SelfTest = false, config.SelfTest{}
 		require.Equal(t, then, now, file)
 	}
 
