@@ -22,7 +22,7 @@ BUILD   := CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X github.com/topolo
 # The etcd that is fetched is too old for streaming lists, so these tests build a later one.
 GO_TEST := PATH="$(CURDIR)/.tools/etcd:$$PATH" go test -count=1 -timeout=45m -parallel=4
 
-.PHONY: help tools test-tools build demo test test-race test-matrix test-newest test-api test-alerts test-image test-dist e2e e2e-node fuzz bench lint dist clean
+.PHONY: help tools test-tools build demo test test-race test-matrix test-newest test-api test-model test-alerts test-image test-dist e2e e2e-node fuzz bench lint dist clean
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## /{printf "  %-12s %s\n", $$1, $$2}' Makefile
@@ -82,11 +82,14 @@ test-dist: dist ## Use the packages, a clone and the Go module from outside the 
 	hack/test-dist.sh $(VERSION)
 
 e2e: tools .tools/capi/core ## Test with Cluster API's real manager and clusterctl
-	PATH="$(CURDIR)/.tools/capi:$$PATH" go test -count=1 -timeout=45m -tags=e2e ./test/e2e $(ARGS)
+	PATH="$(CURDIR)/.tools/capi:$$PATH" go test -count=1 -timeout=45m -parallel=4 -tags=e2e ./test/e2e $(ARGS)
 
 e2e-node: tools .tools/cert-manager/cert-manager .tools/node/initramfs ## Test the image and the chart on a real kubelet; needs root and Debian
 	go mod download && go -C hack/capi mod download sigs.k8s.io/cluster-api # The test has no network.
 	TOPOLOGY_GUARD_VERSION=$(VERSION) go test -count=1 -timeout=30m -tags=node -exec='unshare --net' -v ./test/node $(ARGS)
+
+test-model: ## Run 1,000,000 interleavings of the tracker's model
+	GOGC=2000 go test -count=1 -timeout=60m ./pkg/expectations -run Model -seeds=1000000
 
 fuzz: ## Fuzz the handlers for a minute
 	go test ./internal/service/server -run '^$$' -fuzz FuzzHandlers -fuzztime 60s -fuzzminimizetime 1s

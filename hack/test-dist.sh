@@ -24,7 +24,7 @@ TOPOLOGY_GUARD_BINARY=$binary TOPOLOGY_GUARD_CHART=$work/dist/topology-guard-$1.
   make -C clone demo VERSION="$1" >demo.log || { cat demo.log && exit 1; }
 grep -c '^audit>' demo.log
 
-echo "== A new module imports the libraries, and none of the service"
+echo "== A new module imports the libraries, with no version raised and none of the service"
 mkdir consumer && cd consumer
 cat >main.go <<GO
 package main
@@ -40,8 +40,14 @@ var _, _ = expectations.New[*corev1.Pod], monotonic.NewInformer
 func main() {}
 GO
 go mod init example.test/consumer 2>/dev/null
+versions() { go list -mod=mod -m all | sort; }
+go get sigs.k8s.io/controller-runtime@v0.24.1 k8s.io/{api,apimachinery,client-go,apiextensions-apiserver}@v0.36.3 2>/dev/null # as Cluster API 1.14
+versions >before
 go mod edit -require "$module@v0.0.0" -replace "$module=../clone"
 go build -mod=mod -o /dev/null .
+if versions | comm -13 - before | grep .; then
+  echo "importing the libraries has raised these" >&2 && exit 1
+fi
 go list -deps . >packages
 grep -x "$module/pkg/expectations" packages
 if grep -E "cobra|cert-manager|$module/(certs|internal/service|internal/cli)" packages; then

@@ -1,8 +1,10 @@
-// Package podset is a small controller that keeps a number of pods, and shows how to use pkg/expectations.
+// Package podset is a small controller that keeps a number of pods, each with an index, and shows how to use pkg/expectations.
 package podset
 
 import (
 	"context"
+	"slices"
+	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -11,6 +13,9 @@ import (
 
 	"github.com/topology-guard/topology-guard/pkg/expectations"
 )
+
+// IndexLabel holds a pod's index. A set has one pod for each, from zero.
+const IndexLabel = "example.topology-guard.io/index"
 
 // Setup adds the controller to a manager whose scheme has had AddToScheme.
 func Setup(mgr ctrl.Manager, opts ...expectations.Option) error {
@@ -40,15 +45,23 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		return ctrl.Result{}, err
 	}
 
-	have := len(view.Active) + view.Pending
-	for ; have < set.Spec.Replicas; have++ {
-		if err := r.pods.Create(ctx, set, NewPod(set)); err != nil {
+	// A pod that the cache does not show yet holds its index too.
+	taken := map[int]bool{}
+	for _, pod := range slices.Concat(view.Active, view.Unlisted) {
+		index, err := strconv.Atoi(pod.Labels[IndexLabel])
+		if err == nil && index >= 0 && index < set.Spec.Replicas && !taken[index] {
+			taken[index] = true
+		} else if err := r.pods.Delete(ctx, set, pod); err != nil {
 			return ctrl.Result{}, err
 		}
 	}
-	// A pending pod may turn out to be gone, so only the active ones can be too many.
-	for _, pod := range view.Active[min(set.Spec.Replicas, len(view.Active)):] {
-		if err := r.pods.Delete(ctx, set, pod); err != nil {
+	for index := range set.Spec.Replicas {
+		if taken[index] {
+			continue
+		}
+		pod := NewPod(set)
+		pod.Labels = map[string]string{IndexLabel: strconv.Itoa(index)}
+		if err := r.pods.Create(ctx, set, pod); err != nil {
 			return ctrl.Result{}, err
 		}
 	}

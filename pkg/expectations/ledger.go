@@ -1,119 +1,130 @@
 package expectations
 
 import (
+	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// state is what is known about one child.
-type state int
-
-const (
-	creating     state = iota // The call is under way, so there is no UID yet.
-	createUnsure              // The call failed, but may have been stored.
-	pending                   // Stored, and not listed yet.
-	vacant                    // It was createUnsure, and a GET found nothing. The next create takes its name.
-	deleting                  // The call is under way.
-	deleteUnsure              // The call failed, but may have been stored.
-	gone                      // Proven gone, and hidden until the cache agrees.
-)
-
-// expected reports whether the state counts in View.Pending.
-func (s state) expected() bool { return s == creating || s == createUnsure || s == pending }
-
-// cue is why an entry is to be checked by GET.
-type cue string
-
-const (
-	cueReceipt cue = "receipt"
-	cueCache   cue = "cache"
-	cueTimer   cue = "timer"
-	cueError   cue = "error"
-)
-
-// vacancy is how long a vacant name is kept. The API server gives a request up after one minute.
-const vacancy = 10 * time.Minute
-
-type entry struct {
-	state   state
-	key     client.ObjectKey
-	prefix  string // the generateName
-	uid     types.UID
-	version string
-	since   time.Time
-	cue     cue
-	outside bool // alive, though a cache that had passed it did not list it
-	listed  bool // the cache has shown it since it was gone
-}
-
 // ledger is one owner's entries. Tracker.mu guards all that changes in it.
 type ledger struct {
-	owner      client.ObjectKey
-	uid        types.UID
-	kind       schema.GroupVersionKind
+	// owner has only its names and its UID.
+	owner      *metav1.PartialObjectMetadata
 	controller *controller
 	observing  sync.Mutex
 
-	users   int
-	timer   *time.Timer
-	entries []*entry
+	users int
+	timer *time.Timer
+	// lists counts the rechecks in a row that took a list. Each doubles the wait for the next.
+	lists int
+	// entries are in order, and may hold some that have ended. byName holds only the others.
+	entries   []*entry
+	byName    map[client.ObjectKey][]*entry
+	vacancies []*entry
 }
 
-func (l *ledger) removeIf(done func(*entry) bool) { l.entries = slices.DeleteFunc(l.entries, done) }
+func (l *ledger) wake() { l.controller.wake(client.ObjectKeyFromObject(l.owner)) }
 
-func (l *ledger) remove(e *entry) { l.removeIf(func(other *entry) bool { return other == e }) }
+func (l *ledger) controls(child client.Object) bool {
+	ref := metav1.GetControllerOfNoCopy(child)
+	return ref != nil && ref.UID == l.owner.UID && (ref.UID != "" || ref.Name == l.owner.Name)
+}
 
-// takeAttempt removes and returns the earlier create of unknown outcome that next repeats, if there is one.
-func (l *ledger) takeAttempt(next *entry) *entry {
-	for _, e := range l.entries {
-		sameName := e.key == next.key && (e.state == vacant || e.state == createUnsure)
-		samePrefix := e.state == vacant && next.key.Name == "" && e.prefix == next.prefix && e.key.Namespace == next.key.Namespace
-		if sameName || samePrefix {
-			l.remove(e)
+func (l *ledger) add(e *entry) {
+	l.entries, l.byName[e.key] = append(l.entries, e), append(l.byName[e.key], e)
+}
+
+func (l *ledger) end(e *entry) {
+	e.ended = true
+	if l.byName[e.key] = slices.DeleteFunc(l.byName[e.key], hasEnded); len(l.byName[e.key]) == 0 {
+		delete(l.byName, e.key)
+	}
+}
+
+func hasEnded(e *entry) bool { return e.ended }
+
+// open returns the entries that have not ended.
+func (l *ledger) open() []*entry {
+	l.entries = slices.DeleteFunc(l.entries, hasEnded)
+	return l.entries
+}
+
+func (l *ledger) find(key client.ObjectKey, uid types.UID) *entry {
+	for _, e := range l.byName[key] {
+		if e.uid == uid {
 			return e
 		}
 	}
 	return nil
 }
 
-// settle removes the entries with which the list has caught up.
-func (l *ledger) settle(seen *snapshot) {
-	l.removeIf(func(e *entry) bool {
-		child := seen.find(e)
-		switch {
-		case e.state == pending:
-			return child != nil
-		case e.state != gone:
-			return false
-		case child != nil:
-			e.listed = true
-			return child.GetDeletionTimestamp() != nil
+// takeAttempt ends and returns the earlier create of unknown outcome that next repeats, if there is one.
+func (l *ledger) takeAttempt(next *entry) (earlier *entry) {
+	for _, e := range l.byName[next.key] {
+		if e.state == vacant || e.state == createUnsure {
+			earlier = e
 		}
+	}
+	if next.key.Name == "" {
+		l.vacancies = slices.DeleteFunc(l.vacancies, func(e *entry) bool { return e.ended || e.state != vacant })
+		for _, e := range l.vacancies {
+			// Any name will do, but that of the same index or group does best.
+			if e.prefix == next.prefix && e.key.Namespace == next.key.Namespace && (earlier == nil || maps.Equal(e.object.GetLabels(), next.object.GetLabels())) {
+				earlier = e
+			}
+		}
+	}
+	if earlier != nil {
+		l.end(earlier)
+	}
+	return earlier
+}
+
+// settle ends the entries with which the list has caught up. It reports whether that has changed a View.
+func (l *ledger) settle(seen *snapshot) (changed bool) {
+	for _, e := range l.open() {
+		child := seen.find(e)
+		current := child != nil && !newer(e.version, child.GetResourceVersion())
+		e.listed = e.listed || current
 		// A cache that has seen the child come, and does not hold it, has seen it go.
-		return e.listed || seen.passed(e)
-	})
+		dropped := child == nil && (e.listed || seen.passed(e.key, e.version))
+		spent := false
+		switch e.state {
+		case pending:
+			if spent = current || dropped && e.inherited; current && e.cue == cueReceipt {
+				e.state, spent = doubted, false
+			}
+		case doubted, terminating:
+			spent = dropped || child != nil && child.GetDeletionTimestamp() != nil
+		case left, gone:
+			spent = dropped || e.state == left && current
+		default:
+		}
+		if spent {
+			changed = changed || !e.state.closed()
+			l.end(e)
+		}
+	}
+	return changed
 }
 
 // due returns the entries that have a cue.
-func (l *ledger) due(seen *snapshot) []*entry {
-	var due []*entry
-	for _, e := range l.entries {
+func (l *ledger) due(seen *snapshot) (due []*entry) {
+	for _, e := range l.open() {
 		namesake := seen.children[e.key]
 		switch {
-		case e.state == creating || e.state == deleting || e.state == gone:
+		case e.state == creating || e.state == deleting || e.state == left || e.state == gone:
 			continue
 		case e.cue != "":
-		case e.state == pending && !e.outside && seen.passed(e):
+		case e.state == pending && !e.outside && seen.passed(e.key, e.version):
 			e.cue = cueCache
-		case e.uid == "" && namesake != nil && !l.isGone(namesake.GetUID()):
-			e.cue = cueCache // Only a GET can tell whether that is the child, or one that had its name before.
+		case e.uid == "" && namesake != nil && !l.isGone(namesake):
+			e.cue = cueCache // Only a read can tell whether that is the child, or one that had its name before.
 		default:
 			continue
 		}
@@ -122,94 +133,94 @@ func (l *ledger) due(seen *snapshot) []*entry {
 	return due
 }
 
-func (l *ledger) isGone(uid types.UID) bool {
-	return slices.ContainsFunc(l.entries, func(e *entry) bool { return e.state == gone && e.uid == uid })
+func (l *ledger) isGone(child client.Object) bool {
+	e := l.find(client.ObjectKeyFromObject(child), uidOf(child))
+	return e != nil && e.state == gone
 }
 
-// verified applies the answer to a GET of the entry's name, and reports whether that cleared an expected create.
-func (l *ledger) verified(e *entry, live *metav1.PartialObjectMetadata, seen *snapshot) (cleared bool) {
-	before := e.state
-	if e.uid == "" {
-		if live == nil {
-			if namesake := seen.children[e.key]; namesake != nil {
-				l.entries = append(l.entries, &entry{state: gone, key: e.key, uid: namesake.GetUID(), version: namesake.GetResourceVersion()})
-			}
-			e.state = vacant
-			return before.expected()
-		}
-		e.uid, e.version = live.UID, live.ResourceVersion
+// verified applies what a read has found under the entry's name, and reports whether that cleared an expected create.
+func (l *ledger) verified(e *entry, live client.Object, seen *snapshot, now time.Time) (cleared bool) {
+	expected := e.state.expected()
+	if live != nil && e.stale && (e.uid == "" || e.uid == uidOf(live)) {
+		e.object, e.stale = clone(live), false
 	}
-
-	alive := live != nil && live.UID == e.uid && live.DeletionTimestamp == nil
-	if alive {
-		owner := metav1.GetControllerOfNoCopy(live)
-		if alive = owner != nil && owner.UID == l.uid; !alive {
-			e.version = live.ResourceVersion // It left the owner, and is hidden until the cache shows that.
-		}
+	if namesake := seen.children[e.key]; namesake != nil && (live == nil || uidOf(live) != uidOf(namesake)) && uidOf(namesake) != e.uid {
+		l.replace(&entry{state: gone, since: now, key: e.key, uid: uidOf(namesake), version: namesake.GetResourceVersion(), listed: true})
 	}
 	switch {
-	case !alive:
-		e.state = gone
-		return before.expected()
-	case before == deleteUnsure:
-		l.remove(e)
+	case e.uid == "" && live == nil:
+		e.state, l.vacancies = vacant, append(l.vacancies, e)
+		return expected
+	case e.uid == "":
+		if twin := l.find(e.key, uidOf(live)); twin != nil {
+			l.end(twin)
+		}
+		e.stored(live)
+	}
+
+	switch {
+	case live == nil || uidOf(live) != e.uid:
+		e.state, e.since = gone, now
+	case !l.controls(live):
+		e.state, e.since, e.version, e.listed = left, now, live.GetResourceVersion(), false
+	case live.GetDeletionTimestamp() != nil:
+		e.state = terminating
+	case e.listed:
+		l.end(e)
+		return false
+	case seen.find(e) == nil && hasLeftSelector(e, live) && (seen.passed(e.key, e.born) || e.inherited && !seen.exact):
+		l.end(e)
 	default:
-		e.state, e.outside = pending, seen.passed(e)
+		e.state, e.version = pending, live.GetResourceVersion()
+		e.outside = seen.find(e) == nil && seen.passed(e.key, e.version)
+		return false
 	}
-	return false
+	return expected
 }
 
-// hidden returns the listed children that must not count as active.
-func (l *ledger) hidden(seen *snapshot) sets.Set[types.UID] {
-	hidden := sets.New[types.UID]()
-	for _, e := range l.entries {
-		child := seen.children[e.key]
-		if child == nil || e.state == vacant {
-			continue
-		}
-		// A name holds one object at a time, so an older namesake is gone. One of unknown age is left to Pending.
-		older := atLeast(e.version, child.GetResourceVersion())
-		newer := atLeast(child.GetResourceVersion(), e.version)
-		if child.GetUID() == e.uid || older || (!newer && e.state.expected()) {
-			hidden.Insert(child.GetUID())
-		}
+// doubt has a cached child checked, unless the ledger knows better already.
+func (l *ledger) doubt(child client.Object, why cue, now time.Time) (added bool) {
+	key := client.ObjectKeyFromObject(child)
+	if added = l.find(key, uidOf(child)) == nil; added {
+		l.add(&entry{state: doubted, cue: why, since: now, key: key, uid: uidOf(child), version: child.GetResourceVersion()})
 	}
-	return hidden
+	return added
 }
 
-// pending counts names, as two creates of one name can make only one child.
-func (l *ledger) pending() int {
-	names := sets.New[client.ObjectKey]()
-	for _, e := range l.entries {
-		if e.state.expected() {
-			names.Insert(e.key)
-		}
+// replace adds an entry in place of any for the same child.
+func (l *ledger) replace(e *entry) (earlier *entry) {
+	if earlier = l.find(e.key, e.uid); earlier != nil {
+		l.end(earlier)
 	}
-	return names.Len()
+	l.add(e)
+	return earlier
 }
 
 // ticked cues the entries that have waited, and reports whether any has. Those just made are spared, so that a busy
 // but healthy owner costs no request.
-func (l *ledger) ticked(now time.Time, interval time.Duration) (waiting bool) {
-	l.removeIf(func(e *entry) bool { return e.state == vacant && now.Sub(e.since) > vacancy })
-	for _, e := range l.entries {
-		if now.Sub(e.since) < interval/2 {
-			continue
-		}
-		waiting = true
-		if (e.state == pending || e.state == createUnsure) && e.cue == "" {
-			e.cue = cueTimer
+func (l *ledger) ticked(seen *snapshot, now time.Time, interval time.Duration) (waiting bool) {
+	for _, e := range l.open() {
+		switch age := now.Sub(e.since); {
+		case e.state.closed():
+			// A cache that hides its version may never show that it has skipped the child.
+			if age > longest && (e.state == vacant || seen != nil && !seen.exact && seen.find(e) == nil) {
+				l.end(e)
+			}
+		case age >= interval/2:
+			if waiting = true; e.cue == "" && e.state != creating && e.state != deleting {
+				e.cue = cueTimer
+			}
 		}
 	}
 	return waiting
 }
 
-// receipted cues the create that a receipt names, and reports whether there is one.
-func (l *ledger) receipted(child client.ObjectKey, uid types.UID) (found bool) {
-	for _, e := range l.entries {
-		if e.state.expected() && e.key == child && (e.uid == uid || e.uid == "") {
-			e.cue, found = cueReceipt, true
+// receipted cues the create that a receipt names. It reports whether it did, and whether the ledger knows the child.
+func (l *ledger) receipted(child client.ObjectKey, uid types.UID) (cued, known bool) {
+	for _, e := range l.byName[child] {
+		if known = known || e.uid == uid; (e.state.expected() || e.state == doubted) && (e.uid == uid || e.uid == "") {
+			e.cue, cued = cueReceipt, true
 		}
 	}
-	return found
+	return cued, known
 }

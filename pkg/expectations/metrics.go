@@ -1,29 +1,39 @@
 package expectations
 
 import (
+	"errors"
 	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"sigs.k8s.io/controller-runtime/pkg/metrics"
 )
 
 var (
-	clearedTotal = prometheus.NewCounterVec(prometheus.CounterOpts{
-		Name: "topology_guard_expectations_cleared_total",
-		Help: "Creates that a GET proved gone before the cache showed them, by the cue that led to it.",
-	}, []string{"kind", "cue"})
 	pendingDesc = prometheus.NewDesc("topology_guard_expectations_pending",
 		"Creates that the cache does not show yet.", []string{"kind"}, nil)
 	oldestDesc = prometheus.NewDesc("topology_guard_expectations_oldest_pending_seconds",
 		"Age of the oldest such create.", []string{"kind"}, nil)
 	ownersDesc = prometheus.NewDesc("topology_guard_expectations_owners",
 		"Owners for which state is held.", []string{"kind"}, nil)
-
-	gauges = &collector{running: map[*controller]func() usage{}}
 )
 
-func init() { metrics.Registry.MustRegister(clearedTotal, gauges) }
+// metricsIn returns the registry's collector, which its trackers share. With no registry, it is one that nobody reads.
+func metricsIn(registry prometheus.Registerer) (*collector, error) {
+	c := &collector{running: map[*controller]func() usage{}, cleared: prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "topology_guard_expectations_cleared_total",
+		Help: "Creates that a read proved gone before the cache showed them, by the cue that led to it.",
+	}, []string{"kind", "cue"})}
+	if registry == nil {
+		return c, nil
+	}
+	err := registry.Register(c)
+	if taken, ok := errors.AsType[prometheus.AlreadyRegisteredError](err); ok {
+		if existing, ok := taken.ExistingCollector.(*collector); ok {
+			return existing, nil
+		}
+	}
+	return c, err
+}
 
 // usage is what a tracker holds for one controller.
 type usage struct {
@@ -40,7 +50,7 @@ func (t *Tracker[T]) usage(c *controller) usage {
 				continue
 			}
 			u.owners++
-			for _, e := range l.entries {
+			for _, e := range l.open() {
 				if e.state.expected() {
 					u.pending++
 					u.oldest = max(u.oldest, t.now().Sub(e.since))
@@ -53,6 +63,7 @@ func (t *Tracker[T]) usage(c *controller) usage {
 
 // collector adds up the running controllers by kind of child, as two may track the same kind.
 type collector struct {
+	cleared *prometheus.CounterVec
 	mu      sync.Mutex
 	running map[*controller]func() usage
 }
@@ -69,13 +80,15 @@ func (c *collector) remove(key *controller) {
 	delete(c.running, key)
 }
 
-func (*collector) Describe(descs chan<- *prometheus.Desc) {
+func (c *collector) Describe(descs chan<- *prometheus.Desc) {
+	c.cleared.Describe(descs)
 	descs <- pendingDesc
 	descs <- oldestDesc
 	descs <- ownersDesc
 }
 
 func (c *collector) Collect(out chan<- prometheus.Metric) {
+	c.cleared.Collect(out)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	totals := map[string]usage{}

@@ -3,10 +3,13 @@ package expectations
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
@@ -14,6 +17,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"runtime"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/topology-guard/topology-guard/internal/receipt"
 )
@@ -27,9 +35,11 @@ type run struct {
 	naive sets.Set[types.UID]
 
 	want    int
-	scaling bool // want changes; otherwise any delete by the controller is a false scale-down
-	named   bool // children have fixed names, as in a StatefulSet
-	calm    bool // faults have stopped
+	scaling bool     // want changes; otherwise any delete by the controller is a false scale-down
+	named   bool     // children have fixed names, as in a StatefulSet
+	indexed bool     // each child has an index, as in Grove
+	groups  []string // each wants that many
+	calm    bool     // faults have stopped
 
 	receipts  []*corev1.Pod
 	late      []*corev1.Pod // creates that timed out, and may still land
@@ -39,14 +49,25 @@ type run struct {
 func newRun(seed uint64) *run {
 	r := &run{world: newWorld(), random: rand.New(rand.NewPCG(seed, 0)), scaling: seed%2 == 0, named: seed%5 == 0}
 	r.blind, r.want, r.tracker, r.around = seed%3 == 0, 1+r.random.IntN(3), r.newTracker(), r.request
+	r.indexed, r.graceful, r.groups = r.random.IntN(2) == 0, r.random.IntN(2) == 0, []string{"a", "b"}[:1+r.random.IntN(2)]
+	if r.random.IntN(25) == 0 { // Enough for a check to take a list.
+		r.want = maxGets + 2
+	}
 	return r
 }
 
 func (r *run) chance(percent int) bool { return !r.calm && r.random.IntN(100) < percent }
 
-func (r *run) checkCount() {
-	if alive := len(r.alive()); alive > r.want {
-		r.violation = fmt.Errorf("%d children are alive, and %d wanted", alive, r.want)
+// checkCount looks at the group of a child that has just been stored.
+func (r *run) checkCount(child *corev1.Pod) {
+	siblings := slices.DeleteFunc(r.alive(), func(pod *corev1.Pod) bool { return pod.Labels["group"] != child.Labels["group"] })
+	if len(siblings) > r.want {
+		r.violation = fmt.Errorf("%d children are alive, and %d wanted", len(siblings), r.want)
+	}
+	for _, pod := range siblings {
+		if r.indexed && pod.UID != child.UID && pod.Labels["index"] == child.Labels["index"] {
+			r.violation = fmt.Errorf("index %s is taken twice", pod.Labels["index"])
+		}
 	}
 }
 
@@ -62,14 +83,15 @@ func (r *run) request(verb string, pod *corev1.Pod, request func() error) error 
 	case r.chance(5):
 		return apierrors.NewForbidden(podsOf, "", errors.New("quota"))
 	case r.chance(8):
-		if verb == "create" && !r.scaling {
+		// One that finds its name taken is refused, and does not wait for it to come free.
+		if verb == "create" && !r.scaling && r.server[pod.Name] == nil {
 			r.late = append(r.late, pod)
 		}
 		return errTimeout
 	}
 	err := request()
 	if verb == "create" && err == nil {
-		r.checkCount()
+		r.checkCount(pod)
 	}
 	for r.chance(30) { // The reply takes a while.
 		r.disturb()
@@ -87,7 +109,7 @@ func (r *run) land(match func(*corev1.Pod) bool) {
 			return false
 		}
 		if r.chance(50) && r.store(pod) == nil {
-			r.checkCount()
+			r.checkCount(pod)
 		}
 		return true
 	})
@@ -119,7 +141,7 @@ func (r *run) disturb() {
 			r.receipts = append(r.receipts, alive[0])
 		}
 		for _, pod := range r.receipts {
-			r.tracker.onReceipt(receipt.New(metav1.OwnerReference{UID: owner.UID},
+			r.tracker.onReceipt(context.Background(), receipt.New(metav1.OwnerReference{UID: owner.UID},
 				corev1.ObjectReference{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID}))
 		}
 		r.receipts = nil
@@ -148,11 +170,13 @@ func (r *run) step() {
 		r.reconcile()
 	case roll < 42:
 		r.tick(r.tracker)
-	case roll < 45 && r.naive == nil: // A restart. Its requests end with the old process.
+	case roll < 45 && r.naive == nil: // A restart or a failover. Requests end with the old process.
 		r.land(all)
 		r.stop()
 		r.tracker, r.woken = r.newTracker(), true
-		r.relist()
+		if r.rewind(r.random.IntN(len(r.history) + 1)); r.chance(30) {
+			r.relist()
+		}
 	case roll < 52 && r.scaling:
 		r.want, r.woken = r.random.IntN(4), true
 	default:
@@ -172,7 +196,9 @@ func (r *run) reconcile() {
 	if r.naive != nil {
 		err = r.reconcileNaively()
 	} else {
-		err = r.reconcileWithTracker()
+		for _, group := range r.groups {
+			err = errors.Join(err, r.reconcileWithTracker(group))
+		}
 	}
 	if errors.Is(err, ErrNotListed) {
 		r.violation = err
@@ -180,28 +206,43 @@ func (r *run) reconcile() {
 	r.woken = r.woken || err != nil
 }
 
-func (r *run) reconcileWithTracker() error {
+func (r *run) reconcileWithTracker(group string) error {
 	ctx := context.Background()
-	view, err := r.tracker.Observe(ctx, owner)
-	for have, i := len(view.Active)+view.Pending, 0; err == nil && have < r.want; i++ {
-		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{GenerateName: "set-"}}
-		if r.named {
-			pod.Name = fmt.Sprint("set-", i)
-		}
-		if err = r.tracker.Create(ctx, owner, pod); err == nil {
-			have++
-		} else if r.named && apierrors.IsAlreadyExists(err) && i < r.want-1 {
-			err = nil
-		}
-		if r.named && i == r.want-1 {
-			break
+	view, err := r.tracker.Observe(ctx, owner, client.MatchingLabels{"group": group})
+	if err != nil {
+		return err
+	}
+	for _, pod := range r.server {
+		if pod.Annotations != nil && pod.Labels["group"] == group && !slices.ContainsFunc(view.Terminating, func(p *corev1.Pod) bool { return p.UID == pod.UID }) {
+			r.violation = errors.New("a child that the controller deleted is there, and is not in Terminating")
 		}
 	}
 	// Eagerly, so that any miscount shows as a delete.
-	for extra := min(len(view.Active)+view.Pending-r.want, len(view.Active)); err == nil && extra > 0; extra-- {
-		err = r.tracker.Delete(ctx, owner, view.Active[extra-1])
+	taken := sets.New[string]()
+	for i, pod := range slices.Concat(view.Active, view.Unlisted) {
+		index := map[bool]string{true: pod.Labels["index"], false: strconv.Itoa(i)}[r.indexed || r.named]
+		if n, _ := strconv.Atoi(index); n < r.want && !taken.Has(index) {
+			taken.Insert(index)
+		} else if err := r.tracker.Delete(ctx, owner, pod); err != nil {
+			return err
+		}
 	}
-	return err
+	for i := range r.want {
+		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{GenerateName: "set-", Labels: map[string]string{"group": group}}}
+		if r.indexed || r.named {
+			pod.Labels["index"] = strconv.Itoa(i)
+		}
+		if r.named {
+			pod.Name = fmt.Sprint(group, "-", i)
+		}
+		if taken.Has(strconv.Itoa(i)) {
+			continue
+		}
+		if err := r.tracker.Create(ctx, owner, pod); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (r *run) reconcileNaively() error {
@@ -238,20 +279,38 @@ func (r *run) play() error {
 			r.reconcile()
 		}
 	}
+	// At rest there is no request, and after the longest that a closed entry is kept, no state.
+	requests := r.requests
+	for _, pause := range []time.Duration{0, 0, longest} {
+		r.now = r.now.Add(pause)
+		if r.tick(r.tracker); r.woken {
+			r.reconcile()
+		}
+	}
 	switch alive := len(r.alive()); {
 	case r.violation != nil:
 		return r.violation
-	case alive != r.want:
-		return fmt.Errorf("it settled with %d children alive, and %d wanted", alive, r.want)
-	case !r.blind && r.naive == nil && len(r.tracker.ledgers) > 0 && r.tracker.ledgers[owner.UID].entries[0].state != vacant:
-		return errors.New("it settled with entries left")
+	case alive != r.want*len(r.groups):
+		return fmt.Errorf("it settled with %d children alive, and %d wanted in each of %q", alive, r.want, r.groups)
+	case r.requests > requests:
+		return errors.New("it makes requests at rest")
+	case len(r.tracker.ledgers) > 0, len(r.tracker.controllers[schema.GroupKind{Kind: "ReplicationController"}].takeover.differences) > 0:
+		return errors.New("it settled with state left")
 	}
 	return nil
 }
 
+var seeds = flag.Uint64("seeds", 5000, "how many interleavings the model test runs")
+
 func TestModelNeverExceedsAndAlwaysConverges(t *testing.T) {
-	for seed := range uint64(20_000) {
-		require.NoError(t, newRun(seed).play(), "seed %d", seed)
+	workers := uint64(runtime.GOMAXPROCS(0))
+	for first := range workers {
+		t.Run(fmt.Sprint(first), func(t *testing.T) {
+			t.Parallel()
+			for seed := first; seed < *seeds; seed += workers {
+				require.NoError(t, newRun(seed).play(), "seed %d", seed)
+			}
+		})
 	}
 }
 
@@ -260,7 +319,7 @@ func TestModelCatchesAPlainUIDSet(t *testing.T) {
 	var failures string
 	for seed := uint64(1); seed < 200; seed += 2 {
 		r := newRun(seed)
-		r.naive = sets.New[types.UID]()
+		r.naive, r.groups, r.indexed = sets.New[types.UID](), r.groups[:1], false
 		failures += fmt.Sprintln(r.play())
 	}
 	require.Contains(t, failures, "children are alive")

@@ -5,32 +5,35 @@ import (
 	"errors"
 	"fmt"
 
-	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// ErrNotListed means that a child is alive, but outside the cache's selector or the one given to Observe. Creating
-// another would only repeat the mistake, so the child stays pending until it is listed or deleted.
-var ErrNotListed = errors.New("alive, but outside the selector of the cache or the list")
+// ErrNotListed means that a child is alive, but was never within the cache's selector. Creating another would only
+// repeat the mistake, so the child stays pending until it is listed or deleted.
+var ErrNotListed = errors.New("alive, but outside the selector of the cache")
 
 // View is an owner's children, corrected for the cache's lag. The owner has len(Active) + Pending of them.
 type View[T client.Object] struct {
 	// Active are the listed children that are neither terminating nor known to be gone.
 	Active []T
-	// Terminating are the listed children that have a deletionTimestamp.
+	// Terminating are the children that have been deleted, and are not known to be gone. One that the cache has not
+	// caught up with has no deletionTimestamp.
 	Terminating []T
-	// Pending counts the creates that the list does not show yet.
+	// Unlisted are the children that the list does not show yet, as they were sent, and one for each name. Count their
+	// indexes as taken.
+	Unlisted []T
+	// Pending is len(Unlisted).
 	Pending int
 }
 
 // Observe lists the children that the owner controls from the cache, and settles its expectations against that list.
-// Give it the same options each time for one owner. It calls the API server only for an expectation that has a cue.
+// A label selector or a namespace picks one group of them, in every field of the view. A field selector applies only to
+// those that are listed.
 //
-// The view is valid if the error is nil or ErrNotListed.
+// It calls the API server for an expectation that has a cue, and once when a controller starts, to find what an
+// earlier leader did. The view is valid if the error is nil or ErrNotListed.
 func (t *Tracker[T]) Observe(ctx context.Context, owner client.Object, opts ...client.ListOption) (View[T], error) {
 	l, err := t.open(owner)
 	if err != nil {
@@ -41,99 +44,90 @@ func (t *Tracker[T]) Observe(ctx context.Context, owner client.Object, opts ...c
 	l.observing.Lock()
 	defer l.observing.Unlock()
 
-	children, seen, err := t.list(ctx, owner, opts)
+	if err := t.inherit(ctx, l); err != nil {
+		return View[T]{}, err
+	}
+	seen, err := t.snapshot(ctx, l)
 	if err != nil {
-		return View[T]{}, fmt.Errorf("expectations: listing %s: %w", t.kind.Kind, err)
+		return View[T]{}, err
+	}
+	t.doubtGhosts(l, seen)
+	g := group{ListOptions: new(client.ListOptions).ApplyOptions(opts)}
+	if g.FieldSelector != nil && !g.FieldSelector.Empty() { // Only the cache's indexes can answer that.
+		if g.matching, err = t.snapshot(ctx, l, client.MatchingFieldsSelector{Selector: g.FieldSelector}); err != nil {
+			return View[T]{}, err
+		}
 	}
 	if err := t.verify(ctx, l, seen); err != nil {
 		return View[T]{}, err
 	}
 
-	var view View[T]
+	var shared View[client.Object]
 	t.locked(func() {
 		l.settle(seen) // Again, and under the same lock as the count: a Create may have returned meanwhile.
-		hidden := l.hidden(seen)
-		for _, child := range children {
-			switch {
-			case child.GetDeletionTimestamp() != nil:
-				view.Terminating = append(view.Terminating, child)
-			case !hidden.Has(child.GetUID()):
-				view.Active = append(view.Active, child)
-			}
-		}
-		view.Pending = l.pending()
-		for _, e := range l.entries {
-			if e.state == pending && e.outside {
-				err = errors.Join(err, fmt.Errorf("expectations: %s %s is %w", t.kind.Kind, e.key, ErrNotListed))
-			}
-		}
+		shared, err = l.view(seen, g)
 	})
+	if err != nil {
+		err = fmt.Errorf("expectations: %s %w", t.kind.Kind, err)
+	}
+	copies := func(children []client.Object) (own []T) {
+		for _, child := range children {
+			own = append(own, clone(child).(T))
+		}
+		return own
+	}
+	return View[T]{copies(shared.Active), copies(shared.Terminating), copies(shared.Unlisted), len(shared.Unlisted)}, err
+}
+
+// group is the part of an owner's children that a caller asks about.
+type group struct {
+	*client.ListOptions
+	// matching are those that meet its field selector, if it has one.
+	matching *snapshot
+}
+
+func (g group) has(child client.Object) bool {
+	return (g.Namespace == "" || g.Namespace == child.GetNamespace()) && (g.LabelSelector == nil || g.LabelSelector.Matches(labels.Set(child.GetLabels())))
+}
+
+func (l *ledger) view(seen *snapshot, g group) (view View[client.Object], err error) {
+	for _, child := range seen.ordered {
+		key := client.ObjectKeyFromObject(child)
+		if !g.has(child) || g.matching != nil && g.matching.children[key] == nil {
+			continue
+		}
+		switch own := l.find(key, uidOf(child)); {
+		case own != nil && own.state.closed():
+		case child.GetDeletionTimestamp() != nil, own != nil && own.state.leaving():
+			view.Terminating = append(view.Terminating, child)
+		case !l.supersedes(child):
+			view.Active = append(view.Active, child)
+		}
+	}
+	names := sets.New[client.ObjectKey]() // Two creates of one name can make only one child.
+	for _, e := range l.open() {
+		switch {
+		case e.object == nil || !g.has(e.object):
+		case e.state.leaving() && seen.find(e) == nil:
+			view.Terminating = append(view.Terminating, e.object)
+		case e.state.expected() && !names.Has(e.key):
+			names.Insert(e.key)
+			if view.Unlisted = append(view.Unlisted, e.object); e.state == pending && e.outside && err == nil {
+				err = fmt.Errorf("%s is %w", e.key, ErrNotListed)
+			}
+		}
+	}
 	return view, err
 }
 
-// verify settles each entry that has a cue by a live GET.
-func (t *Tracker[T]) verify(ctx context.Context, l *ledger, seen *snapshot) error {
-	var due []*entry
-	t.locked(func() {
-		l.settle(seen)
-		due = l.due(seen)
-	})
-	for _, e := range due {
-		var taken entry
-		t.locked(func() { taken, e.cue = *e, "" }) // A cue that comes during the GET must count afresh.
-		live, err := t.get(ctx, t.kind, taken.key)
-		t.locked(func() {
-			if err != nil {
-				e.cue = taken.cue
-			} else if l.verified(e, live, seen) {
-				clearedTotal.WithLabelValues(t.kind.GroupKind().String(), string(taken.cue)).Inc()
-			}
-		})
-		if err != nil {
-			return fmt.Errorf("expectations: checking %s %s: %w", t.kind.Kind, taken.key, err)
+// supersedes reports whether an entry knows better than the cache what holds a listed child's name. A name holds one object
+// at a time, so an older namesake is gone. One of unknown age is left to Unlisted.
+func (l *ledger) supersedes(child client.Object) bool {
+	for _, e := range l.byName[client.ObjectKeyFromObject(child)] {
+		version := child.GetResourceVersion()
+		if e.state != vacant && newer(e.version, version) || e.state.expected() && !atLeast(version, e.version) {
+			return true
 		}
 	}
-	return nil
-}
-
-func (t *Tracker[T]) list(ctx context.Context, owner client.Object, opts []client.ListOption) ([]T, *snapshot, error) {
-	options := (&client.ListOptions{Namespace: owner.GetNamespace()}).ApplyOptions(opts)
-	owned := fields.OneTermEqualSelector(t.index, string(owner.GetUID()))
-	if options.FieldSelector != nil && !options.FieldSelector.Empty() {
-		owned = fields.AndSelectors(owned, options.FieldSelector)
-	}
-	options.FieldSelector = owned
-
-	seen := newSnapshot(t.cacheVersion(ctx)) // First, so that the list is at least that new.
-	list := t.newList()
-	if err := t.cache.List(ctx, list, options); err != nil {
-		return nil, nil, err
-	}
-	var children []T
-	err := meta.EachListItem(list, func(item runtime.Object) error {
-		child, ok := item.(T)
-		if !ok {
-			return fmt.Errorf("the list holds a %T", item)
-		}
-		children = append(children, child)
-		seen.add(child)
-		return nil
-	})
-	return children, seen, err
-}
-
-func listMaker(child client.Object, kind schema.GroupVersionKind, scheme *runtime.Scheme) (func() client.ObjectList, error) {
-	kind.Kind += "List"
-	var empty runtime.Object = &unstructured.UnstructuredList{}
-	if _, ok := child.(runtime.Unstructured); !ok {
-		var err error
-		if empty, err = scheme.New(kind); err != nil {
-			return nil, err
-		}
-	}
-	empty.GetObjectKind().SetGroupVersionKind(kind)
-	if _, ok := empty.(client.ObjectList); !ok {
-		return nil, fmt.Errorf("%s is not a list", kind)
-	}
-	return func() client.ObjectList { return empty.DeepCopyObject().(client.ObjectList) }, nil
+	return false
 }

@@ -2,6 +2,7 @@ package expectations
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -17,6 +18,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"github.com/topology-guard/topology-guard/internal/receipt"
 	"github.com/topology-guard/topology-guard/pkg/monotonic"
 )
@@ -28,6 +31,10 @@ const ownerTimeout = 5 * time.Second
 type controller struct {
 	ctx  context.Context
 	wake func(owner client.ObjectKey)
+	// kind and clusterScoped are of its owners.
+	kind          schema.GroupVersionKind
+	clusterScoped bool
+	takeover      takeover
 }
 
 // Receipts returns the source that wakes the controller of the given kind of owner, for receipts and for the recheck
@@ -38,7 +45,12 @@ func (t *Tracker[T]) Receipts(owner client.Object) source.Source {
 		if err != nil {
 			return fmt.Errorf("expectations: %w", err)
 		}
-		c := &controller{ctx: ctx, wake: func(key client.ObjectKey) { queue.Add(reconcile.Request{NamespacedName: key}) }}
+		if t.forTest {
+			return errors.New("expectations: a tracker from NewForTest has no receipts")
+		}
+		namespaced, err := t.writer.IsObjectNamespaced(owner)
+		c := &controller{ctx: ctx, kind: kind, clusterScoped: err == nil && !namespaced, wake: func(key client.ObjectKey) { queue.Add(reconcile.Request{NamespacedName: key}) }}
+		err = nil // The owner's CRD may be yet to come.
 		t.locked(func() {
 			if t.controllers[kind.GroupKind()] != nil {
 				err = fmt.Errorf("expectations: Receipts for %s is already watched; give each controller its own tracker", kind.Kind)
@@ -50,15 +62,15 @@ func (t *Tracker[T]) Receipts(owner client.Object) source.Source {
 			return err
 		}
 
-		gauges.add(c, func() usage { return t.usage(c) })
+		t.metrics.add(c, func() usage { return t.usage(c) })
 		context.AfterFunc(ctx, func() {
-			gauges.remove(c)
+			t.metrics.remove(c)
 			t.locked(func() { delete(t.controllers, kind.GroupKind()) })
 		})
 		for _, namespace := range t.namespaces {
 			informer := t.receiptInformer(namespace)
 			if _, err := informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{AddFunc: func(item any) {
-				t.onReceipt(item.(*corev1.Event))
+				t.onReceipt(ctx, item.(*corev1.Event))
 			}}); err != nil {
 				return fmt.Errorf("expectations: %w", err)
 			}
@@ -84,45 +96,90 @@ func (t *Tracker[T]) receiptInformer(namespace string) toolscache.SharedIndexInf
 }
 
 // onReceipt only cues a check, as anyone who may create Events can forge one.
-func (t *Tracker[T]) onReceipt(event *corev1.Event) {
-	child := event.Related
-	if child == nil || event.Reason != receipt.Reason {
+func (t *Tracker[T]) onReceipt(ctx context.Context, event *corev1.Event) {
+	if event.Related == nil || event.Reason != receipt.Reason {
 		return
 	}
+	key, uid := client.ObjectKey{Namespace: event.Related.Namespace, Name: event.Related.Name}, event.Related.UID
+	var cued, known bool
 	t.locked(func() {
-		l := t.ledgers[event.InvolvedObject.UID]
-		if l != nil && l.receipted(client.ObjectKey{Namespace: child.Namespace, Name: child.Name}, child.UID) {
-			l.controller.wake(l.owner)
+		if l := t.ledgers[event.InvolvedObject.UID]; l != nil {
+			if cued, known = l.receipted(key, uid); cued {
+				l.wake()
+			}
+		}
+	})
+	// Unless its watch is stalled, the cache knows of the delete by now.
+	child := clone(t.empty)
+	if !known && t.cache.Get(ctx, key, child) == nil && child.GetUID() == uid && child.GetDeletionTimestamp() == nil {
+		t.doubt(child)
+	}
+}
+
+// doubt has a cached child checked by its owner's next Observe.
+func (t *Tracker[T]) doubt(child client.Object) {
+	ref := metav1.GetControllerOfNoCopy(child)
+	var c *controller
+	if ref != nil {
+		t.locked(func() { c = t.controllers[kindOf(ref)] })
+	}
+	if c == nil {
+		return
+	}
+	owner := metadataOf(c.kind)
+	if owner.Name, owner.UID = ref.Name, ref.UID; !c.clusterScoped {
+		owner.Namespace = child.GetNamespace()
+	}
+	l, err := t.open(owner)
+	if err != nil { // The controller has stopped.
+		return
+	}
+	defer t.close(l)
+	t.locked(func() {
+		if l.doubt(child, cueReceipt, t.now()) {
+			l.wake()
 		}
 	})
 }
 
 // tick wakes the controller to recheck, or frees the ledger of an owner that is gone.
 func (t *Tracker[T]) tick(l *ledger) {
-	var waiting bool
-	t.locked(func() {
-		l.users++
-		if waiting = l.ticked(t.now(), t.recheck); !waiting {
-			l.timer = nil
-		}
-	})
+	t.locked(func() { l.users++ })
 	defer t.close(l)
-	if !waiting {
-		return
-	}
-
+	defer t.locked(func() { l.timer = nil })
 	ctx, cancel := context.WithTimeout(l.controller.ctx, ownerTimeout)
 	defer cancel()
-	owner, err := t.get(ctx, l.kind, l.owner)
-	if err != nil && l.controller.ctx.Err() == nil {
-		log.FromContext(ctx).Error(err, "Cannot tell whether the owner of open expectations still exists", "owner", l.owner)
+	if !t.isWaiting(ctx, l) {
+		return
+	}
+	owner := metadataOf(l.owner.GroupVersionKind())
+	err := t.live.Get(ctx, client.ObjectKeyFromObject(l.owner), owner)
+	if err = client.IgnoreNotFound(err); err != nil && l.controller.ctx.Err() == nil {
+		log.FromContext(ctx).Error(err, "Cannot tell whether the owner of open expectations still exists", "owner", client.ObjectKeyFromObject(l.owner))
 	}
 	t.locked(func() {
-		l.timer = nil
-		if err == nil && (owner == nil || owner.UID != l.uid) {
-			l.entries = nil
+		if err != nil || owner.UID == l.owner.UID {
+			l.wake()
 			return
 		}
-		l.controller.wake(l.owner)
+		for _, e := range l.open() {
+			l.end(e)
+		}
 	})
+}
+
+// isWaiting settles the ledger first, which costs no request, as the controller may have no reason to call Observe again.
+func (t *Tracker[T]) isWaiting(ctx context.Context, l *ledger) (waiting bool) {
+	var seen *snapshot
+	if l.observing.TryLock() {
+		defer l.observing.Unlock()
+		seen, _ = t.snapshot(ctx, l) // Observe reports the error.
+	}
+	t.locked(func() {
+		if seen != nil && l.settle(seen) {
+			l.wake()
+		}
+		waiting = l.ticked(seen, t.now(), t.recheck)
+	})
+	return waiting
 }

@@ -8,16 +8,18 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
-	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
 )
 
 // Option changes a default of New.
@@ -26,32 +28,44 @@ type Option func(*options)
 type options struct {
 	recheck    time.Duration
 	namespaces []string
+	registry   prometheus.Registerer
 }
 
-// WithRecheck sets how often an expectation that stays open is checked by GET. The default is ten seconds.
+// WithRecheck sets how often an expectation that stays open is checked. The default is ten seconds. While so many
+// are open that it takes a list, the interval doubles, up to eight times that.
 func WithRecheck(interval time.Duration) Option {
 	return func(o *options) { o.recheck = interval }
 }
 
-// WithNamespaces watches for receipts in these namespaces only, for a controller that has no cluster-wide rights.
+// WithNamespaces watches for receipts, and looks for an earlier leader's children, in these namespaces only,
+// for a controller that has no cluster-wide rights.
 func WithNamespaces(namespaces ...string) Option {
 	return func(o *options) { o.namespaces = namespaces }
+}
+
+// WithRegistry puts the metrics there, in place of controller-runtime's registry.
+func WithRegistry(registry prometheus.Registerer) Option {
+	return func(o *options) { o.registry = registry }
 }
 
 // Tracker follows the creates and deletes of one kind of child. It is safe for concurrent use.
 type Tracker[T client.Object] struct {
 	options
-	kind   schema.GroupVersionKind
-	scheme *runtime.Scheme
-	index  string
-	now    func() time.Time
+	kind          schema.GroupVersionKind
+	clusterScoped bool
+	scheme        *runtime.Scheme
+	index         string
+	now           func() time.Time
+	metrics       *collector
+	// forTest says that there is no manager, and so no timer, no receipt and no index.
+	forTest bool
 
-	cache        client.Reader
-	cacheVersion func(context.Context) string
-	newList      func() client.ObjectList
-	live         client.Reader
-	writer       client.Writer
-	events       corev1client.EventsGetter
+	cache, live client.Reader
+	progress    func(namespace string) progress
+	empty       client.Object
+	newList     func() client.ObjectList
+	writer      client.Client
+	events      corev1client.EventsGetter
 
 	mu sync.Mutex
 	// ledgers holds only the owners that have a call under way or an entry open.
@@ -63,53 +77,104 @@ type Tracker[T client.Object] struct {
 // trackers makes index names unique, as a cache refuses a second index of the same name.
 var trackers atomic.Int64
 
-// New returns a tracker for children like the given one, which may be typed, or unstructured with its kind set.
-// Call it before the manager starts, and hand Receipts to the controller.
+// New returns a tracker for children like the given one, which may be typed, or unstructured or metadata-only with its
+// kind set. Call it before the manager starts, and hand Receipts to the controller.
 func New[T client.Object](mgr cluster.Cluster, child T, opts ...Option) (*Tracker[T], error) {
-	t := &Tracker[T]{
-		options: options{recheck: 10 * time.Second},
-		scheme:  mgr.GetScheme(), now: time.Now, index: fmt.Sprint("topology-guard.io/owner-", trackers.Add(1)),
-		cache: mgr.GetCache(), live: mgr.GetAPIReader(), writer: mgr.GetClient(),
+	t, err := newTracker(mgr.GetClient(), child, append([]Option{WithRegistry(metrics.Registry)}, opts...))
+	if err == nil {
+		err = t.attach(mgr)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("expectations: %w", err)
+	}
+	return t, nil
+}
+
+// NewForTest returns a tracker that needs no manager, for a unit test with controller-runtime's fake client. Objects need
+// no UID. To play a cache that lags, intercept the client's List.
+func NewForTest[T client.Object](c client.Client, child T) (*Tracker[T], error) {
+	t, err := newTracker(c, child, nil)
+	if err != nil {
+		return nil, fmt.Errorf("expectations: %w", err)
+	}
+	t.forTest = true
+	return t, nil
+}
+
+func newTracker[T client.Object](c client.Client, child T, opts []Option) (t *Tracker[T], err error) {
+	t = &Tracker[T]{
+		options: options{recheck: 10 * time.Second}, scheme: c.Scheme(), now: time.Now,
+		cache: c, live: c, writer: c, progress: func(string) progress { return progress{} },
 		ledgers: map[types.UID]*ledger{}, controllers: map[schema.GroupKind]*controller{},
 	}
 	for _, opt := range opts {
 		opt(&t.options)
 	}
 	if t.recheck <= 0 {
-		return nil, fmt.Errorf("expectations: the recheck interval must be positive, not %s", t.recheck)
+		return nil, fmt.Errorf("the recheck interval must be positive, not %s", t.recheck)
 	}
 	if len(t.namespaces) == 0 {
 		t.namespaces = []string{metav1.NamespaceAll}
 	}
-
-	var err error
+	if t.metrics, err = metricsIn(t.registry); err != nil {
+		return nil, err
+	}
 	if t.kind, err = apiutil.GVKForObject(child, t.scheme); err != nil {
-		return nil, fmt.Errorf("expectations: %w", err)
+		return nil, err
 	}
-	if t.newList, err = listMaker(child, t.kind, t.scheme); err != nil {
-		return nil, fmt.Errorf("expectations: %w", err)
+	namespaced, err := c.IsObjectNamespaced(child)
+	t.clusterScoped = err == nil && !namespaced // A fake client knows no scope.
+
+	var empty, list runtime.Object
+	switch client.Object(child).(type) {
+	case *metav1.PartialObjectMetadata:
+		empty, list = &metav1.PartialObjectMetadata{}, &metav1.PartialObjectMetadataList{}
+	case runtime.Unstructured:
+		empty, list = &unstructured.Unstructured{}, &unstructured.UnstructuredList{}
+	default:
+		if empty, err = t.scheme.New(t.kind); err == nil {
+			list, err = t.scheme.New(listKind(t.kind))
+		}
+		if err != nil {
+			return nil, err
+		}
 	}
+	if _, ok := list.(client.ObjectList); !ok {
+		return nil, fmt.Errorf("%s is not a list", listKind(t.kind))
+	}
+	empty.GetObjectKind().SetGroupVersionKind(t.kind)
+	list.GetObjectKind().SetGroupVersionKind(listKind(t.kind))
+	t.empty, t.newList = empty.(client.Object), func() client.ObjectList { return list.DeepCopyObject().(client.ObjectList) }
+	return t, nil
+}
+
+func (t *Tracker[T]) attach(mgr cluster.Cluster) (err error) {
+	t.cache, t.live, t.index = mgr.GetCache(), mgr.GetAPIReader(), fmt.Sprint("topology-guard.io/owner-", trackers.Add(1))
 	if t.events, err = corev1client.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient()); err != nil {
-		return nil, fmt.Errorf("expectations: %w", err)
+		return err
 	}
 	// With this index, the cost for one owner does not depend on how many others there are.
-	if err := mgr.GetFieldIndexer().IndexField(context.Background(), child, t.index, func(obj client.Object) []string {
+	if err := mgr.GetFieldIndexer().IndexField(context.Background(), t.empty, t.index, func(obj client.Object) []string {
 		if owner := metav1.GetControllerOfNoCopy(obj); owner != nil {
 			return []string{string(owner.UID)}
 		}
 		return nil
 	}); err != nil {
-		return nil, fmt.Errorf("expectations: indexing %s: %w", t.kind.Kind, err)
+		return fmt.Errorf("indexing %s: %w", t.kind.Kind, err)
 	}
-	t.cacheVersion = func(ctx context.Context) string {
-		// Only the store's version will do, as the informer's runs ahead. A multi-namespace informer has no store.
-		informer, _ := mgr.GetCache().GetInformer(ctx, child, cache.BlockUntilSynced(false))
-		if single, ok := informer.(interface{ GetStore() toolscache.Store }); ok {
-			return single.GetStore().LastStoreSyncResourceVersion()
-		}
-		return ""
+	informer, err := mgr.GetCache().GetInformer(context.Background(), t.empty, cache.BlockUntilSynced(false))
+	if err == nil {
+		t.progress, err = followProgress(informer)
 	}
-	return t, nil
+	return err
+}
+
+// checkScope refuses an owner that the garbage collector would never find.
+func (t *Tracker[T]) checkScope(owner client.Object) error {
+	if t.clusterScoped && owner.GetNamespace() != "" {
+		return fmt.Errorf("expectations: %s is cluster-scoped, so it cannot have an owner in a namespace", t.kind.Kind)
+	}
+	return nil
 }
 
 // open returns the owner's ledger, which stays in place until the matching close.
@@ -118,19 +183,25 @@ func (t *Tracker[T]) open(owner client.Object) (*ledger, error) {
 	if err != nil {
 		return nil, fmt.Errorf("expectations: %w", err)
 	}
-	if owner.GetUID() == "" {
+	if owner.GetUID() == "" && !t.forTest {
 		return nil, errors.New("expectations: the owner has no UID; pass one that was read from the cluster")
+	}
+	if err := t.checkScope(owner); err != nil {
+		return nil, err
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	c := t.controllers[kind.GroupKind()]
-	if c == nil {
+	if t.forTest {
+		c = &controller{ctx: context.Background(), kind: kind, wake: func(client.ObjectKey) {}}
+	} else if c == nil {
 		return nil, fmt.Errorf("expectations: no running controller watches Receipts for %s, so nothing would wake it", kind.Kind)
 	}
-	l := t.ledgers[owner.GetUID()]
+	l := t.ledgers[uidOf(owner)]
 	if l == nil {
-		l = &ledger{owner: client.ObjectKeyFromObject(owner), uid: owner.GetUID(), kind: kind, controller: c}
-		t.ledgers[l.uid] = l
+		l = &ledger{owner: metadataOf(kind), controller: c, byName: map[client.ObjectKey][]*entry{}}
+		l.owner.Namespace, l.owner.Name, l.owner.UID = owner.GetNamespace(), owner.GetName(), owner.GetUID()
+		t.ledgers[uidOf(owner)] = l
 	}
 	l.users++
 	return l, nil
@@ -141,15 +212,15 @@ func (t *Tracker[T]) close(l *ledger) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	l.users--
-	switch idle := len(l.entries) == 0 || l.controller.ctx.Err() != nil; {
-	case !idle && l.timer == nil:
-		l.timer = time.AfterFunc(t.recheck, func() { t.tick(l) })
+	switch idle := len(l.byName) == 0 || l.controller.ctx.Err() != nil; {
+	case !idle && l.timer == nil && !t.forTest:
+		l.timer = time.AfterFunc(t.recheck<<l.lists, func() { t.tick(l) })
 	case idle && l.users == 0:
 		if l.timer != nil {
 			l.timer.Stop()
 		}
-		if t.ledgers[l.uid] == l {
-			delete(t.ledgers, l.uid)
+		if t.ledgers[uidOf(l.owner)] == l {
+			delete(t.ledgers, uidOf(l.owner))
 		}
 	}
 }
@@ -159,14 +230,4 @@ func (t *Tracker[T]) locked(f func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	f()
-}
-
-// get reads an object's metadata from the API server. It returns nil if there is none.
-func (t *Tracker[T]) get(ctx context.Context, kind schema.GroupVersionKind, key client.ObjectKey) (*metav1.PartialObjectMetadata, error) {
-	obj := &metav1.PartialObjectMetadata{}
-	obj.SetGroupVersionKind(kind)
-	if err := t.live.Get(ctx, key, obj); err != nil {
-		return nil, client.IgnoreNotFound(err)
-	}
-	return obj, nil
 }

@@ -54,9 +54,8 @@ func TestACreateThatPanicsIsCheckedLater(t *testing.T) {
 	w.around = func(string, *corev1.Pod, func() error) error { panic("boom") }
 	require.Panics(t, func() { _ = tracker.Create(t.Context(), owner, newPod()) })
 	w.around = healthy
-	requirePending(t, tracker, 1)
-	w.tick(tracker)
 	requirePending(t, tracker, 0)
+	require.Equal(t, vacant, tracker.ledgers[owner.UID].open()[0].state)
 }
 
 func TestADryRunIsNotExpected(t *testing.T) {
@@ -102,4 +101,56 @@ func TestTheTimerSparesAnOwnerWhoseCreatesAreAllFresh(t *testing.T) {
 	require.False(t, w.woken)
 	w.tick(tracker)
 	require.True(t, w.woken)
+}
+
+func TestAChildThatIsOrphanedAndAdoptedAgainIsCounted(t *testing.T) {
+	for _, byUs := range []bool{false, true} {
+		w := newWorld()
+		tracker, pod := w.newTracker(), newPod()
+		require.NoError(t, tracker.Create(t.Context(), owner, pod))
+		orphan := pod.DeepCopy()
+		orphan.OwnerReferences = nil
+		w.commit(pod.Name, orphan)
+		w.tick(tracker)
+		requirePending(t, tracker, 0)
+		if w.commit(pod.Name, pod); byUs {
+			require.NoError(t, tracker.Expect(owner, pod))
+			for range 3 { // The cache shows it owned, and then orphaned.
+				requirePending(t, tracker, 1)
+				w.deliver(1)
+			}
+		}
+		w.relist()
+		view, err := tracker.Observe(t.Context(), owner)
+		require.NoError(t, err)
+		require.Equal(t, []int{1, 0, 0}, []int{len(view.Active), view.Pending, len(tracker.ledgers)})
+	}
+}
+
+func TestForget(t *testing.T) {
+	tracker, pods := newWorld().newTracker(), []*corev1.Pod{newPod(), newPod(), newPod()}
+	requirePending(t, tracker, 0)
+	for _, pod := range pods {
+		require.NoError(t, tracker.Create(t.Context(), owner, pod))
+	}
+	tracker.Forget(owner, pods[0])
+	requirePending(t, tracker, 2)
+	tracker.Forget(owner)
+	require.Empty(t, tracker.ledgers)
+	require.ErrorContains(t, tracker.Expect(owner, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: "u"}}), "no controller reference")
+}
+
+func TestRechecksThatTakeAListBackOff(t *testing.T) {
+	w := newWorld()
+	tracker := w.newTracker()
+	requirePending(t, tracker, 0)
+	for range 2000 {
+		require.NoError(t, tracker.Create(t.Context(), owner, newPod()))
+	}
+	for _, doublings := range []int{1, 2, 3, 3} {
+		w.tick(tracker)
+		before := w.requests
+		requirePending(t, tracker, 2000)
+		require.Equal(t, []int{1, doublings}, []int{w.requests - before, tracker.ledgers[owner.UID].lists})
+	}
 }

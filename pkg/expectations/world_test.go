@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -32,13 +32,18 @@ type world struct {
 	history []change // The change at index i has version i+1.
 	cache   map[string]*corev1.Pod
 	synced  int
+	// heard is the version of the last event, which a list does not move.
+	heard int
 	// blind hides the cache's version, as a multi-namespace cache does.
 	blind bool
+	// graceful makes a deleted pod linger.
+	graceful bool
 
 	// around runs a request. It may skip it, fail it, or let other things happen before and after.
-	around func(verb string, pod *corev1.Pod, request func() error) error
-	now    time.Time
-	woken  bool
+	around   func(verb string, pod *corev1.Pod, request func() error) error
+	now      time.Time
+	woken    bool
+	requests int
 }
 
 type change struct {
@@ -55,21 +60,24 @@ func newWorld() *world {
 
 // newTracker is a controller that has just started. A run ends long before its real timer fires; tick stands in for it.
 func (w *world) newTracker() *Tracker[*corev1.Pod] {
-	return &Tracker[*corev1.Pod]{
-		options: options{recheck: 20 * time.Second}, kind: corev1.SchemeGroupVersion.WithKind("Pod"), scheme: scheme.Scheme, index: "owner",
-		now: func() time.Time { return w.now }, newList: func() client.ObjectList { return &corev1.PodList{} },
-		cache: w, live: w, writer: w, ledgers: map[types.UID]*ledger{},
-		cacheVersion: func(context.Context) string {
-			if w.blind {
-				return ""
-			}
-			return strconv.Itoa(w.synced)
-		},
-		controllers: map[schema.GroupKind]*controller{
-			{Kind: "ReplicationController"}: {ctx: context.Background(), wake: func(client.ObjectKey) { w.woken = true }},
-		},
+	t, err := newTracker(w, &corev1.Pod{}, []Option{WithRecheck(20 * time.Second)})
+	if err != nil {
+		panic(err)
 	}
+	t.cache, t.now = cacheOf{w}, func() time.Time { return w.now }
+	t.progress = func(string) progress {
+		if w.blind {
+			return progress{reached: map[string]string{"ns": strconv.Itoa(w.heard)}}
+		}
+		return progress{map[string]string{"": strconv.Itoa(w.synced)}, true}
+	}
+	kind := corev1.SchemeGroupVersion.WithKind("ReplicationController")
+	t.controllers[kind.GroupKind()] = &controller{ctx: context.Background(), kind: kind, wake: func(client.ObjectKey) { w.woken = true }}
+	return t
 }
+
+func (*world) Scheme() *runtime.Scheme                         { return scheme.Scheme }
+func (*world) IsObjectNamespaced(runtime.Object) (bool, error) { return true, nil }
 
 func (w *world) tick(t *Tracker[*corev1.Pod]) {
 	w.now = w.now.Add(t.recheck)
@@ -106,8 +114,14 @@ func (w *world) store(pod *corev1.Pod) error {
 func (w *world) deliver(n int) {
 	for ; n > 0 && w.synced < len(w.history); n, w.synced = n-1, w.synced+1 {
 		w.history[w.synced].applyTo(w.cache)
-		w.woken = true
+		w.woken, w.heard = true, w.synced+1
 	}
+}
+
+// rewind swaps the cache for a standby's, which has had only that many changes.
+func (w *world) rewind(changes int) {
+	w.cache, w.synced, w.heard = map[string]*corev1.Pod{}, 0, 0
+	w.deliver(changes)
 }
 
 // relist skips to the present. A pod that came and went meanwhile wakes nobody.
@@ -126,7 +140,10 @@ func (w *world) alive() (pods []*corev1.Pod) {
 	return pods
 }
 
-func (w *world) Create(_ context.Context, obj client.Object, _ ...client.CreateOption) error {
+func (w *world) Create(_ context.Context, obj client.Object, opts ...client.CreateOption) error {
+	if slices.Contains(opts, client.CreateOption(client.DryRunAll)) {
+		return nil
+	}
 	pod := obj.(*corev1.Pod).DeepCopy()
 	err := w.around("create", pod, func() error { return w.store(pod) })
 	if err == nil {
@@ -143,34 +160,65 @@ func (w *world) Delete(_ context.Context, obj client.Object, _ ...client.DeleteO
 		case pod.UID != obj.GetUID():
 			return apierrors.NewConflict(podsOf, obj.GetName(), errors.New("another UID"))
 		}
-		w.commit(obj.GetName(), nil)
+		if pod := w.server[obj.GetName()].DeepCopy(); w.graceful {
+			pod.DeletionTimestamp, pod.Annotations = &metav1.Time{}, map[string]string{"deleted": "by the controller"}
+			w.commit(pod.Name, pod)
+		} else {
+			w.commit(pod.Name, nil)
+		}
 		return nil
 	})
 }
 
-// Get is the live reader.
+// Get and List are the live reader.
 func (w *world) Get(_ context.Context, key client.ObjectKey, obj client.Object, _ ...client.GetOption) error {
-	if key.Name == owner.Name {
+	if w.requests++; key.Name == owner.Name {
 		obj.SetUID(owner.UID)
 		return nil
 	}
-	return w.around("get", nil, func() error {
-		pod := w.server[key.Name]
-		if pod == nil {
-			return apierrors.NewNotFound(podsOf, key.Name)
-		}
-		obj.(*metav1.PartialObjectMetadata).ObjectMeta = pod.ObjectMeta
-		return nil
+	return w.around("get", nil, func() error { return get(w.server, key, obj) })
+}
+
+func (w *world) List(_ context.Context, list client.ObjectList, _ ...client.ListOption) error {
+	w.requests++
+	return w.around("list", nil, func() error {
+		list.SetResourceVersion(strconv.Itoa(len(w.history)))
+		return fill(list, w.server)
 	})
 }
 
-// List is the cache. Pods come in the order of their versions, since their names are random.
-func (w *world) List(_ context.Context, list client.ObjectList, _ ...client.ListOption) error {
-	for _, pod := range slices.SortedFunc(maps.Values(w.cache), func(a, b *corev1.Pod) int {
+type cacheOf struct{ *world }
+
+func (c cacheOf) Get(_ context.Context, key client.ObjectKey, obj client.Object, _ ...client.GetOption) error {
+	return get(c.cache, key, obj)
+}
+
+func (c cacheOf) List(_ context.Context, list client.ObjectList, _ ...client.ListOption) error {
+	return fill(list, c.cache)
+}
+
+func get(pods map[string]*corev1.Pod, key client.ObjectKey, obj client.Object) error {
+	pod := pods[key.Name]
+	if pod == nil {
+		return apierrors.NewNotFound(podsOf, key.Name)
+	}
+	if partial, ok := obj.(*metav1.PartialObjectMetadata); ok {
+		partial.ObjectMeta = pod.ObjectMeta
+	} else {
+		pod.DeepCopyInto(obj.(*corev1.Pod))
+	}
+	return nil
+}
+
+// fill gives the pods in the order of their versions, since their names are random.
+func fill(list client.ObjectList, pods map[string]*corev1.Pod) error {
+	for _, pod := range slices.SortedFunc(maps.Values(pods), func(a, b *corev1.Pod) int {
 		order, _ := resourceversion.CompareResourceVersion(a.ResourceVersion, b.ResourceVersion)
 		return order
 	}) {
-		if metav1.IsControlledBy(pod, owner) {
+		if partial, ok := list.(*metav1.PartialObjectMetadataList); ok {
+			partial.Items = append(partial.Items, metav1.PartialObjectMetadata{ObjectMeta: pod.ObjectMeta})
+		} else {
 			list.(*corev1.PodList).Items = append(list.(*corev1.PodList).Items, *pod)
 		}
 	}

@@ -1,6 +1,7 @@
 package expectations
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/uuid"
+
 	"github.com/topology-guard/topology-guard/internal/receipt"
 )
 
@@ -22,12 +28,15 @@ const maxPrefix, suffixLength = 58, 5
 // controller reference and the label topology-guard.io/expected, defaults its namespace to the owner's, and expands
 // a generateName itself. In the rare case that the name is taken it returns AlreadyExists, and a requeue will do.
 //
-// After an error that leaves the outcome unknown, such as a timeout, the child still counts as pending. If a later
-// GET does not find it, the next child with the same generateName takes its name, so that a request that lands late
+// After an error that leaves the outcome unknown, such as a timeout, the next Observe looks for the child. If it
+// does not find it, the next child with the same generateName takes its name, so that a request that lands late
 // cannot add a duplicate.
 func (t *Tracker[T]) Create(ctx context.Context, owner client.Object, child T, opts ...client.CreateOption) error {
 	if child.GetName() == "" && child.GetGenerateName() == "" {
 		return errors.New("expectations: the child needs a name or a generateName")
+	}
+	if err := cmp.Or(ctx.Err(), t.checkScope(owner)); err != nil {
+		return err
 	}
 	if child.GetNamespace() == "" {
 		child.SetNamespace(owner.GetNamespace())
@@ -40,7 +49,10 @@ func (t *Tracker[T]) Create(ctx context.Context, owner client.Object, child T, o
 	labels[receipt.ExpectedLabel] = "true"
 	child.SetLabels(labels)
 	if len(new(client.CreateOptions).ApplyOptions(opts).DryRun) > 0 {
-		return t.writer.Create(ctx, child, opts...)
+		return t.send(ctx, child, opts)
+	}
+	if t.forTest && child.GetUID() == "" {
+		child.SetUID(uuid.NewUUID())
 	}
 
 	l, err := t.open(owner)
@@ -48,7 +60,7 @@ func (t *Tracker[T]) Create(ctx context.Context, owner client.Object, child T, o
 		return err
 	}
 	defer t.close(l)
-	e := &entry{state: creating, key: client.ObjectKeyFromObject(child), prefix: child.GetGenerateName(), since: t.now()}
+	e := &entry{state: creating, key: client.ObjectKeyFromObject(child), prefix: child.GetGenerateName(), since: t.now(), object: clone(child)}
 	generated := e.key.Name == ""
 	var earlier *entry
 	t.locked(func() {
@@ -57,43 +69,121 @@ func (t *Tracker[T]) Create(ctx context.Context, owner client.Object, child T, o
 		} else if generated {
 			e.key.Name = e.prefix[:min(len(e.prefix), maxPrefix)] + rand.String(suffixLength)
 		}
-		l.entries = append(l.entries, e)
+		e.object.SetName(e.key.Name)
+		l.add(e)
 	})
 	child.SetName(e.key.Name)
 
 	err = errInterrupted
 	defer t.locked(func() {
-		switch {
+		switch receipted := e.cue == cueReceipt; {
+		case e.ended: // It was forgotten meanwhile.
 		case err == nil:
-			e.state, e.uid, e.version = pending, child.GetUID(), child.GetResourceVersion()
-		case !refused(err):
-			e.state = createUnsure
-		case apierrors.IsAlreadyExists(err) && (generated || earlier != nil):
-			// It may be this very child, from an earlier attempt or from one that client-go repeated by itself.
-			e.state, e.cue = createUnsure, cueError
+			if twin := l.find(e.key, uidOf(child)); twin != nil { // A takeover has seen it meanwhile.
+				l.end(twin)
+			}
+			if e.state = pending; receipted { // It overtook the reply.
+				l.wake()
+			}
+			e.stored(child)
+		// AlreadyExists may mean this very child, from an earlier attempt or from one that client-go repeated by itself.
+		case !refused(err), apierrors.IsAlreadyExists(err) && (generated || earlier != nil):
+			e.state, e.cue, e.stale = createUnsure, cueError, earlier != nil || refused(err)
 		case earlier != nil:
 			*e = *earlier
+			e.ended, l.vacancies = false, append(l.vacancies, e)
 		default:
-			l.remove(e)
-		}
-		if e.cue == cueReceipt { // It overtook the reply.
-			l.controller.wake(l.owner)
+			l.end(e)
 		}
 	})
-	err = t.writer.Create(ctx, child, opts...)
+	err = t.send(ctx, child, opts)
 	return err
 }
 
-// Delete deletes a child that Observe listed, and keeps it out of View.Active while the cache still shows it alive.
-// It deletes that very UID, and it is no error if the child is already gone.
+// send also creates a metadata-only child, which the client would refuse.
+func (t *Tracker[T]) send(ctx context.Context, child client.Object, opts []client.CreateOption) error {
+	partial, ok := child.(*metav1.PartialObjectMetadata)
+	if !ok {
+		return t.writer.Create(ctx, child, opts...)
+	}
+	partial.SetGroupVersionKind(t.kind)
+	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(partial)
+	whole := &unstructured.Unstructured{Object: fields}
+	if err == nil {
+		err = t.writer.Create(ctx, whole, opts...)
+	}
+	if err != nil {
+		return err
+	}
+	return runtime.DefaultUnstructuredConverter.FromUnstructured(whole.Object, partial)
+}
+
+// Expect counts a child that was made or adopted without Create, as by server-side apply, until Observe lists that
+// version of it. Pass it as the API server returned it. Give it ExpectedLabel yourself, for receipts and takeovers.
+func (t *Tracker[T]) Expect(owner client.Object, child T) error {
+	if child.GetUID() == "" && !t.forTest {
+		return errors.New("expectations: the child has no UID; pass it as the API server returned it")
+	}
+	l, err := t.open(owner)
+	if err != nil {
+		return err
+	}
+	defer t.close(l)
+	if !l.controls(child) {
+		return fmt.Errorf("expectations: %s %s has no controller reference to %s", t.kind.Kind, child.GetName(), owner.GetName())
+	}
+	e := &entry{state: pending, key: client.ObjectKeyFromObject(child), since: t.now(), object: child}
+	if e.stored(child); child.GetDeletionTimestamp() != nil {
+		e.state = terminating
+	}
+	t.locked(func() {
+		// A delete is final, and so is what is known of a later version.
+		if known := l.find(e.key, e.uid); known == nil || !known.state.leaving() && known.state != gone && !newer(known.version, e.version) {
+			if l.replace(e); known != nil {
+				e.cue = known.cue
+			}
+		}
+	})
+	return nil
+}
+
+// Forget drops what is known of these children, or with none of all the owner's, so that the cache alone counts. It is for
+// a child that will never be listed. An owner that is gone needs no call.
+func (t *Tracker[T]) Forget(owner client.Object, children ...T) {
+	var l *ledger
+	t.locked(func() {
+		if l = t.ledgers[uidOf(owner)]; l == nil {
+			return
+		}
+		l.users++
+		var entries []*entry
+		for _, child := range children {
+			entries = append(entries, l.byName[client.ObjectKeyFromObject(child)]...)
+		}
+		if len(children) == 0 {
+			entries = l.open()
+		}
+		for _, e := range entries {
+			l.end(e)
+		}
+	})
+	if l != nil {
+		t.close(l)
+	}
+}
+
+// Delete deletes a child that Observe returned, and keeps it in View.Terminating until it is known to be gone. It deletes
+// that very UID, and it is no error if the child is already gone.
 func (t *Tracker[T]) Delete(ctx context.Context, owner client.Object, child T, opts ...client.DeleteOption) error {
-	uid := child.GetUID()
-	if uid == "" {
+	if uid := child.GetUID(); uid != "" {
+		opts = append([]client.DeleteOption{client.Preconditions{UID: &uid}}, opts...)
+	} else if !t.forTest {
 		return errors.New("expectations: the child has no UID; pass one that Observe returned")
 	}
-	opts = append([]client.DeleteOption{client.Preconditions{UID: &uid}}, opts...)
-	given := new(client.DeleteOptions).ApplyOptions(opts)
-	if len(given.DryRun) > 0 {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if len(new(client.DeleteOptions).ApplyOptions(opts).DryRun) > 0 {
 		return t.writer.Delete(ctx, child, opts...)
 	}
 
@@ -102,23 +192,35 @@ func (t *Tracker[T]) Delete(ctx context.Context, owner client.Object, child T, o
 		return err
 	}
 	defer t.close(l)
-	e := &entry{state: deleting, key: client.ObjectKeyFromObject(child), uid: uid, version: child.GetResourceVersion(), since: t.now()}
-	t.locked(func() { l.entries = append(l.entries, e) })
+	e := &entry{state: deleting, key: client.ObjectKeyFromObject(child), since: t.now(), object: child}
+	e.stored(child)
+	var earlier *entry
+	t.locked(func() {
+		// A child with no entry can only have come from the cache.
+		if earlier = l.replace(e); earlier == nil || earlier.listed || earlier.state == doubted {
+			e.listed = true
+		}
+	})
 
 	err = errInterrupted
 	defer t.locked(func() {
 		switch {
+		case e.ended:
 		case err == nil:
+			e.state = terminating
+		case apierrors.IsNotFound(err):
 			e.state = gone
-			l.removeIf(func(other *entry) bool { return other.state == pending && other.uid == uid })
-		case refused(err) && !apierrors.IsConflict(err):
-			l.remove(e)
-		default: // A conflict may mean that a successor has the name.
+		case !refused(err) || apierrors.IsConflict(err): // A conflict may mean that a successor has the name.
 			e.state, e.cue = deleteUnsure, cueError
+		case earlier != nil && earlier.state != deleting:
+			*e = *earlier
+			e.ended = false
+		default:
+			l.end(e)
 		}
 	})
-	err = client.IgnoreNotFound(t.writer.Delete(ctx, child, opts...))
-	return err
+	err = t.writer.Delete(ctx, child, opts...)
+	return client.IgnoreNotFound(err)
 }
 
 // errInterrupted is the outcome of a call that panics, which controller-runtime survives.

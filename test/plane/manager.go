@@ -28,7 +28,9 @@ func StartManager(config *rest.Config, options ctrl.Options, setup func(ctrl.Man
 	}
 	options.Metrics = server.Options{BindAddress: "0"}
 	options.Controller.SkipNameValidation = new(true)
-	options.Cache.NewInformer = monotonic.NewInformer
+	if options.Cache.NewInformer == nil {
+		options.Cache.NewInformer = monotonic.NewInformer
+	}
 	mgr, err := ctrl.NewManager(config, options)
 	if err != nil {
 		return nil, err

@@ -1,7 +1,10 @@
 package libraries
 
 import (
+	"cmp"
+	"context"
 	"fmt"
+	"runtime/debug"
 	"testing"
 	"time"
 
@@ -13,6 +16,12 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 
+	"runtime"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/topology-guard/topology-guard/pkg/expectations"
 	"github.com/topology-guard/topology-guard/test/suite"
 )
 
@@ -32,12 +41,11 @@ func BenchmarkDeleteToReplacementUnderAStalledWatch(b *testing.B) {
 
 func BenchmarkHealthyTrackerRequests(b *testing.B) {
 	r := newRig(b, rigOptions{recheck: 10 * time.Second})
-	calls := func() int { return len(r.Requests("")) - len(r.Requests("WATCH")) }
-	before := calls()
 	r.createSet(200)
 	suite.AwaitEqual(b, 200, func() int { return len(r.pods()) })
 	r.settle()
-	suite.Target(b, float64(calls()-before-200), "extra-requests", 0)
+	require.Equal(b, map[string]int{takeover: 1, "POST pods": 200}, r.calls())
+	suite.Figure(b, 1, "extra-requests")
 }
 
 // Each other owner has a child in the same namespace of a real cache, and an open expectation.
@@ -70,4 +78,42 @@ func BenchmarkObserveAmongOtherOwners(b *testing.B) {
 	}
 	suite.Figure(b, suite.Median(times[0])*1e6, "µs-among-1000")
 	suite.Target(b, suite.Median(times[1])*1e6, "µs-among-10000", suite.Median(times[0])*1e6*1.1)
+}
+
+// instant is an API server that takes no time and a cache that shows nothing, so that only the tracker's own work is left.
+type instant struct{ client.Client }
+
+func (instant) Create(context.Context, client.Object, ...client.CreateOption) error { return nil }
+func (instant) Delete(context.Context, client.Object, ...client.DeleteOption) error { return nil }
+func (instant) List(context.Context, client.ObjectList, ...client.ListOption) error { return nil }
+func (instant) Get(context.Context, client.ObjectKey, client.Object, ...client.GetOption) error {
+	return apierrors.NewNotFound(corev1.Resource("configmaps"), "")
+}
+
+// Each child is created and deleted, and then an Observe clears them all.
+func BenchmarkChildrenOfOneOwner(b *testing.B) {
+	defer debug.SetGCPercent(debug.SetGCPercent(-1)) // The smaller run would get by with no collection.
+	owner := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "owner", UID: "owner"}}
+	var times [2][]time.Duration
+	for range 15 {
+		for i, count := range []int{2000, 20000} {
+			tracker, err := expectations.NewForTest(instant{suite.Shared}, &corev1.ConfigMap{})
+			require.NoError(b, err)
+			runtime.GC()
+			times[i] = append(times[i], suite.Timed(func() {
+				children := make([]*corev1.ConfigMap, count)
+				for n := range children {
+					children[n] = &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "child-"}}
+					err = cmp.Or(err, tracker.Create(ctx, owner, children[n]))
+				}
+				for _, child := range children {
+					err = cmp.Or(err, tracker.Delete(ctx, owner, child))
+				}
+				_, last := tracker.Observe(ctx, owner)
+				require.NoError(b, cmp.Or(err, last))
+			}))
+		}
+	}
+	suite.Figure(b, suite.Median(times[0])*1e3, "ms-for-2000")
+	suite.Target(b, suite.Median(times[1])/suite.Median(times[0]), "x-for-20000", 12)
 }

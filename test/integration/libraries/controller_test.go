@@ -4,7 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"regexp"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -24,6 +28,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"k8s.io/client-go/rest"
 
 	"github.com/topology-guard/topology-guard/examples/podset"
 	"github.com/topology-guard/topology-guard/pkg/expectations"
@@ -78,7 +86,7 @@ func (n *naive) Delete(ctx context.Context, _ client.Object, pod *corev1.Pod, _ 
 	return client.IgnoreNotFound(n.client.Delete(ctx, pod))
 }
 
-// forget is what a naive counter does on a timeout, or on a notice that it believes.
+// forget plays a naive counter that has taken a hint.
 func (n *naive) forget() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -92,6 +100,7 @@ type rig struct {
 	namespace string
 	naive     *naive // nil when it uses the tracker
 	mgr       ctrl.Manager
+	registry  *prometheus.Registry
 
 	wake              atomic.Pointer[func()]
 	started, finished atomic.Int64
@@ -99,21 +108,26 @@ type rig struct {
 }
 
 type rigOptions struct {
-	naive     bool
-	namespace string
-	recheck   time.Duration // an hour, and so never, by default
-	manager   ctrl.Options
+	naive bool
+	// plainInformer is client-go's own, in place of the monotonic one.
+	plainInformer bool
+	namespace     string
+	recheck       time.Duration // an hour, and so never, by default
+	manager       ctrl.Options
 }
 
 func newRig(t testing.TB, o rigOptions) *rig {
 	t.Helper()
-	r := &rig{Proxy: suite.NewProxy(t), t: t, namespace: o.namespace}
+	r := &rig{Proxy: suite.NewProxy(t), t: t, namespace: o.namespace, registry: prometheus.NewRegistry()}
 	if r.namespace == "" {
 		r.namespace = suite.NewNamespace(t)
 	}
 	r.Config.Impersonate.UserName = "podset-controller"
 	if o.manager.Cache.DefaultNamespaces == nil { // A field selector, unlike a namespace, leaves the cache its store.
 		o.manager.Cache.DefaultFieldSelector = fields.OneTermEqualSelector("metadata.namespace", r.namespace)
+	}
+	if o.plainInformer {
+		o.manager.Cache.NewInformer = toolscache.NewSharedIndexInformer
 	}
 	stop, err := plane.StartManager(r.Config, o.manager, func(mgr ctrl.Manager) error {
 		r.mgr = mgr
@@ -122,7 +136,8 @@ func newRig(t testing.TB, o rigOptions) *rig {
 			r.naive = &naive{client: mgr.GetClient(), uids: sets.New[types.UID]()}
 			return builder.Complete(r.reconciler(r.naive))
 		}
-		tracker, err := expectations.New(mgr, &corev1.Pod{}, expectations.WithRecheck(cmp.Or(o.recheck, time.Hour)), expectations.WithNamespaces(r.namespace))
+		tracker, err := expectations.New(mgr, &corev1.Pod{}, expectations.WithRecheck(cmp.Or(o.recheck, time.Hour)),
+			expectations.WithNamespaces(r.namespace), expectations.WithRegistry(r.registry))
 		if err != nil {
 			return err
 		}
@@ -220,6 +235,35 @@ func (r *rig) requests(method, suffix string) int {
 	return len(r.Requests(method + " /api/v1/namespaces/" + r.namespace + "/pods" + suffix))
 }
 
+// calls counts every request but those of informers and discovery, by "METHOD resource". LIST is a GET with no name.
+func (r *rig) calls() map[string]int {
+	counts := map[string]int{}
+	for _, request := range r.Requests("") {
+		method, target, _ := strings.Cut(request, " ")
+		target, query, _ := strings.Cut(target, "?")
+		parts := strings.Split(strings.TrimPrefix(regexp.MustCompile(`^/(api|apis/[^/]+)/v1/(namespaces/[^/]+/)?`).ReplaceAllString(target, ""), "/"), "/")
+		informer := method == "WATCH" || strings.Contains(query, "resourceVersion=")
+		if discovery := parts[0] == "api" || parts[0] == "apis"; informer || discovery {
+			continue
+		}
+		if method == "GET" && len(parts) == 1 {
+			method = "LIST"
+		}
+		counts[method+" "+parts[0]]++
+	}
+	return counts
+}
+
+// metric reads one of this rig's own.
+func (r *rig) metric(name string, labels ...string) float64 {
+	r.t.Helper()
+	page := httptest.NewRecorder()
+	promhttp.HandlerFor(r.registry, promhttp.HandlerOpts{}).ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/", nil))
+	value, err := plane.SumMetric(page.Body.String(), "topology_guard_expectations_"+name, labels...)
+	require.NoError(r.t, err)
+	return value
+}
+
 // onPods calls f for each change to the cache's pods.
 func (r *rig) onPods(f func(deleted bool)) {
 	informer, err := r.mgr.GetCache().GetInformer(ctx, &corev1.Pod{}, cache.BlockUntilSynced(true))
@@ -231,17 +275,28 @@ func (r *rig) onPods(f func(deleted bool)) {
 }
 
 // both runs a scenario with the naive counter, for which it asserts the failure, and with the tracker.
-func both(t *testing.T, scenario func(t *testing.T, naive bool)) {
+func both(t *testing.T, scenario func(t *testing.T, o rigOptions)) {
+	eachInformer(t, scenario)
+	t.Run("naive", func(t *testing.T) { scenario(t, rigOptions{naive: true}) })
+}
+
+// eachInformer runs a scenario with the tracker, on the monotonic informer and on the default one.
+func eachInformer(t *testing.T, scenario func(t *testing.T, o rigOptions)) {
 	t.Parallel()
-	for name, naive := range map[string]bool{"naive": true, "tracker": false} {
-		t.Run(name, func(t *testing.T) { scenario(t, naive) })
+	for name, plain := range map[string]bool{"monotonic informer": false, "default informer": true} {
+		t.Run(name, func(t *testing.T) { scenario(t, rigOptions{plainInformer: plain}) })
 	}
 }
 
 // startTracker returns a running tracker for the test to call itself. Its timer never fires.
-func startTracker[T client.Object](t testing.TB, child T, owner client.Object, o ctrl.Options) (tracker *expectations.Tracker[T]) {
+func startTracker[T client.Object](t testing.TB, child T, owner client.Object, o ctrl.Options) *expectations.Tracker[T] {
 	t.Helper()
-	stop, err := plane.StartManager(suite.Shared.Config, o, func(mgr ctrl.Manager) (err error) {
+	return startTrackerVia(t, suite.Shared.Config, child, owner, o)
+}
+
+func startTrackerVia[T client.Object](t testing.TB, via *rest.Config, child T, owner client.Object, o ctrl.Options) (tracker *expectations.Tracker[T]) {
+	t.Helper()
+	stop, err := plane.StartManager(via, o, func(mgr ctrl.Manager) (err error) {
 		tracker, err = expectations.New(mgr, child, expectations.WithRecheck(time.Hour))
 		return err
 	})

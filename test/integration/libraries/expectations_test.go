@@ -30,6 +30,9 @@ import (
 	"github.com/topology-guard/topology-guard/test/suite"
 )
 
+// takeover is the one list that a controller makes as it starts.
+const takeover = "LIST pods"
+
 // localMetric reads a metric of the controllers in this process.
 func localMetric(t testing.TB, name string, labels ...string) float64 {
 	t.Helper()
@@ -49,12 +52,12 @@ func (r *rig) requireReplaced(pod *corev1.Pod, cue string) {
 		return
 	}
 	awaitPod(r.t, r.namespace, pod)
-	require.Positive(r.t, localMetric(r.t, "topology_guard_expectations_cleared_total", `cue="`+cue+`"`, `kind="Pod"`))
+	require.Positive(r.t, r.metric("cleared_total", `cue="`+cue+`"`, `kind="Pod"`))
 }
 
 func TestAPodIsDeletedBetweenTwoReconciles(t *testing.T) {
-	both(t, func(t *testing.T, naive bool) {
-		r, gone, first := newRig(t, rigOptions{naive: naive}), make(chan struct{}, 10), sync.Once{}
+	both(t, func(t *testing.T, o rigOptions) {
+		r, gone, first := newRig(t, o), make(chan struct{}, 10), sync.Once{}
 		r.onPods(func(deleted bool) {
 			if deleted {
 				gone <- struct{}{}
@@ -85,12 +88,13 @@ func TestAPodIsDeletedBetweenTwoReconciles(t *testing.T) {
 }
 
 func TestAReceiptReplacesAPodUnderAStalledWatch(t *testing.T) {
-	both(t, func(t *testing.T, naive bool) {
-		r := newRig(t, rigOptions{naive: naive, namespace: suite.Install(t).Name})
+	both(t, func(t *testing.T, o rigOptions) {
+		o.namespace = suite.Install(t).Name
+		r := newRig(t, o)
 		pod, resume := r.stalled()
 		require.NoError(t, suite.Shared.Delete(ctx, pod))
 		r.requireReplaced(pod, "receipt")
-		if naive { // Even if it did take the hint...
+		if o.naive { // Even if it did take the hint...
 			r.naive.forget()
 			r.settle()
 		}
@@ -112,27 +116,28 @@ func TestAReceiptReplacesAPodUnderAStalledWatch(t *testing.T) {
 			suite.AwaitEqual(t, step, seen.Load)
 			r.settle()
 		}
-		if naive {
+		if o.naive {
 			require.Positive(t, r.requests("DELETE", ""), "...the late ADDED event would make it scale down")
 			return
 		}
-		require.Zero(t, r.requests("DELETE", ""))
-		require.Equal(t, 2, r.requests("POST", ""))
+		require.Equal(t, map[string]int{takeover: 1, "POST pods": 2, "GET pods": 1}, r.calls())
 		require.Equal(t, replacement.UID, awaitPod(t, r.namespace).UID)
 	})
 }
 
 func TestTheTimerCoversADeadServiceAndAnEviction(t *testing.T) {
-	both(t, func(t *testing.T, naive bool) {
+	both(t, func(t *testing.T, o rigOptions) {
 		g := suite.Install(t)
-		r := newRig(t, rigOptions{naive: naive, namespace: g.Name, recheck: 200 * time.Millisecond})
+		o.namespace = g.Name
+		o.recheck = 200 * time.Millisecond
+		r := newRig(t, o)
 		pod, _ := r.stalled()
 		require.NoError(t, suite.Shared.SubResource("eviction").Create(ctx, pod, &policyv1.Eviction{}))
 		r.requireReplaced(pod, "timer")
 		require.Zero(t, g.Metric(suite.Calls), "an eviction skips delete admission")
 
 		g.Pods[0].Crash()
-		if naive {
+		if o.naive {
 			r.naive.forget()
 			r.settle()
 		}
@@ -143,33 +148,23 @@ func TestTheTimerCoversADeadServiceAndAnEviction(t *testing.T) {
 }
 
 func TestTimeAloneClearsNothing(t *testing.T) {
-	both(t, func(t *testing.T, naive bool) {
-		r := newRig(t, rigOptions{naive: naive, recheck: 20 * time.Millisecond})
+	eachInformer(t, func(t *testing.T, o rigOptions) {
+		o.recheck = 20 * time.Millisecond
+		r := newRig(t, o)
 		r.stalled()
-		if naive {
-			r.naive.forget() // its timeout
-			r.settle()
-			require.Len(t, r.pods(), 2)
-			return
-		}
 		suite.AwaitEqual(t, true, func() bool { return r.requests("GET", "/") > 50 })
 		require.Len(t, r.pods(), 1)
-		require.Positive(t, localMetric(t, "topology_guard_expectations_pending"))
-		require.Greater(t, localMetric(t, "topology_guard_expectations_oldest_pending_seconds"), 0.5)
+		require.Positive(t, r.metric("pending"))
+		require.Greater(t, r.metric("oldest_pending_seconds"), 0.5)
 	})
 }
 
 func TestFalseAlarmsClearNothing(t *testing.T) {
-	both(t, func(t *testing.T, naive bool) {
+	eachInformer(t, func(t *testing.T, o rigOptions) {
 		g := suite.Install(t)
-		r := newRig(t, rigOptions{naive: naive, namespace: g.Name})
+		o.namespace = g.Name
+		r := newRig(t, o)
 		pod, _ := r.stalled()
-		if naive {
-			r.naive.forget() // It believes whatever it is told.
-			r.settle()
-			require.Len(t, r.pods(), 2)
-			return
-		}
 		require.NoError(t, suite.Shared.Delete(ctx, pod, client.DryRunAll))
 		g.RefuseDeletes()
 		require.ErrorContains(t, suite.Shared.Delete(ctx, pod), "refused")
@@ -178,13 +173,14 @@ func TestFalseAlarmsClearNothing(t *testing.T) {
 		require.NoError(t, suite.Shared.Create(ctx, receipt.New(pod.OwnerReferences[0], corev1.ObjectReference{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID})))
 		suite.AwaitEqual(t, 1, func() int { return r.requests("GET", "/") })
 		r.settle()
-		require.Equal(t, 1, r.requests("POST", ""))
+		require.Equal(t, map[string]int{takeover: 1, "POST pods": 1, "GET pods": 1}, r.calls())
 	})
 }
 
 func TestExactlyTheDeletedPodsAreReplaced(t *testing.T) {
-	both(t, func(t *testing.T, naive bool) {
-		r := newRig(t, rigOptions{naive: naive, namespace: suite.Install(t).Name})
+	both(t, func(t *testing.T, o rigOptions) {
+		o.namespace = suite.Install(t).Name
+		r := newRig(t, o)
 		r.Hold("pods")
 		r.createSet(4)
 		r.settle()
@@ -200,7 +196,7 @@ func TestExactlyTheDeletedPodsAreReplaced(t *testing.T) {
 		require.NoError(t, suite.Shared.Delete(ctx, &pods[2]))
 		require.NoError(t, suite.Shared.Create(ctx, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: r.namespace, Name: pods[2].Name}, Spec: pods[2].Spec}))
 
-		want := map[bool]int{true: 4, false: 7}[naive]
+		want := map[bool]int{true: 4, false: 7}[o.naive]
 		suite.AwaitEqual(t, want, func() int { return r.requests("POST", "") })
 		r.settle()
 		require.Equal(t, want, r.requests("POST", ""))
@@ -208,31 +204,32 @@ func TestExactlyTheDeletedPodsAreReplaced(t *testing.T) {
 	})
 }
 
-// It is not parallel, as it reads gauges that every tracker in the process adds to.
 func TestAnOwnerThatIsMadeAgainInheritsNothing(t *testing.T) {
-	for _, naive := range []bool{true, false} {
-		r := newRig(t, rigOptions{naive: naive, recheck: 100 * time.Millisecond})
+	both(t, func(t *testing.T, o rigOptions) {
+		o.recheck = 100 * time.Millisecond
+		r := newRig(t, o)
 		r.stalled()
 		set := &podset.PodSet{ObjectMeta: metav1.ObjectMeta{Namespace: r.namespace, Name: "set"}}
 		require.NoError(t, suite.Shared.Delete(ctx, set))
 		r.createSet(1)
 		r.settle()
-		if naive {
+		if o.naive {
 			require.Len(t, r.pods(), 1, "the new owner waits for the old one's pod")
-			continue
+			return
 		}
 		require.Len(t, r.pods(), 2, "one of each owner, as no garbage collector runs")
-		held := func() float64 { return localMetric(t, "topology_guard_expectations_owners") }
+		held := func() float64 { return r.metric("owners") }
 		suite.AwaitEqual(t, 1, held)
 		require.NoError(t, suite.Shared.Delete(ctx, set))
 		suite.AwaitEqual(t, 0, held)
-		require.Zero(t, localMetric(t, "topology_guard_expectations_pending"))
-	}
+		require.Zero(t, r.metric("pending"))
+	})
 }
 
 func TestALostReplyCausesNoDuplicate(t *testing.T) {
-	both(t, func(t *testing.T, naive bool) {
-		r, lost := newRig(t, rigOptions{naive: naive, recheck: 50 * time.Millisecond}), atomic.Bool{}
+	both(t, func(t *testing.T, o rigOptions) {
+		o.recheck = 50 * time.Millisecond
+		r, lost := newRig(t, o), atomic.Bool{}
 		r.Intercept(func(w http.ResponseWriter, req *http.Request, forward http.Handler) {
 			if req.Method == http.MethodPost && !lost.Swap(true) {
 				forward.ServeHTTP(httptest.NewRecorder(), req)
@@ -242,7 +239,7 @@ func TestALostReplyCausesNoDuplicate(t *testing.T) {
 		})
 		r.Hold("pods")
 		r.createSet(1)
-		if naive {
+		if o.naive {
 			suite.AwaitEqual(t, 2, func() int { return len(r.pods()) })
 			return
 		}
@@ -277,7 +274,7 @@ func TestAHealthyControllerMakesNoExtraRequest(t *testing.T) {
 	require.NoError(t, suite.Shared.Patch(ctx, set, suite.Merge(`{"spec":{"replicas":5}}`)))
 	suite.AwaitEqual(t, 5, func() int { return len(r.pods()) })
 	r.settle()
-	require.Equal(t, []int{20, 15, 0}, []int{r.requests("POST", ""), r.requests("DELETE", ""), r.requests("GET", "/")})
+	require.Equal(t, map[string]int{takeover: 1, "POST pods": 20, "DELETE pods": 15}, r.calls())
 }
 
 func TestUnstructuredChildrenUnderConcurrentCalls(t *testing.T) {
