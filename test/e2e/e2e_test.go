@@ -37,8 +37,10 @@ var setups = []struct {
 }
 
 func TestTheLifeOfACluster(t *testing.T) {
+	t.Parallel()
 	for _, setup := range setups {
 		t.Run(setup.name, func(t *testing.T) {
+			t.Parallel()
 			f := newFleet(t, source).guard(setup.alive, setup.values)
 			stop := f.watchWorkers()
 			f.bringUp(10)
@@ -137,8 +139,10 @@ func TestForceRemovingFinalizers(t *testing.T) {
 }
 
 func TestClusterctlMove(t *testing.T) {
+	t.Parallel()
 	for _, setup := range setups {
 		t.Run(setup.name, func(t *testing.T) {
+			t.Parallel()
 			from, to := newFleet(t, source), newFleet(t, target)
 			to.namespace = from.namespace
 			from.guard(setup.alive, setup.values).bringUp(1)
@@ -198,11 +202,12 @@ func TestTheOlderMoveOrderWithBackfillRunning(t *testing.T) {
 }
 
 func TestAWrongReleaserIsPutRightByAnUpgrade(t *testing.T) {
+	t.Parallel()
 	f := newFleet(t, source).guard(true, "releasers: [system:serviceaccount:elsewhere:capi-manager]")
 	f.bringUp(2)
 	f.kubectl("delete", "cluster", "prod", "--wait=false")
 	f.await(func() error {
-		if !strings.Contains(f.manager.Stderr(), `add \"`+plane.Manager+`\" to the Helm value releasers`) &&
+		if len(f.audit(policy.Denied)) == 0 || !strings.Contains(f.manager.Stderr(), `add \"`+plane.Manager+`\" to the Helm value releasers`) &&
 			!strings.Contains(f.manager.Stderr(), `add "`+plane.Manager+`" to the Helm value releasers`) {
 			return errors.New("no denial in Cluster API's log names the identity to add")
 		}

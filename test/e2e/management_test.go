@@ -21,7 +21,7 @@ import (
 
 var (
 	ctx = context.Background()
-	// The tests share these, and so run one at a time.
+	// The tests share these. One that stops a manager, changes a CRD or has no installation does not call t.Parallel.
 	source, target *management
 )
 

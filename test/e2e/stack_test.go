@@ -20,8 +20,10 @@ import (
 
 // withTheWholeStack runs a test on a Cluster with one machine, with the service up and with it dead.
 func withTheWholeStack(t *testing.T, test func(t *testing.T, f *fleet, alive bool)) {
+	t.Parallel()
 	for _, alive := range []bool{true, false} {
 		t.Run(fmt.Sprint("alive=", alive), func(t *testing.T) {
+			t.Parallel()
 			f := newFleet(t, source).guard(alive, enforced)
 			f.bringUp(1)
 			f.scale(1)

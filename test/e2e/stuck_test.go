@@ -25,6 +25,9 @@ func (f *fleet) run(args ...string) (plane.Output, error) {
 	f.t.Helper()
 	binary, err := plane.Binary()
 	require.NoError(f.t, err)
+	if f.release != nil {
+		args = append(args, "--installation="+f.release.Name)
+	}
 	return f.Command(binary, append(args, "-n", f.namespace)...).Run()
 }
 
@@ -86,6 +89,7 @@ func (f *fleet) requireListed(out plane.Output, err error) {
 }
 
 func TestTheProvidersCredentialsAreGoneAndAnOnCallUserGivesUp(t *testing.T) {
+	t.Parallel()
 	f := stuck(t, 2)
 	f.kubectl("create", "clusterrolebinding", f.namespace, "--clusterrole="+f.release.Name+"-oncall", "--user="+f.namespace)
 	as := "--as=" + f.namespace
@@ -106,6 +110,7 @@ func TestTheProvidersCredentialsAreGoneAndAnOnCallUserGivesUp(t *testing.T) {
 }
 
 func TestAHook(t *testing.T) {
+	t.Parallel()
 	f := running(t, 2, enforced)
 	held := f.list("Machine")[0].GetName()
 	f.kubectl("annotate", "machine", held, "pre-terminate.delete.hook.machine.cluster.x-k8s.io/backup=backup-operator")
@@ -121,6 +126,7 @@ func TestAHook(t *testing.T) {
 }
 
 func TestADrain(t *testing.T) {
+	t.Parallel()
 	f := running(t, 1, enforced)
 	// With no kubelet, it never stops.
 	require.NoError(t, f.Create(ctx, plane.Object(fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {namespace: %s, name: db-0},
@@ -138,6 +144,7 @@ func TestADrain(t *testing.T) {
 }
 
 func TestTheClustersFinalizerWasClearedByHand(t *testing.T) {
+	t.Parallel()
 	f := running(t, 2, "")
 	f.pause(true)
 	f.kubectl("delete", "cluster", "prod", "--wait=false")
@@ -160,6 +167,7 @@ func TestTheManagerIsNotReady(t *testing.T) {
 }
 
 func TestTheGuardRefusesTheManager(t *testing.T) {
+	t.Parallel()
 	f := running(t, 0, "releasers: [system:serviceaccount:elsewhere:capi-manager]")
 	f.kubectl("delete", "cluster", "prod", "--wait=false")
 	cause := f.awaitCause("cluster/prod", "MachineSet", graph.GuardRefuses).Cause
@@ -185,6 +193,7 @@ func TestTheGuardsNamespaceWasDeleted(t *testing.T) {
 }
 
 func TestFullAnnotationsInANamespaceThatWasForcedOut(t *testing.T) {
+	t.Parallel()
 	f := stuck(t, 1)
 	machine := f.list("TestMachine")[0]
 	room := 256<<10 - len("padding")

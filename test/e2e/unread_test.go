@@ -66,6 +66,7 @@ func TestNoVerdictOnWhatWasNotRead(t *testing.T) {
 
 // The test does what clusterctl does, and stops as it has taken the MachineDeployment and marked one more object.
 func TestAMoveThatIsHalfDone(t *testing.T) {
+	t.Parallel()
 	f := running(t, 0, enforced)
 	f.pause(true)
 	mark := merge(`{"metadata":{"annotations":{"` + plane.MoveAnnotation + `":""}}}`)

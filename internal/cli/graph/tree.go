@@ -124,7 +124,7 @@ func (t *Tree) readNamespace(ctx context.Context, r *Reader, root *Object) error
 			}
 		}
 	}
-	if t.Graph, err = r.read(ctx, root.Meta.Namespace, func(other *Type) bool { return other.Namespaced }); err == nil {
+	if t.Graph, err = r.read(ctx, root.Meta.Name, func(other *Type) bool { return other.Namespaced }); err == nil {
 		t.Unread = append(t.Unread, unread...)
 	}
 	return err

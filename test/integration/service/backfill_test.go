@@ -136,8 +136,8 @@ func TestFromAnEmptyCluster(t *testing.T) {
 	suite.RequireResult(t, results, "installation warning .*preflight")
 	suite.RequireResult(t, results, "cert-manager warning .*tls.source")
 	suite.RequireResult(t, results, "coverage failed machinesets.cluster.x-k8s.io: not served")
-	_, err = suite.CLI(t, p, "release", "pod/x", "--reason=x").Run()
-	require.ErrorContains(t, err, "not installed")
+	_, err = suite.CLI(t, p, "why", "namespace/default").Run()
+	require.NoError(t, err, "it needs neither an installation nor Cluster API")
 
 	g := suite.InstallOn(t, p)
 	pod := g.Start() // It is ready, though neither its rules' CRDs nor its children's exist.
