@@ -33,6 +33,7 @@ require (
 
 require (
 	github.com/creack/pty v1.1.18
+	github.com/go-json-experiment/json v1.27.2
 	github.com/spf13/pflag v1.0.10
 	golang.org/x/sys v0.48.0
 )

@@ -80,6 +80,8 @@ backfill:
   enabled: true
   # A protected object, a Cluster or a Machine that has been terminating for this long counts as stuck. Node drains can take a while.
   stuckAfter: 30m
+  # On each replica. A patch wakes the object's controllers, so a first install must not send them all at once.
+  patchesPerSecond: 20
 
 expectations:
   # Writes a receipt when a child labelled topology-guard.io/expected=true is deleted. Nothing else is touched.

@@ -56,7 +56,8 @@ type Config struct {
 	Backfill   bool
 	StuckAfter time.Duration
 	// Deletions has backfill count the stuck Clusters and Machines too.
-	Deletions bool
+	Deletions        bool
+	PatchesPerSecond int
 	// Children are the resources whose deletes earn receipts. There are none when expectations are off.
 	Children []schema.GroupResource
 	Window   time.Duration
@@ -119,7 +120,8 @@ func (f *file) check(r Reading) (*Config, error) {
 	}
 	c := &Config{
 		Installation: f.Installation, Rules: rules, Releasers: f.Releasers,
-		Backfill: f.Backfill.Enabled, Deletions: f.Backfill.Deletions, Events: f.Events.Enabled,
+		Backfill: f.Backfill.Enabled, Deletions: f.Backfill.Deletions, PatchesPerSecond: f.Backfill.PatchesPerSecond,
+		Events: f.Events.Enabled,
 	}
 
 	errs := metavalidation.ValidateLabelSelector(&f.NamespaceSelector,
@@ -145,6 +147,9 @@ func (f *file) check(r Reading) (*Config, error) {
 	}
 	c.StuckAfter = duration(field.NewPath("backfill", "stuckAfter"), f.Backfill.StuckAfter)
 	c.Window = duration(field.NewPath("expectations", "window"), f.Expectations.Window)
+	if c.PatchesPerSecond < 1 {
+		errs = append(errs, field.Invalid(field.NewPath("backfill", "patchesPerSecond"), c.PatchesPerSecond, "must be at least 1"))
+	}
 	if f.SelfTest.Interval != "" {
 		c.SelfTest = SelfTest{duration(field.NewPath("selfTest", "interval"), f.SelfTest.Interval), f.SelfTest.Namespace}
 	}

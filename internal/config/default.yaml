@@ -31,6 +31,7 @@ rules:
 backfill:
   enabled: true
   stuckAfter: 30m
+  patchesPerSecond: 20
   deletions: false # The chart turns it on, as it also grants the right to list Clusters and Machines.
 expectations:
   enabled: true

@@ -23,9 +23,10 @@ type file struct {
 	Installation      string               `json:"installation"`
 	NamespaceSelector metav1.LabelSelector `json:"namespaceSelector"`
 	Backfill          struct {
-		Enabled    bool   `json:"enabled"`
-		StuckAfter string `json:"stuckAfter"`
-		Deletions  bool   `json:"deletions"`
+		Enabled          bool   `json:"enabled"`
+		StuckAfter       string `json:"stuckAfter"`
+		Deletions        bool   `json:"deletions"`
+		PatchesPerSecond int    `json:"patchesPerSecond"`
 	} `json:"backfill"`
 	Expectations struct {
 		Enabled   bool                   `json:"enabled"`

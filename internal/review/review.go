@@ -3,14 +3,12 @@ package review
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"net/http"
 	"strings"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
@@ -19,31 +17,6 @@ import (
 	"github.com/topology-guard/topology-guard/pkg/audit"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
-
-// Metadata decodes an object's metadata, less its managedFields. Keys are case-sensitive, as in the API server:
-// otherwise a "Metadata" field in a schemaless object could pass for the real one.
-func Metadata(raw runtime.RawExtension) (*metav1.ObjectMeta, error) {
-	var obj struct {
-		Metadata *struct {
-			metav1.ObjectMeta
-			ManagedFields ignored `json:"managedFields"`
-		} `json:"metadata"`
-	}
-	if len(raw.Raw) == 0 {
-		return nil, errors.New("missing from the review")
-	}
-	if err := json.Unmarshal(raw.Raw, &obj); err != nil {
-		return nil, err
-	}
-	if obj.Metadata == nil {
-		return nil, errors.New("has no metadata")
-	}
-	return &obj.Metadata.ObjectMeta, nil
-}
-
-type ignored struct{}
-
-func (*ignored) UnmarshalJSON([]byte) error { return nil }
 
 // Review is one create or update under one rule.
 type Review struct {

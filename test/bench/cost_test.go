@@ -63,7 +63,7 @@ func BenchmarkRestoreCPU(b *testing.B) {
 	suite.Figure(b, float64(len(body)), "review-bytes")
 	suite.Figure(b, seconds[0]/(rounds*each)*1e6, "µs")
 	suite.Figure(b, seconds[1]/(rounds*each)*1e6, "baseline-µs")
-	suite.Target(b, seconds[0]/seconds[1], "x-baseline", 0.5)
+	suite.Target(b, seconds[0]/seconds[1], "x-baseline", 0.25)
 }
 
 func BenchmarkOrdinaryUpdateLatency(b *testing.B) {

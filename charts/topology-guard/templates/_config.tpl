@@ -14,7 +14,7 @@
 
 {{/* The second file, for every key that is newer than those, and the rules that use one. */}}
 {{- define "topology-guard.additions" -}}
-{{- $additions := dict "installation" (include "topology-guard.fullname" .) "backfill" (dict "deletions" true) "rules" dict -}}
+{{- $additions := dict "installation" (include "topology-guard.fullname" .) "backfill" (dict "deletions" true "patchesPerSecond" (.Values.backfill.patchesPerSecond | default 20 | int)) "rules" dict -}}
 {{- range $name, $rule := include "topology-guard.enabledRules" . | fromJson -}}
 {{- if include "topology-guard.isWide" $rule }}{{ $_ := set $additions.rules $name $rule }}{{ end -}}
 {{- end -}}

@@ -1,5 +1,6 @@
 // Package backfill adds the finalizers that admission never had the chance to, and counts what each rule covers.
-// Its patch is idempotent and holds an optimistic lock, so every replica runs it and none leads.
+// Its patch is idempotent and holds an optimistic lock, so every replica runs it and none leads. Each takes the objects in
+// an order of its own, so they share the work.
 package backfill
 
 import (
@@ -18,6 +19,10 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 
+	"math/rand/v2"
+
+	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
+
 	"github.com/topology-guard/topology-guard/internal/config"
 	"github.com/topology-guard/topology-guard/internal/discovery"
 	"github.com/topology-guard/topology-guard/internal/patch"
@@ -27,10 +32,10 @@ import (
 )
 
 const (
-	// Each patch wakes the object's controllers, so a first install must not send them all at once.
-	patchesPerSecond = 20
-	requestTimeout   = 10 * time.Second
-	fieldManager     = "topology-guard"
+	// spread is the most that a repair waits, so that two replicas seldom start on one object together.
+	spread         = 500 * time.Millisecond
+	requestTimeout = 10 * time.Second
+	fieldManager   = "topology-guard"
 )
 
 // Options are what a Backfill needs.
@@ -52,7 +57,7 @@ type Backfill struct {
 	sources    []*source
 	// deletions are by kind.
 	deletions map[string]*source
-	queue     workqueue.TypedRateLimitingInterface[task]
+	queue     priorityqueue.PriorityQueue[task]
 }
 
 type watched struct {
@@ -67,8 +72,9 @@ type task struct {
 
 // New returns a Backfill that does nothing until Run.
 func New(o Options) *Backfill {
-	b := &Backfill{Options: o, deletions: map[string]*source{}, queue: workqueue.NewTypedRateLimitingQueue(
-		workqueue.NewTypedItemExponentialFailureRateLimiter[task](100*time.Millisecond, 5*time.Minute))}
+	b := &Backfill{Options: o, deletions: map[string]*source{}, queue: priorityqueue.New("", func(o *priorityqueue.Opts[task]) {
+		o.RateLimiter = workqueue.NewTypedItemExponentialFailureRateLimiter[task](100*time.Millisecond, 5*time.Minute)
+	})}
 	for _, rule := range o.Config.Named {
 		var keep kept
 		if rule.Handover != nil {
@@ -85,11 +91,7 @@ func New(o Options) *Backfill {
 		b.namespaces = b.newSource(discovery.Namespaces, o.Config.Namespaces, kept{})
 		b.namespaces.onChange(func(namespace *metav1.ObjectMeta) {
 			for _, w := range b.rules {
-				w.objects.each(func(obj *metav1.ObjectMeta) {
-					if discovery.NamespaceOf(w.GroupResource(), obj) == namespace.Name {
-						b.consider(w, obj)
-					}
-				})
+				w.objects.eachIn(namespace.Name, func(obj *metav1.ObjectMeta) { b.consider(w, obj) })
 			}
 		})
 	}
@@ -113,7 +115,7 @@ func (b *Backfill) Run(ctx context.Context) {
 	}
 	context.AfterFunc(ctx, b.queue.ShutDown)
 
-	limit := rate.NewLimiter(patchesPerSecond, patchesPerSecond)
+	limit := rate.NewLimiter(rate.Limit(b.Config.PatchesPerSecond), b.Config.PatchesPerSecond)
 	for t, stopped := b.queue.Get(); !stopped; t, stopped = b.queue.Get() {
 		if err := b.repair(ctx, t, limit); err != nil && ctx.Err() == nil {
 			b.Errors.Report(telemetry.Backfill, err, "rule", t.rule.Name, "object", t.name.String())
@@ -127,7 +129,7 @@ func (b *Backfill) Run(ctx context.Context) {
 
 func (b *Backfill) consider(w *watched, obj *metav1.ObjectMeta) {
 	if w.Mode != policy.ModeAudit && len(b.missing(w, obj)) > 0 {
-		b.queue.Add(task{w, cache.MetaObjectToName(obj)})
+		b.queue.AddWithOpts(priorityqueue.AddOpts{After: rand.N(spread), Priority: new(rand.Int())}, task{w, cache.MetaObjectToName(obj)})
 	}
 }
 
@@ -147,9 +149,7 @@ func (b *Backfill) inNamespaces(namespace string) bool {
 }
 
 func (b *Backfill) repair(ctx context.Context, t task, limit *rate.Limiter) error {
-	obj := t.rule.objects.get(t.name)
-	missing := b.missing(t.rule, obj)
-	if len(missing) == 0 {
+	if len(b.missing(t.rule, t.rule.objects.get(t.name))) == 0 {
 		return nil
 	}
 	if err := limit.Wait(ctx); err != nil {
@@ -157,6 +157,11 @@ func (b *Backfill) repair(ctx context.Context, t task, limit *rate.Limiter) erro
 	}
 	if err := b.awaitInForce(ctx); err != nil {
 		return err
+	}
+	obj := t.rule.objects.get(t.name) // Again, as another replica may have done it meanwhile.
+	missing := b.missing(t.rule, obj)
+	if len(missing) == 0 {
+		return nil
 	}
 	body := patch.Finalizers(obj, slices.Concat(obj.Finalizers, missing), "")
 

@@ -75,7 +75,9 @@ func (b *Backfill) newSource(resource schema.GroupResource, selector labels.Sele
 			}
 			return client.Watch(ctx, options)
 		},
-	}, &metav1.PartialObjectMetadata{}, 0, nil)
+	}, &metav1.PartialObjectMetadata{}, 0, cache.Indexers{cache.NamespaceIndex: func(item any) ([]string, error) {
+		return []string{discovery.NamespaceOf(resource, &item.(*metav1.PartialObjectMetadata).ObjectMeta)}, nil
+	}})
 
 	// These fail only on an informer that has started.
 	_ = s.SetTransform(func(item any) (any, error) {
@@ -157,6 +159,14 @@ func pick(from map[string]string, keys []string) (picked map[string]string) {
 // each calls visit for every object that the informer holds.
 func (s *source) each(visit func(*metav1.ObjectMeta)) {
 	for _, item := range s.GetStore().List() {
+		visit(&item.(*metav1.PartialObjectMetadata).ObjectMeta)
+	}
+}
+
+// eachIn is each for one namespace.
+func (s *source) eachIn(namespace string, visit func(*metav1.ObjectMeta)) {
+	items, _ := s.GetIndexer().ByIndex(cache.NamespaceIndex, namespace) // The index exists.
+	for _, item := range items {
 		visit(&item.(*metav1.PartialObjectMetadata).ObjectMeta)
 	}
 }

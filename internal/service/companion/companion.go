@@ -3,6 +3,7 @@ package companion
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"time"
 
@@ -16,6 +17,9 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/metadata"
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
+
+	"golang.org/x/time/rate"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/topology-guard/topology-guard/internal/service/telemetry"
 	"github.com/topology-guard/topology-guard/pkg/audit"
@@ -60,8 +64,9 @@ type Options struct {
 // Companion is the delete observer and the reconciler behind it.
 type Companion struct {
 	Options
-	queue   priorityqueue.PriorityQueue[types.UID]
-	results *prometheus.CounterVec
+	queue        priorityqueue.PriorityQueue[types.UID]
+	results      *prometheus.CounterVec
+	sayForbidden rate.Sometimes
 
 	mu      sync.Mutex
 	waiting map[types.UID]deletion
@@ -79,6 +84,7 @@ type deletion struct {
 // New returns a Companion that queues deletions. Run works through them.
 func New(o Options) *Companion {
 	c := &Companion{Options: o, queue: priorityqueue.New[types.UID](""), waiting: map[types.UID]deletion{}}
+	c.sayForbidden.Interval = 10 * time.Minute
 	c.results = promauto.With(o.Registry).NewCounterVec(prometheus.CounterOpts{
 		Name: "topology_guard_receipts_total", Help: "Observed deletes of expected children, by how they ended.",
 	}, []string{"result"})
@@ -154,7 +160,8 @@ func (c *Companion) process(ctx context.Context, uid types.UID) {
 	c.mu.Lock()
 	latest := c.waiting[uid] // The delete may have been admitted again meanwhile.
 	latest.attempts, latest.unsure = latest.attempts+1, d.unsure
-	again := (outcome == unconfirmed || outcome == failed) && time.Since(latest.admitted) < patience
+	forbidden := apierrors.IsForbidden(err) // No retry mends that.
+	again := (outcome == unconfirmed || outcome == failed && !forbidden) && time.Since(latest.admitted) < patience
 	if c.waiting[uid] = latest; !again {
 		delete(c.waiting, uid)
 		c.results.WithLabelValues(string(outcome)).Inc()
@@ -166,6 +173,10 @@ func (c *Companion) process(ctx context.Context, uid types.UID) {
 		c.queue.AddWithOpts(priorityqueue.AddOpts{
 			After: min(firstDelay<<min(latest.attempts, 16), maxDelay), Priority: new(-latest.attempts),
 		}, uid)
+	} else if forbidden {
+		c.sayForbidden.Do(func() {
+			c.Errors.Report(telemetry.Companion, fmt.Errorf("no receipts are written until helm upgrade puts the RBAC back: %w", err))
+		})
 	} else if err != nil {
 		c.Errors.Report(telemetry.Companion, err, "namespace", d.child.Namespace, "name", d.child.Name)
 	}

@@ -9,12 +9,12 @@ import (
 	"net/http"
 	"os"
 	"runtime/debug"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
 	admissionv1 "k8s.io/api/admission/v1"
-	kjson "k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/topology-guard/topology-guard/internal/review"
@@ -115,10 +115,18 @@ func (t *transport) reserve(r *http.Request) (release func(), status int, err er
 
 var errTooLarge = fmt.Errorf("the review is over the limit of %d MiB", MaxReview>>20)
 
+// buffers each fit a usual review.
+var buffers = sync.Pool{New: func() any { return new(make([]byte, 32<<10)) }}
+
 func read(r *http.Request) (req admission.Request, status int, err error) {
 	var body []byte
 	if r.ContentLength >= 0 {
-		body = make([]byte, r.ContentLength)
+		buffer := buffers.Get().(*[]byte)
+		defer buffers.Put(buffer) // The decoder copies what it keeps.
+		if body = *buffer; r.ContentLength > int64(len(body)) {
+			body = make([]byte, r.ContentLength)
+		}
+		body = body[:r.ContentLength]
 		_, err = io.ReadFull(r.Body, body)
 	} else {
 		body, err = io.ReadAll(io.LimitReader(r.Body, MaxReview+1))
@@ -133,7 +141,7 @@ func read(r *http.Request) (req admission.Request, status int, err error) {
 	case len(body) == 0:
 		return req, http.StatusBadRequest, errors.New("the review is empty")
 	}
-	if err := kjson.Unmarshal(body, &admissionv1.AdmissionReview{Request: &req.AdmissionRequest}); err != nil {
+	if err := review.Decode(body, &req.AdmissionRequest); err != nil {
 		return req, http.StatusBadRequest, fmt.Errorf("the review is malformed: %w", err)
 	}
 	if req.UID == "" {

@@ -58,14 +58,14 @@ func TestBackfill(t *testing.T) {
 
 func TestBackfillIsRateLimited(t *testing.T) {
 	t.Parallel()
-	g := suite.InstallOn(t, suite.Shared)
-	suite.InParallel(t, 60, func(int) error {
+	g := suite.InstallOn(t, suite.Shared, "backfill: {patchesPerSecond: 5}")
+	suite.InParallel(t, 20, func(int) error {
 		return suite.Shared.Create(ctx, plane.Object(plane.WorkerYAML("MachineSet", g.Name, suite.Unique("old"))))
 	})
 	started := time.Now()
 	g.Start()
-	suite.AwaitEqual(t, 60, func() int { return len(g.Audit()) })
-	require.Greater(t, g.Audit()[59].Time.Sub(started), 2*time.Second, "twenty at once, and then twenty a second")
+	suite.AwaitEqual(t, 20, func() int { return len(g.Audit()) })
+	require.Greater(t, g.Audit()[19].Time.Sub(started), 3*time.Second, "five at once, and then five a second")
 }
 
 func TestBackfillLosesNoRace(t *testing.T) {

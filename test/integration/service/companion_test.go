@@ -108,3 +108,19 @@ func TestAnOldChildGetsNoReceipt(t *testing.T) {
 	g.AwaitCounted(suite.Calls, "observe")
 	require.Zero(t, g.Metric("topology_guard_receipts_queued")+g.Metric(suite.Receipts))
 }
+
+func TestAForbiddenGETIsGivenUpAndExplainedOnce(t *testing.T) {
+	t.Parallel()
+	g, proxy := suite.InstallOn(t, suite.Shared, suite.NoBackfill), suite.NewProxy(t)
+	_, err := suite.Shared.Kubectl("delete", "clusterrolebinding", g.Name)
+	require.NoError(t, err)
+	g.StartVia(proxy.Config)
+	for i := range 100 {
+		require.NoError(t, suite.Shared.Delete(ctx, g.Child(fmt.Sprint("child-", i))))
+	}
+	g.AwaitMetric(0, "topology_guard_receipts_queued")
+	failed := g.Metric(suite.Receipts, `result="failed"`)
+	require.GreaterOrEqual(t, failed, 100)
+	require.Len(t, proxy.Requests("GET /api/v1/namespaces/"+g.Name+"/pods/"), failed)
+	require.Equal(t, 1, strings.Count(g.Pods[0].Stderr(), "is forbidden: User"))
+}
