@@ -8,9 +8,14 @@ MATRIX     ?= 1.30.3 1.31.4 1.32.3 1.33.4 1.34.3
 LINT       := golangci-lint-2.12.2
 APIDIFF    := golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
 NEWEST     ?= sigs.k8s.io/controller-runtime@v0.25.3 $(foreach module,api apimachinery cli-runtime client-go,k8s.io/$(module)@v0.37.2)
-TAGS       := bench,e2e,node
+TAGS       := bench,e2e,node,soak,outside
 VERSION    ?= $(shell sed -n 's/^appVersion: //p' charts/topology-guard/Chart.yaml)
 PLATFORMS  ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+IMAGE_PLATFORMS ?= linux/amd64 linux/arm64
+# Where the archives of make dist will be served, for krew's manifest.
+DIST_URL   ?= https://downloads.invalid/topology-guard
+WRITES     ?= 200000
+PACKAGES   ?= ./...
 # For go test, as in: make test ARGS='-run Backfill -v'
 ARGS       ?=
 
@@ -22,7 +27,7 @@ BUILD   := CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X github.com/topolo
 # The etcd that is fetched is too old for streaming lists, so these tests build a later one.
 GO_TEST := PATH="$(CURDIR)/.tools/etcd:$$PATH" go test -count=1 -timeout=45m -parallel=4
 
-.PHONY: help tools test-tools build demo test test-race test-matrix test-newest test-api test-model test-alerts test-image test-dist e2e e2e-node fuzz bench lint dist clean
+.PHONY: help tools test-tools build demo test test-race test-matrix test-newest test-api test-model test-alerts test-outside test-dist image e2e e2e-node soak fuzz bench lint dist clean
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## /{printf "  %-12s %s\n", $$1, $$2}' Makefile
@@ -57,10 +62,10 @@ demo: tools ## Watch the guard on a local control plane; KEEP=1 leaves it up
 	@.tools/plain/demo $(if $(filter-out 0,$(KEEP)),-keep)
 
 test: test-tools ## Run the unit and integration tests
-	$(GO_TEST) ./... $(ARGS)
+	$(GO_TEST) $(PACKAGES) $(ARGS)
 
 test-race: test-tools ## The same, with the race detector in the tests and the binary
-	$(GO_TEST) -race ./... $(ARGS)
+	$(GO_TEST) -race $(PACKAGES) $(ARGS)
 
 test-matrix: ## Run the tests on each Kubernetes in MATRIX
 	for version in $(MATRIX); do $(MAKE) test KUBERNETES=$$version || exit; done
@@ -75,8 +80,11 @@ test-api: $(RELEASED)/topology-guard ## Compare the exported Go API with the rel
 test-alerts: tools ## Test the alerts; needs promtool
 	hack/test-alerts.sh
 
-test-image: ## Build the image and run it, with no registry; needs buildah
-	hack/test-image.sh $(VERSION)
+test-outside: test-tools ## Test the Flux and Argo CD examples, and the fetch without micromamba
+	$(GO_TEST) -tags=outside ./test/outside $(ARGS)
+
+image: ## Build the image for both architectures, and push it to IMAGE
+	@hack/image.sh "$(IMAGE)" $(VERSION) $(IMAGE_PLATFORMS)
 
 test-dist: dist ## Use the packages, a clone and the Go module from outside the checkout
 	hack/test-dist.sh $(VERSION)
@@ -88,10 +96,15 @@ e2e-node: tools .tools/cert-manager/cert-manager .tools/node/initramfs ## Test t
 	go mod download && go -C hack/capi mod download sigs.k8s.io/cluster-api # The test has no network.
 	TOPOLOGY_GUARD_VERSION=$(VERSION) go test -count=1 -timeout=30m -tags=node -exec='unshare --net' -v ./test/node $(ARGS)
 
+soak: test-tools ## Race WRITES writes against kills, hangs, certificate swaps and upgrades
+	$(GO_TEST) -timeout=3h -tags=soak -v ./test/soak -writes=$(WRITES)
+
 test-model: ## Run 1,000,000 interleavings of the tracker's model
 	GOGC=2000 go test -count=1 -timeout=60m ./pkg/expectations -run Model -seeds=1000000
 
-fuzz: ## Fuzz the handlers for a minute
+fuzz: ## Fuzz the handlers, the decoder and the audit reader, for a minute each
+	go test ./internal/review -run '^$$' -fuzz . -fuzztime 60s -fuzzminimizetime 1s
+	go test ./pkg/audit -run '^$$' -fuzz . -fuzztime 60s -fuzzminimizetime 1s
 	go test ./internal/service/server -run '^$$' -fuzz FuzzHandlers -fuzztime 60s -fuzzminimizetime 1s
 
 bench: tools .tools/etcd/etcd build ## Measure the figures in docs/performance.md; Linux only
@@ -105,12 +118,12 @@ lint: tools ## Run go vet, golangci-lint and helm lint
 	cd hack/certmanager && ../../.tools/$(LINT)/golangci-lint run
 	.tools/helm-$(HELM)/helm lint --strict --kube-version $(KUBERNETES) charts/topology-guard
 
-dist: tools ## Build the binaries, the chart and their checksums into dist
+dist: tools ## Build the binaries, krew's archives and manifest, the chart and checksums into dist
 	rm -rf dist
 	for platform in $(PLATFORMS); do os=$${platform%/*} arch=$${platform#*/}; \
 	  GOOS=$$os GOARCH=$$arch $(BUILD) -o dist/topology-guard_$(VERSION)_$${os}_$$arch ./cmd/topology-guard || exit; done
 	.tools/helm-$(HELM)/helm package charts/topology-guard --version $(VERSION) --app-version $(VERSION) --destination dist
-	cd dist && $$(command -v sha256sum || echo shasum -a 256) topology-guard* >SHA256SUMS
+	hack/dist.sh $(VERSION) $(DIST_URL) $(PLATFORMS)
 
 clean: ## Remove what was fetched and built
 	rm -rf .tools bin dist

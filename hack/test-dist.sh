@@ -13,8 +13,22 @@ cp -R "$root/dist" dist
 binary=$work/dist/topology-guard_$1_$(go env GOOS)_$(go env GOARCH)
 "$binary" version | grep -F "topology-guard $1 "
 
-echo "== A clone runs make demo"
+echo "== krew installs the archive"
+GOBIN=$work/bin go install sigs.k8s.io/krew/cmd/krew@v0.4.3
+git init --quiet krew/index/default # In place of its public index, which a manifest does not need.
+KREW_ROOT=$work/krew KREW_NO_UPGRADE_CHECK=1 bin/krew install --manifest=dist/topology-guard.yaml --archive="$binary.tar.gz" 2>krew.log ||
+  { cat krew.log && exit 1; }
+PATH=$work/krew/bin:$PATH kubectl topology-guard version | grep -F "topology-guard $1 "
+
+echo "== go install gives a binary that knows its version"
 git clone --quiet "file://$root" clone
+tag=v$1-test.g$(git -C clone rev-parse --short HEAD) # The module cache would keep any other for ever.
+git -C clone tag "$tag"
+GOBIN=$work/bin GOPRIVATE=$module GIT_ALLOW_PROTOCOL=file GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0="url.file://$work/clone.insteadOf" \
+  GIT_CONFIG_VALUE_0="https://$module" go install "$module/cmd/topology-guard@$tag"
+bin/topology-guard version | grep -F "topology-guard ${tag#v} "
+
+echo "== A clone runs make demo"
 make -C clone demo >demo.log || { cat demo.log && exit 1; }
 grep -c '^audit>' demo.log
 

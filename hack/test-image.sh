@@ -1,13 +1,13 @@
 #!/usr/bin/env bash
-# Builds the Dockerfile and runs the image, with no container engine and no registry: the builder image is made from
-# this machine's Go. With REPOSITORY, which needs no TLS, it also pushes the image.
-# Usage: hack/test-image.sh VERSION [REPOSITORY]
+# Runs a make image command with buildah, and then the image that it has pushed. It needs no container engine, and no
+# registry but the one that it pushes to, without TLS: the builder image is made from this machine's Go.
+# Usage: hack/test-image.sh IMAGE VERSION COMMAND
 set -euo pipefail
 cd "$(dirname "$0")/.."
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-export BUILDAH_ISOLATION=chroot
-buildah() { command buildah --storage-driver vfs --root "$work/root" --runroot "$work/run" "$@"; }
+printf '[storage]\ndriver = "vfs"\ngraphroot = "%s/root"\nrunroot = "%s/run"\n' "$work" "$work" >"$work/storage.conf"
+export BUILDAH_ISOLATION=chroot CONTAINERS_STORAGE_CONF=$work/storage.conf
 
 go list -deps ./cmd/topology-guard >/dev/null # Downloads the modules, as the build has no network.
 mkdir -p "$work/empty" "$(go env GOCACHE)"
@@ -18,12 +18,16 @@ buildah config --env PATH=/usr/local/go/bin --env GOROOT=/usr/local/go --env GOM
   --env GOPROXY=off --env HOME=/tmp "$builder"
 buildah commit --quiet --rm "$builder" localhost/go >/dev/null
 
-buildah build --quiet --pull-never --platform "linux/$(go env GOARCH)" --build-arg BUILDER=localhost/go --build-arg "VERSION=$1" \
-  --volume "$(go env GOMODCACHE):/modules" --volume "$(go env GOCACHE):/cache" --tag localhost/topology-guard . >/dev/null
+ENGINE=buildah PUSH_FLAGS="--quiet --tls-verify=false" BUILD_FLAGS="--quiet --pull-never --build-arg BUILDER=localhost/go \
+  --volume $(go env GOMODCACHE):/modules --volume $(go env GOCACHE):/cache" bash -c "$3" >/dev/null
 
-config=$(buildah inspect --type image --format '{{.OCIv1.Config.User}} {{.OCIv1.Config.Entrypoint}}' localhost/topology-guard)
-output=$(buildah run "$(buildah from --pull-never localhost/topology-guard)" -- /topology-guard version)
-echo "image: $config: $output"
-[ "$config" = "65532:65532 [/topology-guard]" ]
-[[ $output == "topology-guard $1 "* ]]
-[ $# -lt 2 ] || buildah push --quiet --tls-verify=false localhost/topology-guard "docker://$2:$1"
+for platform in ${IMAGE_PLATFORMS:-linux/amd64 linux/arm64}; do
+  arch=${platform#*/}
+  container=$(buildah from --quiet --pull-always --tls-verify=false --platform "$platform" "docker://$1:$2")
+  config=$(buildah inspect --format '{{.OCIv1.Architecture}} {{.OCIv1.Config.User}} {{.OCIv1.Config.Entrypoint}}' "$container")
+  [ "$config" = "$arch 65532:65532 [/topology-guard]" ]
+  go version -m "$(buildah mount "$container")/topology-guard" | grep -x "\sbuild\sGOARCH=$arch"
+  if [ "$arch" = "$(go env GOARCH)" ]; then
+    buildah run "$container" -- /topology-guard version | grep "^topology-guard $2 "
+  fi
+done

@@ -1,6 +1,8 @@
 #!/usr/bin/env bash
 # Fetches tools into .tools, each version in a folder of its own, unless they are there already.
 # Usage: hack/tools.sh NAME-VERSION...    NAME is kubernetes, helm or golangci-lint.
+# Kubernetes may be a minor version, such as 1.36. ENVTEST_INDEX and KUBERNETES_DOWNLOADS name mirrors,
+# and NO_MICROMAMBA=1 does without it.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 mkdir -p "$root/.tools"
@@ -27,13 +29,16 @@ from_conda() {
 from_upstream() {
   case $1 in
   kubernetes)
-    assets=$(go run sigs.k8s.io/controller-runtime/tools/setup-envtest@v0.25.3 use "${2%.*}.x" --bin-dir "$work/envtest" -p path)
+    assets=$(go run sigs.k8s.io/controller-runtime/tools/setup-envtest@v0.25.3 use "$(cut -d. -f1,2 <<<"$2").x" --bin-dir "$work/envtest" -p path \
+      ${ENVTEST_INDEX:+--index "$ENVTEST_INDEX"})
+    fetched=$(basename "$assets" | cut -d- -f1) # Not every patch release is there.
+    [[ $fetched == "$2"* ]] || echo "Taking Kubernetes $fetched for $2" >&2
     cp "$assets"/* "$work/bin/"
     chmod -R u+w "$work/envtest"
     # Only make e2e needs it, and it is published for Linux alone.
     if [ "$(go env GOOS)" = linux ]; then
       curl -fsSL -o "$work/bin/kube-controller-manager" \
-        "https://dl.k8s.io/release/v$2/bin/linux/$(go env GOARCH)/kube-controller-manager" &&
+        "${KUBERNETES_DOWNLOADS:-https://dl.k8s.io/release}/v$fetched/bin/linux/$(go env GOARCH)/kube-controller-manager" &&
         chmod +x "$work/bin/kube-controller-manager" ||
         echo "kube-controller-manager was not fetched; make e2e needs it" >&2
     fi
@@ -52,7 +57,7 @@ for tool in "$@"; do
   esac
   echo "Fetching $name $version" >&2
   mkdir "$work/bin"
-  if ! { command -v micromamba >/dev/null && from_conda "$name" "$version"; }; then
+  if ! { [ -z "${NO_MICROMAMBA:-}" ] && command -v micromamba >/dev/null && from_conda "$name" "$version"; }; then
     from_upstream "$name" "$version"
   fi
   mv "$work/bin" "$root/.tools/$tool" # Last, so that an interrupted fetch is tried again.

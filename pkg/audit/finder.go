@@ -87,7 +87,7 @@ func (f *finder) skips(line []byte) bool {
 		f.unreadable++
 		return true
 	}
-	return !bytes.Contains(line, []byte("requestUID")) && !(bytes.Contains(line, []byte(loggerName)) && bytes.Contains(line, []byte("logger")))
+	return !bytes.Contains(line, []byte("requestUID")) && (!bytes.Contains(line, []byte(loggerName)) || !bytes.Contains(line, []byte("logger")))
 }
 
 func (f *finder) scan() {

@@ -181,7 +181,7 @@ func TestTheOlderMoveOrderWithBackfillRunning(t *testing.T) {
 		require.NoError(t, f.Patch(ctx, worker, merge(`{"metadata":{"annotations":{"`+plane.MoveAnnotation+`":""}}}`)))
 		require.NoError(t, f.Patch(ctx, worker, strip))
 	}
-	// Backfill works in order, so once it has repaired a later object of each kind, it has passed these by.
+	// Once backfill has repaired a later object of each kind, it has seen these too.
 	var decoys []*unstructured.Unstructured
 	for kind := range workerFinalizers {
 		decoy := plane.Object(plane.WorkerYAML(kind, f.namespace, "decoy"))

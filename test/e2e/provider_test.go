@@ -20,6 +20,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"k8s.io/client-go/util/workqueue"
+	ctrlcontroller "sigs.k8s.io/controller-runtime/pkg/controller"
+
 	"github.com/topology-guard/topology-guard/test/plane"
 )
 
@@ -82,6 +85,9 @@ func (m *management) startProvider() error {
 	always := func(status string) func(*controller, *unstructured.Unstructured) (string, error) {
 		return func(*controller, *unstructured.Unstructured) (string, error) { return status, nil }
 	}
+	// It tries again at a steady pace, so that no test waits for a back-off.
+	const pace = 300 * time.Millisecond
+	steady := ctrlcontroller.Options{RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](pace, pace)}
 	_, err = plane.StartManager(config, ctrl.Options{}, func(mgr ctrl.Manager) (err error) {
 		for _, c := range []*controller{
 			{kind: "TestCluster", finalizer: "testcluster.infrastructure.cluster.x-k8s.io", create: always(`{"initialization":{"provisioned":true}}`)},
@@ -90,7 +96,7 @@ func (m *management) startProvider() error {
 			{kind: "TestMachine", finalizer: "acme.test/vm", create: createMachine, remove: removeMachine},
 		} {
 			c.Client = mgr.GetClient()
-			err = errors.Join(err, ctrl.NewControllerManagedBy(mgr).For(newObject(c.kind, "", "")).Complete(c))
+			err = errors.Join(err, ctrl.NewControllerManagedBy(mgr).For(newObject(c.kind, "", "")).WithOptions(steady).Complete(c))
 		}
 		return err
 	})
@@ -105,12 +111,8 @@ func newObject(kind, namespace, name string) *unstructured.Unstructured {
 	return obj
 }
 
-// Reconcile tries again at a steady pace, so that no test waits for a back-off.
 func (c *controller) Reconcile(_ context.Context, req reconcile.Request) (reconcile.Result, error) {
-	if client.IgnoreNotFound(c.reconcile(newObject(c.kind, req.Namespace, req.Name))) != nil {
-		return reconcile.Result{RequeueAfter: 300 * time.Millisecond}, nil
-	}
-	return reconcile.Result{}, nil
+	return reconcile.Result{}, client.IgnoreNotFound(c.reconcile(newObject(c.kind, req.Namespace, req.Name)))
 }
 
 func (c *controller) reconcile(obj *unstructured.Unstructured) error {

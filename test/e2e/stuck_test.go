@@ -38,12 +38,12 @@ func (f *fleet) paste(command string) {
 	require.NoError(f.t, err)
 }
 
-// awaitCause waits until each blocker of the object is of that kind and has that cause, and returns the first.
-func (f *fleet) awaitCause(object, kind string, reason graph.Reason) why.Blocker {
+// awaitCause waits until each blocker of the Cluster is of that kind and has that cause, and returns the first.
+func (f *fleet) awaitCause(kind string, reason graph.Reason) why.Blocker {
 	f.t.Helper()
 	var report why.Report
 	f.await(func() error {
-		out, err := f.run("why", object, "-o", "json")
+		out, err := f.run("why", "cluster/prod", "-o", "json")
 		report = why.Report{}
 		if json.Unmarshal([]byte(out.Stdout), &report) != nil || len(report.Blockers) == 0 {
 			return fmt.Errorf("no blocker: %w %s", err, out.Stdout)
@@ -58,8 +58,8 @@ func (f *fleet) awaitCause(object, kind string, reason graph.Reason) why.Blocker
 	return report.Blockers[0]
 }
 
-func (f *fleet) releaseBlockers(object string, args ...string) (plane.Output, error) {
-	return f.run(append([]string{"release", object, "--blockers", "--yes", "--reason=test", "--settle=8s"}, args...)...)
+func (f *fleet) releaseBlockers(args ...string) (plane.Output, error) {
+	return f.run(append([]string{"release", "cluster/prod", "--blockers", "--yes", "--reason=test", "--settle=8s"}, args...)...)
 }
 
 func running(t *testing.T, machines int, values string) *fleet {
@@ -74,7 +74,7 @@ func stuck(t *testing.T, machines int) *fleet {
 	f := running(t, machines, enforced)
 	revoked.Store(f.namespace, true)
 	f.kubectl("delete", "cluster", "prod", "--wait=false")
-	f.awaitCause("cluster/prod", "TestMachine", graph.ControllerFailing)
+	f.awaitCause("TestMachine", graph.ControllerFailing)
 	return f
 }
 
@@ -101,7 +101,7 @@ func TestTheProvidersCredentialsAreGoneAndAnOnCallUserGivesUp(t *testing.T) {
 	require.NoError(t, err)
 	require.Regexp(t, `^NAMESPACE.*\n(\S+ +testmachines/.*prod-credentials.*\n){2}$`, out.Stdout)
 
-	f.requireListed(f.releaseBlockers("cluster/prod", as))
+	f.requireListed(f.releaseBlockers(as))
 	for _, r := range f.audit(policy.Released) {
 		if r.User == f.namespace {
 			require.Contains(t, []string{"TestMachine", "IPAddressClaim"}, r.Kind, "Cluster API does all the rest")
@@ -115,10 +115,10 @@ func TestAHook(t *testing.T) {
 	held := f.list("Machine")[0].GetName()
 	f.kubectl("annotate", "machine", held, "pre-terminate.delete.hook.machine.cluster.x-k8s.io/backup=backup-operator")
 	f.kubectl("delete", "cluster", "prod", "--wait=false")
-	blocker := f.awaitCause("cluster/prod", "Machine", graph.Hook)
+	blocker := f.awaitCause("Machine", graph.Hook)
 	require.Equal(t, held, blocker.Name)
 	require.Contains(t, blocker.Cause.Message, "/backup (owner: backup-operator)")
-	_, err := f.releaseBlockers("cluster/prod", "--stuck-after=0s")
+	_, err := f.releaseBlockers("--stuck-after=0s")
 	require.ErrorContains(t, err, "nothing that is left may be released")
 	f.paste(blocker.Cause.Command)
 	f.awaitEmpty()
@@ -133,12 +133,12 @@ func TestADrain(t *testing.T) {
 		spec: {nodeName: %s, containers: [{name: c, image: c}]}}`, f.namespace, nodeOf(f.list("TestMachine")[0]).Name))))
 	f.setGroups(1, 0)
 	f.await(func() error {
-		if cause := f.awaitCause("cluster/prod", "Machine", graph.Drain).Cause; !strings.Contains(cause.Details[0], "db-0") {
+		if cause := f.awaitCause("Machine", graph.Drain).Cause; !strings.Contains(cause.Details[0], "db-0") {
 			return fmt.Errorf("the pod is not named: %v", cause)
 		}
 		return nil
 	})
-	f.paste(f.awaitCause("cluster/prod", "Machine", graph.Drain).Cause.Command)
+	f.paste(f.awaitCause("Machine", graph.Drain).Cause.Command)
 	f.awaitMachines(0)
 	f.deleteCluster()
 }
@@ -149,9 +149,9 @@ func TestTheClustersFinalizerWasClearedByHand(t *testing.T) {
 	f.pause(true)
 	f.kubectl("delete", "cluster", "prod", "--wait=false")
 	require.NoError(t, f.Patch(ctx, f.list("Cluster")[0], strip))
-	f.awaitCause("cluster/prod", "", graph.ClusterGone)
-	f.requireListed(f.releaseBlockers("cluster/prod"))
-	_, err := f.releaseBlockers("cluster/prod")
+	f.awaitCause("", graph.ClusterGone)
+	f.requireListed(f.releaseBlockers())
+	_, err := f.releaseBlockers()
 	require.NoError(t, err, "it can be repeated")
 }
 
@@ -159,7 +159,7 @@ func TestTheManagerIsNotReady(t *testing.T) {
 	f := running(t, 1, enforced)
 	require.NoError(t, f.stopManager())
 	f.kubectl("delete", "cluster", "prod", "--wait=false")
-	blocker := f.awaitCause("cluster/prod", "Cluster", graph.ControllerNotReady)
+	blocker := f.awaitCause("Cluster", graph.ControllerNotReady)
 	require.NoError(t, f.startManager())
 	require.Len(t, blocker.ProviderIDs, 1, "a release would orphan what is beneath it")
 	f.paste(blocker.Cause.Command)
@@ -170,7 +170,7 @@ func TestTheGuardRefusesTheManager(t *testing.T) {
 	t.Parallel()
 	f := running(t, 0, "releasers: [system:serviceaccount:elsewhere:capi-manager]")
 	f.kubectl("delete", "cluster", "prod", "--wait=false")
-	cause := f.awaitCause("cluster/prod", "MachineSet", graph.GuardRefuses).Cause
+	cause := f.awaitCause("MachineSet", graph.GuardRefuses).Cause
 	require.Contains(t, cause.Message, plane.Manager)
 	require.Empty(t, cause.Releasable)
 	f.paste(cause.Command)
@@ -185,7 +185,7 @@ func TestTheGuardsNamespaceWasDeleted(t *testing.T) {
 	out, err := f.run("scan", "--stuck-after=0s")
 	require.NoError(t, err)
 	require.Contains(t, out.Stdout, "testmachines/")
-	f.requireListed(f.releaseBlockers("cluster/prod"))
+	f.requireListed(f.releaseBlockers())
 	f.paste(regexp.MustCompile(`To finish the uninstall, run: (.*)`).FindStringSubmatch(out.Stderr)[1])
 	out, err = f.run("scan")
 	require.NoError(t, err)
@@ -217,7 +217,7 @@ func TestFullAnnotationsInANamespaceThatWasForcedOut(t *testing.T) {
 		namespace.Spec.Finalizers = nil
 		return fmt.Errorf("the namespace is there: %w", f.SubResource("finalize").Update(ctx, namespace))
 	})
-	f.awaitCause("cluster/prod", "", graph.NamespaceGone)
+	f.awaitCause("", graph.NamespaceGone)
 
 	release := func() (advice string) {
 		out, _ := f.run("release", "testmachine/"+machine.GetName(), "--finalizer=*", "--reason=test")

@@ -76,7 +76,7 @@ func TestAMoveThatIsHalfDone(t *testing.T) {
 			require.NoError(t, f.Patch(ctx, worker, strip))
 		}
 	}
-	cause := f.awaitCause("cluster/prod", "TestControlPlane", graph.MoveUnfinished).Cause
+	cause := f.awaitCause("TestControlPlane", graph.MoveUnfinished).Cause
 	require.Contains(t, cause.Fix, "Do not unpause")
 	out, err := f.run("scan", "--stuck-after=0s")
 	require.NoError(t, err)

@@ -29,6 +29,7 @@ const (
 	services = "198.51.100.0/24"
 	pods     = "203.0.113.0/24"
 	registry = host + ":5000"
+	image    = registry + "/topology-guard"
 )
 
 var (
@@ -107,7 +108,7 @@ func makeNetwork(t *testing.T) {
 func pushImages(t *testing.T, p *plane.Plane) {
 	config := suite.WriteFile(t, fmt.Sprintf("{version: 0.1, http: {addr: %q}, storage: {filesystem: {rootdirectory: %q}}}", registry, t.TempDir()))
 	require.NoError(t, spawn(t, p, files+"/files/usr/bin/docker-registry", "serve", config).AwaitOK(http.DefaultClient, "http://"+registry+"/v2/"))
-	run(t, plane.Root()+"/hack/test-image.sh", os.Getenv("TOPOLOGY_GUARD_VERSION"), registry+"/topology-guard")
+	run(t, plane.Root()+"/hack/test-image.sh", image, os.Getenv("TOPOLOGY_GUARD_VERSION"), suite.ReadmeCommand(t, "make image", image))
 
 	storage := t.TempDir()
 	buildah := func(args ...string) string {

@@ -115,8 +115,10 @@ func TestTheREADMEsInstallThroughEveryChange(t *testing.T) {
 
 	t.Log("install")
 	installed := make(chan error, 1)
+	install := p.Command("bash", "-c", `cd "$0" && `+suite.ReadmeCommand(t, "helm install", image), plane.Root())
+	install.Slow = true
 	go func() {
-		_, err := s.helm("install", plane.Chart(), "--create-namespace", "--wait", "--set", "image.repository="+registry+"/topology-guard")
+		_, err := install.Run()
 		installed <- err
 	}()
 	// The stream starts as soon as there is something to stop a strip, which is before there is a pod.
@@ -133,6 +135,8 @@ func TestTheREADMEsInstallThroughEveryChange(t *testing.T) {
 	stream.Await()
 	t.Logf("%d strips failed closed before a replica was ready", len(stream.TakeFailures()))
 	s.awaitReplicas()
+	_, err = p.Paste(suite.ReadmeCommand(t, "helm test", image))
+	require.NoError(t, err)
 
 	suite.Tour(t, stream, s)
 	suite.Await(t, func() error {

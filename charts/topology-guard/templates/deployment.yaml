@@ -1,4 +1,10 @@
 {{- include "topology-guard.prepare" . }}
+{{- /* Only against a cluster, where the list has a result: helm template and helm lint must work with no values. */}}
+{{- if and .Release.IsInstall (hasPrefix "registry.invalid/" (include "topology-guard.image" .)) }}
+{{- if lookup "admissionregistration.k8s.io/v1" "ValidatingWebhookConfiguration" "" "" }}
+{{- fail "image.repository is a placeholder, as no image is published. Run make image IMAGE=REPOSITORY, and pass --set image.repository=REPOSITORY" }}
+{{- end }}
+{{- end }}
 {{- $selector := include "topology-guard.selectorLabels" . | fromYaml }}
 apiVersion: apps/v1
 kind: Deployment

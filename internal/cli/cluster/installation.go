@@ -11,6 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"github.com/topology-guard/topology-guard/internal/config"
 	"github.com/topology-guard/topology-guard/internal/entries"
 )
@@ -23,6 +25,13 @@ type ChoiceError struct{ Names []string }
 
 func (e ChoiceError) Error() string {
 	return fmt.Sprintf("--installation must be one of the installations in this cluster: %q", e.Names)
+}
+
+// MovedError means that the manifests were rendered for one namespace, and then applied to another.
+type MovedError struct{ Rendered, Applied string }
+
+func (e MovedError) Error() string {
+	return fmt.Sprintf("the chart was rendered for namespace %s, and applied to %s, so its certificate is for the wrong name", e.Rendered, e.Applied)
 }
 
 // Installation is one Helm release.
@@ -59,6 +68,11 @@ func (c *Cluster) Installation(ctx context.Context, name string) (*Installation,
 	found.Key.Namespace, found.Key.Name, _ = strings.Cut(found.Validating.Annotations[entries.ConfigAnnotation], "/")
 	configMap := &corev1.ConfigMap{}
 	err := c.Get(ctx, found.Key, configMap)
+	for _, entry := range found.Validating.Webhooks {
+		if service := entry.ClientConfig.Service; apierrors.IsNotFound(err) && service != nil && service.Namespace != found.Key.Namespace {
+			return found, MovedError{found.Key.Namespace, service.Namespace}
+		}
+	}
 	if err == nil {
 		found.Config, err = config.Lenient.ParseConfigMap(configMap.Data)
 	}

@@ -32,6 +32,10 @@ func (d *doctor) fixFinishUninstall() string {
 	return "its namespace is gone, so to finish the uninstall, run: " + d.SwitchOff(d.installed.Validating.Name)
 }
 
+func fixRenderNamespace(namespace string) string {
+	return "in kustomization.yaml, give the chart's item under helmCharts the key namespace: " + namespace + ". Then apply it again"
+}
+
 // fixReapply rolls the release back to its own revision, which needs neither the chart nor the values. Helm leaves in
 // place what someone else has added, so the entries that are named are removed first.
 func (d *doctor) fixReapply(remove ...entry) string {

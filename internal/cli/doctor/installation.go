@@ -40,7 +40,10 @@ func (d *doctor) installation(ctx context.Context) bool {
 
 func (d *doctor) installationFix(ctx context.Context, err error) string {
 	choice, wrongName := errors.AsType[cluster.ChoiceError](err)
+	moved, wrongNamespace := errors.AsType[cluster.MovedError](err)
 	switch {
+	case wrongNamespace:
+		return fixRenderNamespace(moved.Applied)
 	case wrongName && len(choice.Names) > 0:
 		return fixChoose(choice.Names)
 	case wrongName:

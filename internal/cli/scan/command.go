@@ -8,6 +8,10 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"github.com/topology-guard/topology-guard/internal/cli/connection"
 	"github.com/topology-guard/topology-guard/internal/cli/graph"
 	"github.com/topology-guard/topology-guard/internal/cli/output"
@@ -106,6 +110,8 @@ func advise(cmd *cobra.Command, g *graph.Graph, findings []Finding, withheld []s
 	}
 	switch {
 	case len(findings) > 0 || len(g.Unread) > 0:
+	case len(g.Objects) == 0 && g.Namespace != "" && apierrors.IsNotFound(g.Get(cmd.Context(), client.ObjectKey{Name: g.Namespace}, &corev1.Namespace{})):
+		g.Note("there is no %s", where)
 	case withheld != nil:
 		cmd.PrintErrf("Nothing is missing or stuck in %s.\n", text.Safe(where))
 	default:

@@ -50,6 +50,7 @@ func TestMistakesAreRefusedByHelmAndByServe(t *testing.T) {
 		"releasers: [a, 'pasted\u00a0']":                               "releasers 1",
 		"releasers: ['']":                                              "releasers 0",
 		"expectations: {window: soon}":                                 "expectations window",
+		"backfill: {patchesPerSecond: 0}":                              "backfill patchesPerSecond",
 		"backfill: {stuckAfter: 0s}":                                   "backfill stuckAfter",
 		"expectations: {resources: [{resource: Pod}]}":                 "expectations resources 0 resource",
 		"rules: {Bad_Name: {resource: pods, finalizers: [a.io/b]}}":    "Bad_Name",
@@ -261,4 +262,10 @@ func TestOnlyEntriesThatCanActAreLive(t *testing.T) {
 		}
 		require.Equal(t, want, live, mode)
 	}
+}
+
+func TestAnInstallWithThePlaceholderImageFailsAtOnce(t *testing.T) {
+	t.Parallel()
+	_, err := suite.Prepare(t, suite.Shared).Helm("install", plane.Chart(), "--wait")
+	require.ErrorContains(t, err, "make image IMAGE=")
 }

@@ -70,6 +70,10 @@ func TestScan(t *testing.T) {
 	out, err = g.Run("scan")
 	require.NoError(t, err)
 	require.Regexp(t, `^NAMESPACE +NAME +PROBLEM +AGE +CAUSE\n[^\n]* missing [^\n]*\n$`, out.Stdout, "a fresh deletion is not stuck")
+
+	out, err = suite.CLI(t, suite.Shared, "scan", "-n", "typo", "--installation="+g.Name).Run()
+	require.NoError(t, err)
+	require.Equal(t, "note: there is no namespace typo\n", out.Stderr)
 }
 
 func TestRelease(t *testing.T) {

@@ -99,6 +99,7 @@ var clusterRemedies = remedies{
 		g.Follow(suite.FixIn(t, doctor(t), "installation failed"))
 		suite.RequireResult(t, doctor(t), "installation warning not installed")
 	},
+	"fixRenderNamespace": kustomized,
 	"fixGate": func(t *testing.T) {
 		deployManager(t, "capi-system", "MachinePool=true,ClusterTopology=false")
 		const off = "topology-gate failed ClusterTopology is off"
@@ -156,7 +157,7 @@ var clusterRemedies = remedies{
 	"fixValues in a subchart": func(t *testing.T) {
 		deployManager(t, "cattle-capi-system", "ClusterTopology=true")
 		g, parent := suite.Prepare(t, suite.Shared), suite.ParentChart(t, "My_Guard")
-		_, err := g.Helm("install", parent, "--set", "My_Guard.tls.source=helm,My_Guard.fullnameOverride="+g.Name)
+		_, err := g.Helm("install", parent, "--set", "My_Guard.image.repository=example.test/guard,My_Guard.tls.source=helm,My_Guard.fullnameOverride="+g.Name)
 		require.NoError(t, err)
 		mend(t, g, wrongReleaser, "CHART", parent)
 	},

@@ -1,0 +1,178 @@
+//go:build soak
+
+package soak
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/metadata"
+	toolscache "k8s.io/client-go/tools/cache"
+	watchtools "k8s.io/client-go/tools/watch"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/topology-guard/topology-guard/pkg/audit"
+	"github.com/topology-guard/topology-guard/pkg/policy"
+	"github.com/topology-guard/topology-guard/test/cases"
+	"github.com/topology-guard/topology-guard/test/plane"
+	"github.com/topology-guard/topology-guard/test/suite"
+)
+
+// outcome is what the sender of a removal was told.
+type outcome string
+
+const (
+	restored     outcome = "restored"
+	denied       outcome = "denied"
+	released     outcome = "released"
+	failedClosed outcome = "failed closed"
+)
+
+// load takes objects through their lives, and remembers what it was told.
+type load struct {
+	*suite.Guard
+	t                  *testing.T
+	person, controller client.Client
+	sent               atomic.Int64
+	stop               func()
+
+	mu sync.Mutex
+	// outcomes are by the request's field manager.
+	outcomes map[string]outcome
+	// releasing holds the objects whose controller has been told to finish, and gone those whose end the watch has seen.
+	releasing, gone map[types.UID]bool
+	versions        int
+}
+
+func startLoad(t *testing.T, g *suite.Guard) *load {
+	l := &load{
+		Guard: g, t: t, person: suite.Shared, controller: suite.As(t, plane.Manager, "system:masters"),
+		outcomes: map[string]outcome{}, releasing: map[types.UID]bool{}, gone: map[types.UID]bool{},
+	}
+	l.watch("cluster.x-k8s.io", "machinesets", suite.Finalizer)
+	l.watch("infrastructure.cluster.x-k8s.io", "acmemachines", cases.VM)
+	running, cancel := context.WithCancel(t.Context())
+	var group sync.WaitGroup
+	l.stop = func() { cancel(); group.Wait() }
+	t.Cleanup(l.stop)
+	for range 8 {
+		group.Go(func() {
+			for life := 0; running.Err() == nil && !t.Failed(); life++ {
+				if life%8 == 0 { // These cost the API server the most.
+					l.live("MachineSet", suite.Finalizer)
+				} else {
+					l.live("AcmeMachine", cases.VM)
+				}
+			}
+		})
+	}
+	return l
+}
+
+// live creates an object, and sends it updates, strips, a delete, a forced delete and its controller's release.
+func (l *load) live(kind, finalizer string) {
+	obj, err := l.Plane.AddPart(l.Name, kind, suite.Unique("soak"), "finalizer="+finalizer)
+	if l.sent.Add(1); !assert.NoError(l.t, err) {
+		return
+	}
+	for i := range 3 {
+		// A strip races an update, which must pass whatever becomes of the strip.
+		var race sync.WaitGroup
+		race.Go(func() {
+			l.sent.Add(1)
+			assert.NoError(l.t, l.person.Patch(ctx, obj.DeepCopy(), suite.Merge(fmt.Sprintf(`{"spec":{"replicas":%d}}`, i))))
+		})
+		l.remove(l.person, obj, restored)
+		race.Wait()
+	}
+	l.sent.Add(1)
+	assert.NoError(l.t, l.person.Delete(ctx, obj))
+	assert.NotEqual(l.t, restored, l.remove(l.person, obj, restored), "a forced delete has passed")
+	l.mu.Lock()
+	l.releasing[obj.GetUID()] = true
+	l.mu.Unlock()
+	assert.Equal(l.t, released, l.remove(l.controller, obj, released), "a controller was held up")
+}
+
+func (l *load) remove(by client.Client, obj *unstructured.Unstructured, ifPassed outcome) outcome {
+	l.sent.Add(1)
+	id, told := suite.Unique("removal"), ifPassed
+	switch err := by.Patch(ctx, obj.DeepCopy(), suite.Strip, client.FieldOwner(id)); {
+	case err == nil:
+	case strings.Contains(err.Error(), "denied the request"):
+		told = denied
+	default:
+		assert.ErrorContains(l.t, err, "failed calling webhook")
+		told = failedClosed
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.outcomes[id] = told
+	return told
+}
+
+// watch checks every version that is stored. It resumes where it was cut, and fails if it cannot.
+func (l *load) watch(group, resource, finalizer string) {
+	objects := metadata.NewForConfigOrDie(l.Plane.Config).Resource(schema.GroupVersionResource{Group: group, Version: "v1beta2", Resource: resource}).Namespace(l.Name)
+	list, err := objects.List(ctx, metav1.ListOptions{})
+	require.NoError(l.t, err)
+	events, err := watchtools.NewRetryWatcherWithContext(l.t.Context(), list.ResourceVersion, &toolscache.ListWatch{WatchFuncWithContext: objects.Watch})
+	require.NoError(l.t, err)
+	go func() {
+		for event := range events.ResultChan() {
+			obj, ok := event.Object.(*metav1.PartialObjectMetadata)
+			if !assert.True(l.t, ok, "the watch has ended: %v", event.Object) {
+				return
+			}
+			l.mu.Lock()
+			if l.versions++; event.Type == watch.Deleted {
+				assert.True(l.t, l.releasing[obj.UID], "%s went before its controller had finished", obj.Name)
+				l.gone[obj.UID] = true
+			} else {
+				assert.Contains(l.t, obj.Finalizers, finalizer, "version %s of %s", obj.ResourceVersion, obj.Name)
+			}
+			l.mu.Unlock()
+		}
+	}()
+}
+
+// check holds the audit log against what each sender was told, in both directions.
+func (l *load) check(records []audit.Record) {
+	suite.AwaitEqual(l.t, true, func() bool {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		return len(l.gone) == len(l.releasing)
+	})
+	logged := map[string][]outcome{}
+	for _, r := range records {
+		told, sent := l.outcomes[r.FieldManager]
+		require.True(l.t, sent && r.Enforced && l.releasing[r.UID], "a line for no removal: %v", r)
+		require.Equal(l.t, told == released, r.Decision == policy.Released, "%v", r)
+		logged[r.FieldManager] = append(logged[r.FieldManager], outcome(r.Decision))
+	}
+	counts, unlogged := map[outcome]int{}, 0
+	for id, told := range l.outcomes {
+		counts[told]++
+		if told == released && logged[id] == nil { // The price of never blocking a controller.
+			unlogged++
+		} else if told != failedClosed {
+			require.Contains(l.t, logged[id], told, "%s has no audit line", id)
+		}
+	}
+	require.Len(l.t, counts, 4, "each outcome must have come about: %v", counts)
+	require.Less(l.t, unlogged, counts[released]/2)
+	l.t.Logf("%d writes, %d stored versions, %d audit lines; removals: %v; %d releases met no replica, and have no line",
+		l.sent.Load(), l.versions, len(records), counts, unlogged)
+}

@@ -1,0 +1,104 @@
+//go:build soak
+
+// Package soak races writes against every fault that the service should survive, with the whole stack enforced.
+package soak
+
+import (
+	"context"
+	"flag"
+	"math/rand/v2"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/topology-guard/topology-guard/test/plane"
+	"github.com/topology-guard/topology-guard/test/suite"
+)
+
+var (
+	ctx    = context.Background()
+	writes = flag.Int64("writes", 3000, "how many writes to send")
+)
+
+func TestMain(m *testing.M) { suite.Main(m, func() error { return suite.Shared.InstallAcme() }) }
+
+// fleet plays the Deployment's controller and the kubelet for two replicas.
+type fleet struct {
+	*suite.Guard
+	t        *testing.T
+	replicas [2]*plane.Pod
+	upgrades int
+}
+
+// values enforce in each of the two ways by turns, and switch a named rule on and off beneath the wildcard.
+func (f *fleet) values() []string {
+	return []string{suite.WithCertManager, "{shutdownDelaySeconds: 1, webhook: {timeoutSeconds: 2}}", []string{
+		suite.Enforced, "{mode: deny, rules: {cluster-api: {mode: deny}, machinesets-core: {enabled: true}}}",
+	}[f.upgrades%2]}
+}
+
+func (f *fleet) kill(which ...int) {
+	for _, i := range which {
+		f.replicas[i].Crash()
+	}
+	for _, i := range which {
+		f.replicas[i] = f.Start()
+	}
+}
+
+func (f *fleet) hang(i int) {
+	f.replicas[i].Hang()
+	time.Sleep(3 * time.Second) // The fault itself: longer than the entries' timeout.
+	f.replicas[i].Signal(syscall.SIGCONT)
+}
+
+func (f *fleet) swapCertificate() {
+	renewed := f.Renew()
+	for _, pod := range f.replicas {
+		require.NoError(f.t, pod.SyncCertificate())
+		f.AwaitServed(strings.TrimPrefix(pod.Webhook, "https://"), renewed)
+	}
+}
+
+func (f *fleet) upgrade() {
+	f.upgrades++
+	f.Upgrade(f.values()...)
+	for i, old := range f.replicas {
+		f.replicas[i] = f.Start()
+		require.NoError(f.t, old.Terminate())
+	}
+}
+
+func TestSoak(t *testing.T) {
+	suite.StartCertManager(t, suite.Shared)
+	f := &fleet{Guard: suite.Prepare(t, suite.Shared), t: t}
+	f.Install(f.values()...)
+	f.AwaitTrust()
+	f.replicas = [2]*plane.Pod{f.Start(), f.Start()}
+
+	l := startLoad(t, f.Guard)
+	random, counts := rand.New(rand.NewPCG(1, 2)), map[string]int{}
+	faults := []struct {
+		name string
+		do   func()
+	}{
+		{"kills", func() { f.kill(random.IntN(2)) }}, {"hangs", func() { f.hang(random.IntN(2)) }},
+		{"certificate swaps", f.swapCertificate}, {"upgrades", f.upgrade}, {"outages", func() { f.kill(0, 1) }},
+	}
+	for round := 0; round < len(faults) || l.sent.Load() < *writes; round++ {
+		fault := faults[round%len(faults)]
+		fault.do()
+		counts[fault.name]++
+		next := l.sent.Load() + min(*writes/int64(len(faults)), 2000)
+		suite.AwaitEqual(t, true, func() bool { return l.sent.Load() >= next || t.Failed() })
+		if t.Failed() {
+			break
+		}
+	}
+	l.stop()
+	t.Log(counts)
+	l.check(f.Audit())
+}
