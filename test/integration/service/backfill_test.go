@@ -141,7 +141,7 @@ func TestFromAnEmptyCluster(t *testing.T) {
 
 	g := suite.InstallOn(t, p)
 	pod := g.Start() // It is ready, though neither its rules' CRDs nor its children's exist.
-	suite.AwaitEqual(t, 2, func() int { return strings.Count(pod.Stderr(), "Waiting for the resource") })
+	suite.AwaitEqual(t, 4, func() int { return strings.Count(pod.Stderr(), "Waiting for the resource") })
 	pod.SetEndpoint(false)
 	require.NoError(t, p.InstallClusterAPI("machinesets"))
 	set := g.MachineSet()
