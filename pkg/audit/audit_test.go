@@ -115,7 +115,9 @@ func TestTheReaderTakesLogsAsPeopleHaveThem(t *testing.T) {
 		"a wrapped cell":        {log: strings.Repeat(`"now";`+cell(string(wrapped))+";"+cell(bare)+"\r\n", 2)},
 		"an indented cell":      {log: strings.Repeat("now,"+cell(indented(t, bare))+"\n", 2)},
 		"a column for each":     {log: "Export\n" + header + strings.Repeat(row, 2)},
-		"Markdown":              {log: "| time | message |\n|---|---|\n" + strings.Repeat("| now | "+bare+" |\n", 2)},
+		"columns with tabs": {log: strings.ToUpper(strings.NewReplacer(",", "\t", "UID", "_UID").Replace(header)) +
+			strings.Repeat(strings.NewReplacer(`"",""`, `"",""`, ",", "\t").Replace(row), 2)},
+		"Markdown": {log: "| time | message |\n|---|---|\n" + strings.Repeat("| now | "+bare+" |\n", 2)},
 		"other times": {log: strings.Replace(line, "02T03", "02 03", 1) +
 			strings.Replace(line, "T03:04:05.000000006Z", "T05:04:05.000000006+0200", 1)},
 		"the output of --records":  {log: strings.ReplaceAll(two, `"logger":"audit",`, "")},

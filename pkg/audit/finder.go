@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 const (
@@ -209,7 +210,7 @@ func (f *finder) seeValue(quoted []byte) {
 	switch {
 	case f.key == "logger" && string(quoted) == `"`+loggerName+`"` && len(f.open) > 0:
 		f.open[len(f.open)-1].logger = true
-	case f.key == "note", f.key == "user", f.key == "fieldManager", f.key == "name":
+	case f.key == "note", f.key == "user", strings.EqualFold(f.key, "fieldManager"), f.key == "name":
 		// These are users' own text, in which one could forge a record.
 	case mayHoldRecord(quoted) || f.fragment != nil && f.key == f.fragmentKey:
 		var text string

@@ -31,16 +31,22 @@ func cells(row []byte, comma rune) []string {
 
 // newTable returns nil unless the line is such a header. The names may share a prefix, as in jsonPayload.decision.
 func newTable(line []byte) *table {
-	if !bytes.Contains(line, []byte("decision")) || bytes.ContainsAny(line, "{}") {
+	if bytes.ContainsAny(line, "{}") {
 		return nil
 	}
 	for _, comma := range ",;\t|" {
 		t := &table{comma: comma, header: cells(bytes.TrimPrefix(line, []byte("\ufeff")), comma)}
+		var names []string
 		for _, column := range t.header {
-			if prefix, ok := strings.CutSuffix(column, "decision"); ok && slices.Contains(t.header, prefix+"user") {
-				for _, column := range t.header {
-					field, ours := strings.CutPrefix(column, prefix)
-					t.fields = append(t.fields, map[bool]string{true: field}[ours])
+			names = append(names, strings.ToLower(separators.Replace(column)))
+		}
+		for _, name := range names {
+			if prefix, ok := strings.CutSuffix(name, "decision"); ok && slices.Contains(names, prefix+"user") {
+				t.fields = make([]string, len(names))
+				for i, name := range names {
+					if field, ours := strings.CutPrefix(name, prefix); ours {
+						t.fields[i] = field
+					}
 				}
 				return t
 			}
@@ -49,12 +55,16 @@ func newTable(line []byte) *table {
 	return nil
 }
 
+// separators go from a column's name, and so does its case, which the JSON decoder ignores.
+var separators = strings.NewReplacer(" ", "", "_", "", "-", "")
+
 // feed takes the next piece of a line. A row goes on while a quote is open.
 func (t *table) feed(f *finder, piece []byte, ends bool) {
 	if t.row, t.quotes = append(t.row, piece...), t.quotes+bytes.Count(piece, []byte(`"`)); ends {
 		t.row = append(t.row, '\n')
 	}
-	if ends && (t.quotes%2 == 0 || t.comma == '|' || t.comma == '\t') || len(t.row) > maxHeld {
+	open := t.quotes%2 == 1 && (t.row[0] == '"' || bytes.Contains(t.row, []byte(string(t.comma)+`"`)))
+	if ends && !open || len(t.row) > maxHeld {
 		t.finish(f)
 	}
 }
@@ -73,7 +83,7 @@ func (t *table) finish(f *finder) {
 	fields := map[string]json.RawMessage{}
 	for i, value := range row[:min(len(row), len(t.fields))] {
 		switch f.key = t.fields[i]; f.key {
-		case "enforced", "dryRun":
+		case "enforced", "dryrun":
 			truth, _ := strconv.ParseBool(value) // An empty cell is false.
 			fields[f.key] = strconv.AppendBool(nil, truth)
 		case "finalizers":
