@@ -24,12 +24,20 @@ func FuzzTheDecoderAgreesWithTheAPIServers(f *testing.F) {
 	} {
 		f.Add([]byte(object))
 		f.Add([]byte(`{"request":{"uid":"1","UID":"2","userInfo":{"username":"a","extra":{"k":["v"]}},"object":` + object + `},"request":{"dryRun":true}}`))
+		f.Add([]byte(`{"request":{"object" : {"metadata":{"name":"first"}},"object":` + object + `,"oldObject":` + object + `,"oldObject":[1]}}`))
+		f.Add([]byte(`{"request":{"object" : {"metadata":{"name":"first"}},"object":` + object + `}}`))
 	}
 	f.Fuzz(func(t *testing.T, text []byte) {
 		var want, got admissionv1.AdmissionRequest
 		theirs, ours := apiserver.Unmarshal(text, &admissionv1.AdmissionReview{Request: &want}), review.Decode(text, &got)
 		require.Equal(t, theirs == nil, ours == nil, "%v; %v", theirs, ours)
 		if ours == nil {
+			for _, raw := range []*runtime.RawExtension{&got.Object, &got.OldObject, &got.Options} {
+				early, _ := review.Metadata(*raw)
+				raw.Object = nil
+				late, _ := review.Metadata(*raw)
+				require.Equal(t, late, early)
+			}
 			require.Equal(t, want, got)
 		}
 

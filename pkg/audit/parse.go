@@ -1,14 +1,18 @@
 package audit
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 var errOtherLine = errors.New("not an audit line")
+
+var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true), json.MatchCaseInsensitiveNames(true))
 
 // parse reads an object that has the keys of a record.
 func parse(object []byte) (Record, error) {
@@ -16,9 +20,9 @@ func parse(object []byte) (Record, error) {
 		Record
 		Time string `json:"ts"`
 		// Msg marks a line of the service's own log.
-		Msg json.RawMessage `json:"msg"`
+		Msg jsontext.Value `json:"msg"`
 	}
-	err := json.Unmarshal(object, &entry)
+	err := json.Unmarshal(object, &entry, lenient)
 	switch {
 	case entry.Decision == "" && entry.Msg != nil:
 		return Record{}, errOtherLine

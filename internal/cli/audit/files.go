@@ -59,7 +59,7 @@ func openLog(ctx context.Context, name string) *logFile {
 			}
 		}
 		if err == nil {
-			_, err = io.Copy(writer, file)
+			_, err = io.CopyBuffer(writer, struct{ io.Reader }{file}, make([]byte, 1<<20)) // The wrapper makes it use the buffer.
 		}
 		writer.CloseWithError(err)
 	}()

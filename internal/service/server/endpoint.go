@@ -2,14 +2,12 @@ package server
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"os"
 	"runtime/debug"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -86,7 +84,7 @@ func (t *transport) endpoint(component telemetry.Component, route func(*http.Req
 		_ = conn.SetWriteDeadline(time.Now().Add(ioTimeout))
 		answer := admissionv1.AdmissionReview{Response: &resp.AdmissionResponse}
 		answer.SetGroupVersionKind(admissionv1.SchemeGroupVersion.WithKind("AdmissionReview"))
-		if err := json.NewEncoder(w).Encode(&answer); err != nil {
+		if err := review.Encode(w, &answer); err != nil {
 			t.errors.Report(component, err, "requestUID", req.UID)
 		}
 	})
@@ -115,18 +113,10 @@ func (t *transport) reserve(r *http.Request) (release func(), status int, err er
 
 var errTooLarge = fmt.Errorf("the review is over the limit of %d MiB", MaxReview>>20)
 
-// buffers each fit a usual review.
-var buffers = sync.Pool{New: func() any { return new(make([]byte, 32<<10)) }}
-
 func read(r *http.Request) (req admission.Request, status int, err error) {
 	var body []byte
 	if r.ContentLength >= 0 {
-		buffer := buffers.Get().(*[]byte)
-		defer buffers.Put(buffer) // The decoder copies what it keeps.
-		if body = *buffer; r.ContentLength > int64(len(body)) {
-			body = make([]byte, r.ContentLength)
-		}
-		body = body[:r.ContentLength]
+		body = make([]byte, r.ContentLength)
 		_, err = io.ReadFull(r.Body, body)
 	} else {
 		body, err = io.ReadAll(io.LimitReader(r.Body, MaxReview+1))
