@@ -16,7 +16,7 @@ import (
 
 // Recorder writes each decision to the audit log, counts it, and hands it on to become an Event.
 type Recorder struct {
-	writer    *audit.Writer
+	out       io.Writer
 	errors    *Errors
 	events    audit.Recorder
 	rules     sets.Set[string]
@@ -25,10 +25,10 @@ type Recorder struct {
 	byHand    *prometheus.CounterVec
 }
 
-// NewRecorder registers the decision counters. events may be nil.
+// NewRecorder registers the decision counters. out must be safe for concurrent use, and events may be nil.
 func NewRecorder(out io.Writer, rules []*policy.Rule, events audit.Recorder, errors *Errors, registry prometheus.Registerer) *Recorder {
 	r := &Recorder{
-		writer: audit.NewWriter(out), errors: errors, events: events, rules: sets.New[string](),
+		out: out, errors: errors, events: events, rules: sets.New[string](),
 		decisions: promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
 			Name: "topology_guard_decisions_total", Help: "Decisions, one for each audit line.",
 		}, []string{"rule", "decision", "reason", "enforced", "dry_run"}),
@@ -53,7 +53,8 @@ func NewRecorder(out io.Writer, rules []*policy.Rule, events audit.Recorder, err
 
 // Record implements audit.Recorder.
 func (r *Recorder) Record(record audit.Record) {
-	if err := r.writer.Write(record); err != nil {
+	// With a Writer of its own, a line that blocks holds no lock. The Stream keeps the lines apart.
+	if err := audit.NewWriter(r.out).Write(record); err != nil {
 		r.errors.Report(Audit, err, "record", record)
 	}
 	rule := record.Rule

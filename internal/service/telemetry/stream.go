@@ -9,6 +9,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 const (
@@ -21,8 +23,10 @@ const (
 // Stream stands before standard output or error, whose reader may stall or go. A Write waits until its line is out, unless
 // the stream is stalled. Then lines wait in order, up to a limit.
 type Stream struct {
-	out   io.Writer
-	limit int
+	out io.Writer
+	// descriptor is negative unless out may be written by the caller.
+	descriptor int32
+	limit      int
 	// report hears of each line that is lost, and with no line of the first failure in a row.
 	report func(err error, line []byte)
 
@@ -33,14 +37,15 @@ type Stream struct {
 }
 
 type pending struct {
-	line  []byte
-	since time.Time
-	done  chan struct{}
+	line    []byte
+	written int
+	since   time.Time
+	done    chan struct{}
 }
 
 // NewStream returns a Stream that holds at most limit bytes.
 func NewStream(out io.Writer, limit int, report func(err error, line []byte)) *Stream {
-	return &Stream{out: out, limit: limit, report: report}
+	return &Stream{out: out, descriptor: -1, limit: limit, report: report}
 }
 
 // Write takes one line. It never fails, as a loss is reported.
@@ -51,12 +56,18 @@ func (s *Stream) Write(line []byte) (int, error) {
 		s.report(errors.New("the buffer is full, as nothing can be written"), line)
 		return len(line), nil
 	}
-	p := &pending{bytes.Clone(line), time.Now(), make(chan struct{})}
-	if s.queue, s.size = append(s.queue, p), s.size+len(line); len(s.queue) == 1 {
+	p := &pending{line: bytes.Clone(line), since: time.Now(), done: make(chan struct{})}
+	s.queue, s.size = append(s.queue, p), s.size+len(line)
+	first, deadline := len(s.queue) == 1, s.queue[0].since.Add(patience)
+	s.mu.Unlock()
+	if first && s.writeAtOnce(p) {
+		if next := s.advance(p); next != nil {
+			go s.drain(next)
+		}
+		return len(line), nil
+	} else if first {
 		go s.drain(p)
 	}
-	deadline := s.queue[0].since.Add(patience)
-	s.mu.Unlock()
 	select {
 	case <-p.done:
 	case <-time.After(time.Until(deadline)):
@@ -67,20 +78,42 @@ func (s *Stream) Write(line []byte) (int, error) {
 // drain runs while the queue is not empty.
 func (s *Stream) drain(p *pending) {
 	for p != nil {
-		s.write(p.line)
-		s.mu.Lock()
-		close(p.done)
-		s.queue[0], s.queue, s.size, p = nil, s.queue[1:], s.size-len(p.line), nil
-		if len(s.queue) > 0 {
-			p = s.queue[0]
-		}
-		s.mu.Unlock()
+		s.write(p)
+		p = s.advance(p)
 	}
 }
 
+// advance takes the first line off the queue, and returns the next, if any.
+func (s *Stream) advance(first *pending) *pending {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	close(first.done)
+	if s.queue[0], s.queue, s.size = nil, s.queue[1:], s.size-len(first.line); len(s.queue) == 0 {
+		return nil
+	}
+	return s.queue[0]
+}
+
+// pipeRoom is what a pipe takes without blocking, once it says that it is ready.
+const pipeRoom = 4096
+
+// writeAtOnce spares a healthy stream the cost of waking another thread. Should the write block after all, it holds up
+// this caller alone.
+func (s *Stream) writeAtOnce(p *pending) (done bool) {
+	if s.descriptor < 0 || len(p.line) > pipeRoom || s.Check() != nil {
+		return false
+	}
+	ready := []unix.PollFd{{Fd: s.descriptor, Events: unix.POLLOUT}}
+	if _, err := unix.Poll(ready, 0); err != nil || ready[0].Revents != unix.POLLOUT {
+		return false
+	}
+	p.written, _ = s.out.Write(p.line) // An error comes again with the rest.
+	return p.written == len(p.line)
+}
+
 // write goes on from where a write was cut, so that a full disk joins no line to another.
-func (s *Stream) write(line []byte) {
-	for rest := line; ; time.Sleep(retryEvery) {
+func (s *Stream) write(p *pending) {
+	for rest := p.line[p.written:]; ; time.Sleep(retryEvery) {
 		n, err := s.out.Write(rest)
 		s.mu.Lock()
 		first := s.failure == nil
@@ -90,7 +123,7 @@ func (s *Stream) write(line []byte) {
 		case err == nil:
 			return
 		case closed(err):
-			s.report(err, line)
+			s.report(err, p.line)
 			return
 		case first:
 			s.report(err, nil)
