@@ -84,7 +84,7 @@ func startLoad(t *testing.T, g *suite.Guard) *load {
 // live creates an object, and sends it updates, strips, a delete, a forced delete and its controller's release.
 func (l *load) live(kind, finalizer string) {
 	obj, err := l.Plane.AddPart(l.Name, kind, suite.Unique("soak"), "finalizer="+finalizer)
-	if l.sent.Add(1); !assert.NoError(l.t, err) {
+	if l.sent.Add(1); !l.passes(err) {
 		return
 	}
 	for i := range 3 {
@@ -92,19 +92,22 @@ func (l *load) live(kind, finalizer string) {
 		var race sync.WaitGroup
 		race.Go(func() {
 			l.sent.Add(1)
-			assert.NoError(l.t, l.person.Patch(ctx, obj.DeepCopy(), suite.Merge(fmt.Sprintf(`{"spec":{"replicas":%d}}`, i))))
+			l.passes(l.person.Patch(ctx, obj.DeepCopy(), suite.Merge(fmt.Sprintf(`{"spec":{"replicas":%d}}`, i))))
 		})
 		l.remove(l.person, obj, restored)
 		race.Wait()
 	}
 	l.sent.Add(1)
-	assert.NoError(l.t, l.person.Delete(ctx, obj))
+	l.passes(l.person.Delete(ctx, obj))
 	assert.NotEqual(l.t, restored, l.remove(l.person, obj, restored), "a forced delete has passed")
 	l.mu.Lock()
 	l.releasing[obj.GetUID()] = true
 	l.mu.Unlock()
 	assert.Equal(l.t, released, l.remove(l.controller, obj, released), "a controller was held up")
 }
+
+// passes is for the senders, which are not the test's own goroutine.
+func (l *load) passes(err error) bool { return assert.NoError(l.t, err) }
 
 func (l *load) remove(by client.Client, obj *unstructured.Unstructured, ifPassed outcome) outcome {
 	l.sent.Add(1)
@@ -113,9 +116,10 @@ func (l *load) remove(by client.Client, obj *unstructured.Unstructured, ifPassed
 	case err == nil:
 	case strings.Contains(err.Error(), "denied the request"):
 		told = denied
-	default:
-		assert.ErrorContains(l.t, err, "failed calling webhook")
+	case strings.Contains(err.Error(), "failed calling webhook"):
 		told = failedClosed
+	default:
+		l.passes(err)
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -168,16 +168,17 @@ func (c *Companion) process(ctx context.Context, uid types.UID) {
 	}
 	c.mu.Unlock()
 
-	if again {
+	switch {
+	case again:
 		// The more often a delete has been looked at, the later it is served, so that fresh ones go first.
 		c.queue.AddWithOpts(priorityqueue.AddOpts{
 			After: min(firstDelay<<min(latest.attempts, 16), maxDelay), Priority: new(-latest.attempts),
 		}, uid)
-	} else if forbidden {
+	case forbidden:
 		c.sayForbidden.Do(func() {
 			c.Errors.Report(telemetry.Companion, fmt.Errorf("no receipts are written until helm upgrade puts the RBAC back: %w", err))
 		})
-	} else if err != nil {
+	case err != nil:
 		c.Errors.Report(telemetry.Companion, err, "namespace", d.child.Namespace, "name", d.child.Name)
 	}
 }
