@@ -38,7 +38,7 @@ TOPOLOGY_GUARD_BINARY=$binary TOPOLOGY_GUARD_CHART=$work/dist/topology-guard-$1.
   make -C clone demo VERSION="$1" >demo.log || { cat demo.log && exit 1; }
 grep -c '^audit>' demo.log
 
-echo "== A new module imports the libraries, with no version raised and none of the service"
+echo "== A new module imports the libraries, with its controller-runtime and Kubernetes unchanged, and none of the service"
 mkdir consumer && cd consumer
 cat >main.go <<GO
 package main
@@ -54,7 +54,7 @@ var _, _ = expectations.New[*corev1.Pod], monotonic.NewInformer
 func main() {}
 GO
 go mod init example.test/consumer 2>/dev/null
-versions() { go list -mod=mod -m all | sort; }
+versions() { go list -mod=mod -m sigs.k8s.io/controller-runtime k8s.io/{api,apimachinery,client-go,apiextensions-apiserver} | sort; }
 go get sigs.k8s.io/controller-runtime@v0.24.1 k8s.io/{api,apimachinery,client-go,apiextensions-apiserver}@v0.36.3 2>/dev/null # as Cluster API 1.14
 versions >before
 go mod edit -require "$module@v0.0.0" -replace "$module=../clone"

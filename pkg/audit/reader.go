@@ -19,7 +19,7 @@ const maxHeld = 4 << 20
 type Reader struct {
 	in     io.Reader
 	source source
-	finder finder
+	finder *finder
 	err    error
 }
 
@@ -27,7 +27,7 @@ type Reader struct {
 type source interface{ next(*finder) error }
 
 // NewReader returns a Reader whose memory does not grow with the log.
-func NewReader(in io.Reader) *Reader { return &Reader{in: in} }
+func NewReader(in io.Reader) *Reader { return &Reader{in: in, finder: &finder{}} }
 
 // Read returns the next record, or io.EOF.
 func (r *Reader) Read() (Record, error) {
@@ -38,7 +38,7 @@ func (r *Reader) Read() (Record, error) {
 		if r.err != nil {
 			return Record{}, r.err
 		}
-		if r.err = r.source.next(&r.finder); r.err != nil {
+		if r.err = r.source.next(r.finder); r.err != nil {
 			r.finder.finish()
 		}
 	}
