@@ -72,11 +72,12 @@ func TestBackfillLosesNoRace(t *testing.T) {
 	t.Parallel()
 	g, proxy := suite.InstallOn(t, suite.Shared), suite.NewProxy(t)
 	set := g.MachineSet()
+	raced := set.DeepCopy()
 	var once sync.Once
 	proxy.Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
 		if r.Method == http.MethodPatch { // Someone adds a finalizer just ahead of the patch.
 			once.Do(func() {
-				_ = suite.Shared.Patch(ctx, set.DeepCopy(), suite.Merge(`{"metadata":{"finalizers":["test.io/racer"]}}`))
+				_ = suite.Shared.Patch(ctx, raced, suite.Merge(`{"metadata":{"finalizers":["test.io/racer"]}}`))
 			})
 		}
 		forward.ServeHTTP(w, r)
