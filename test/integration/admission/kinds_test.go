@@ -8,6 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"github.com/topology-guard/topology-guard/test/plane"
 	"github.com/topology-guard/topology-guard/test/suite"
 )
@@ -26,11 +28,14 @@ rules:
     inject: true
   spaces: {resource: namespaces, finalizers: [test.io/a], inject: true}
 `)
-	newPod := func(finalizers ...string) *corev1.Pod {
-		pod := &corev1.Pod{
-			ObjectMeta: metav1.ObjectMeta{Namespace: g.Name, Name: suite.Unique("pod"), Finalizers: finalizers},
+	podIn := func(namespace string, finalizers ...string) *corev1.Pod {
+		return &corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: suite.Unique("pod"), Finalizers: finalizers},
 			Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "c", Image: "c"}}},
 		}
+	}
+	newPod := func(finalizers ...string) *corev1.Pod {
+		pod := podIn(g.Name, finalizers...)
 		require.NoError(t, suite.Shared.Create(ctx, pod))
 		return pod
 	}
@@ -65,8 +70,14 @@ rules:
 		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: suite.NewNamespace(t)}}
 		require.Empty(t, g.Stored(namespace))
 		require.NoError(t, suite.Shared.Patch(ctx, namespace, suite.Merge(`{"metadata":{"labels":{"guard":"`+g.Name+`"}}}`)))
+		// For a subresource, as for a pod, the API server takes the labels from its cache, which may be behind.
+		suite.AwaitEqual(t, true, func() bool {
+			pod := podIn(namespace.Name)
+			return suite.Shared.Create(ctx, pod, client.DryRunAll) == nil && len(pod.Finalizers) > 0
+		})
 		namespace.Finalizers = nil
 		require.NoError(t, suite.Shared.SubResource("finalize").Update(ctx, namespace))
+		require.Equal(t, []string{"test.io/a"}, g.Stored(namespace))
 		require.Equal(t, []string{"injected missing", "restored drop"}, g.Decisions(namespace))
 		require.Empty(t, g.Stored(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "default"}}))
 	})
