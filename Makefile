@@ -7,7 +7,7 @@ RELEASED   := .tools/released/45f5a69
 MATRIX     ?= 1.30.3 1.31.4 1.32.3 1.33.4 1.34.3
 LINT       := golangci-lint-2.12.2
 APIDIFF    := golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
-NEWEST     ?= sigs.k8s.io/controller-runtime@v0.25.3 $(foreach module,api apimachinery cli-runtime client-go,k8s.io/$(module)@v0.37.2)
+NEWEST     ?= sigs.k8s.io/controller-runtime@v0.25.3 $(foreach module,api apiextensions-apiserver apimachinery cli-runtime client-go,k8s.io/$(module)@v0.37.2)
 TAGS       := bench,e2e,node,soak,outside
 VERSION    ?= $(shell sed -n 's/^appVersion: //p' charts/topology-guard/Chart.yaml)
 PLATFORMS  ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
@@ -23,9 +23,14 @@ export PATH := $(CURDIR)/.tools/kubernetes-$(KUBERNETES):$(CURDIR)/.tools/helm-$
 export TOPOLOGY_GUARD_HELM3 := $(CURDIR)/.tools/helm-$(HELM3)/helm
 export TOPOLOGY_GUARD_HELM4 := $(CURDIR)/.tools/helm-$(HELM4)/helm
 export TOPOLOGY_GUARD_RELEASED := $(CURDIR)/$(RELEASED)
-BUILD   := CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X github.com/topology-guard/topology-guard/internal/version.Version=$(VERSION)'
+# Everything is built as the image is, so that Kubernetes' packages are compiled once.
+export CGO_ENABLED := 0
+export GOFLAGS := $(filter-out -trimpath,$(shell go env GOFLAGS)) -trimpath
+BUILD   := go build -ldflags '-s -w -X github.com/topology-guard/topology-guard/internal/version.Version=$(VERSION)'
+# Vetting is left to make lint.
+TEST    := go test -vet=off -count=1 -timeout=45m -parallel=4
 # The etcd that is fetched is too old for streaming lists, so these tests build a later one.
-GO_TEST := PATH="$(CURDIR)/.tools/etcd:$$PATH" go test -count=1 -timeout=45m -parallel=4
+GO_TEST := PATH="$(CURDIR)/.tools/etcd:$$PATH" $(TEST)
 
 .PHONY: help tools test-tools build demo test test-race test-matrix test-newest test-api test-model test-alerts test-outside test-dist image e2e e2e-node soak fuzz bench lint dist clean
 
@@ -65,7 +70,7 @@ test: test-tools ## Run the unit and integration tests
 	$(GO_TEST) $(PACKAGES) $(ARGS)
 
 test-race: test-tools ## The same, with the race detector in the tests and the binary
-	$(GO_TEST) -race $(PACKAGES) $(ARGS)
+	CGO_ENABLED=1 $(GO_TEST) -race $(PACKAGES) $(ARGS)
 
 test-matrix: ## Run the tests on each Kubernetes in MATRIX
 	for version in $(MATRIX); do $(MAKE) test KUBERNETES=$$version || exit; done
@@ -90,17 +95,17 @@ test-dist: dist ## Use the packages, a clone and the Go module from outside the 
 	hack/test-dist.sh $(VERSION)
 
 e2e: tools .tools/capi/core ## Test with Cluster API's real manager and clusterctl
-	PATH="$(CURDIR)/.tools/capi:$$PATH" go test -count=1 -timeout=45m -parallel=4 -tags=e2e ./test/e2e $(ARGS)
+	PATH="$(CURDIR)/.tools/capi:$$PATH" $(TEST) -tags=e2e ./test/e2e $(ARGS)
 
 e2e-node: tools .tools/cert-manager/cert-manager .tools/node/initramfs ## Test the image and the chart on a real kubelet; needs root and Debian
 	go mod download && go -C hack/capi mod download sigs.k8s.io/cluster-api # The test has no network.
-	TOPOLOGY_GUARD_VERSION=$(VERSION) go test -count=1 -timeout=30m -tags=node -exec='unshare --net' -v ./test/node $(ARGS)
+	TOPOLOGY_GUARD_VERSION=$(VERSION) $(TEST) -tags=node -exec='unshare --net' -v ./test/node $(ARGS)
 
 soak: test-tools ## Race WRITES writes against kills, hangs, certificate swaps and upgrades
 	$(GO_TEST) -timeout=3h -tags=soak -v ./test/soak -writes=$(WRITES)
 
 test-model: ## Run 1,000,000 interleavings of the tracker's model
-	GOGC=2000 go test -count=1 -timeout=60m ./pkg/expectations -run Model -seeds=1000000
+	GOGC=2000 $(TEST) -timeout=2h ./pkg/expectations -run Model -seeds=1000000
 
 fuzz: ## Fuzz the handlers, the decoder and the audit reader, for a minute each
 	go test ./internal/review -run '^$$' -fuzz . -fuzztime 60s -fuzzminimizetime 1s

@@ -5,6 +5,6 @@ cd "$(dirname "$0")/.."
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cp go.mod go.sum "$work"
-export GOFLAGS="-modfile=$work/go.mod -mod=mod -tags=newest"
+export GOFLAGS="${GOFLAGS:-} -modfile=$work/go.mod -mod=mod -tags=newest"
 go get "$@"
-go test -count=1 -timeout=45m -parallel=4 ./pkg/... ./test/integration/libraries
+go test -vet=off -count=1 -timeout=45m -parallel=4 ./pkg/... ./test/integration/libraries

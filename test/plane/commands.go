@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -16,11 +15,14 @@ import (
 	"syscall"
 )
 
-// Root is the checkout's top folder.
-func Root() string {
-	_, file, _, _ := runtime.Caller(0)
-	return filepath.Join(file, "..", "..", "..")
-}
+// Root is the checkout's top folder. It is found from the working directory, as -trimpath hides the sources' paths.
+var Root = sync.OnceValue(func() string {
+	out, err := Command{Program: "go", Args: []string{"env", "GOMOD"}}.Run()
+	if err != nil {
+		panic(err)
+	}
+	return filepath.Dir(strings.TrimSpace(out.Stdout))
+})
 
 // Chart is the chart under test: the checkout's, unless TOPOLOGY_GUARD_CHART names another.
 func Chart() string {
@@ -63,7 +65,10 @@ func Build(pkg string) (string, error) {
 
 // ModuleDir returns the source of a module that the go.mod in dir, relative to Root, requires.
 func ModuleDir(dir, module string) (string, error) {
-	out, err := Command{Program: "go", Args: []string{"-C", filepath.Join(Root(), dir), "mod", "download", "-json", module}, Slow: true}.Run()
+	out, err := Command{
+		Program: "go", Args: []string{"-C", filepath.Join(Root(), dir), "mod", "download", "-json", module}, Slow: true,
+		Env: []string{"GOFLAGS="}, // make test-newest names another go.mod there.
+	}.Run()
 	if err != nil {
 		return "", err
 	}

@@ -136,9 +136,9 @@ func (p *Plane) start(on Network) (err error) {
 	return err
 }
 
-// StartAPIServer starts the API server again after KillAPIServer, and waits until it is ready.
+// StartAPIServer starts the API server again after KillAPIServer, and waits until it is ready. It trades memory for CPU.
 func (p *Plane) StartAPIServer() (err error) {
-	if p.apiserver, err = p.Spawn(nil, "kube-apiserver", p.apiArgs...); err != nil {
+	if p.apiserver, err = p.Spawn([]string{"GOGC=300"}, "kube-apiserver", p.apiArgs...); err != nil {
 		return err
 	}
 	httpClient, err := rest.HTTPClientFor(p.Config)
