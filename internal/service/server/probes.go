@@ -8,9 +8,8 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
-	"sigs.k8s.io/controller-runtime/pkg/webhook"
-
 	"github.com/prometheus/client_golang/prometheus"
+	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
 	"github.com/topology-guard/topology-guard/certs"
 	"github.com/topology-guard/topology-guard/internal/service/telemetry"
