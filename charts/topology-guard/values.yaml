@@ -1,4 +1,4 @@
-# What happens when someone drops a protected finalizer from a live object:
+# What happens when someone strips a protected finalizer from a live object:
 #   restore  put it back, and let the rest of the request through
 #   deny     refuse the request
 #   audit    change and refuse nothing; warn, and log what restore would have done
