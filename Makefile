@@ -6,6 +6,7 @@ HELM       ?= $(HELM4)
 RELEASED   := .tools/released/45f5a69
 MATRIX     ?= 1.30.3 1.31.4 1.32.3 1.33.4 1.34.3
 LINT       := golangci-lint-2.12.2
+FLUX       := flux-2.8.8
 APIDIFF    := golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
 NEWEST     ?= sigs.k8s.io/controller-runtime@v0.25.3 $(foreach module,api apiextensions-apiserver apimachinery cli-runtime client-go,k8s.io/$(module)@v0.37.2)
 TAGS       := bench,e2e,node,soak,outside
@@ -85,8 +86,9 @@ test-api: $(RELEASED)/topology-guard ## Compare the exported Go API with the rel
 test-alerts: tools ## Test the alerts; needs promtool
 	hack/test-alerts.sh
 
-test-outside: test-tools ## Test the Flux and Argo CD examples, and the fetch without micromamba
-	$(GO_TEST) -tags=outside ./test/outside $(ARGS)
+test-outside: tools ## Test the Flux and Argo CD examples, and the fetch without micromamba
+	@hack/tools.sh $(FLUX)
+	PATH="$(CURDIR)/.tools/$(FLUX):$$PATH" $(TEST) -tags=outside ./test/outside $(ARGS)
 
 image: ## Build the image for both architectures, and push it to IMAGE
 	@hack/image.sh "$(IMAGE)" $(VERSION) $(IMAGE_PLATFORMS)

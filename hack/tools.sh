@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Fetches tools into .tools, each version in a folder of its own, unless they are there already.
-# Usage: hack/tools.sh NAME-VERSION...    NAME is kubernetes, helm or golangci-lint.
+# Usage: hack/tools.sh NAME-VERSION...    NAME is kubernetes, helm, golangci-lint or flux.
 # Kubernetes may be a minor version, such as 1.36. ENVTEST_INDEX and KUBERNETES_DOWNLOADS name mirrors,
 # and NO_MICROMAMBA=1 does without it.
 set -euo pipefail
@@ -18,7 +18,7 @@ from_conda() {
     programs=(kube-apiserver kube-controller-manager kubectl etcd)
     ;;
   helm) packages=("kubernetes-helm=$2") programs=(helm) ;;
-  golangci-lint) packages=("golangci-lint=$2") programs=(golangci-lint) ;;
+  *) packages=("$1=$2") programs=("$1") ;;
   esac
   micromamba create --quiet --yes --prefix "$root/.tools/conda/$1-$2" --override-channels --channel conda-forge "${packages[@]}" || return
   for program in "${programs[@]}"; do
@@ -45,6 +45,7 @@ from_upstream() {
     ;;
   helm) GOBIN=$work/bin go install "helm.sh/helm/v${2%%.*}/cmd/helm@v$2" ;;
   golangci-lint) GOBIN=$work/bin go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$2" ;;
+  *) echo "$1 is fetched only with micromamba" >&2 && exit 1 ;;
   esac
 }
 
@@ -52,7 +53,7 @@ for tool in "$@"; do
   [ ! -d "$root/.tools/$tool" ] || continue
   name=${tool%-*} version=${tool##*-}
   case $name in
-  kubernetes | helm | golangci-lint) ;;
+  kubernetes | helm | golangci-lint | flux) ;;
   *) echo "unknown tool: $tool" >&2 && exit 2 ;;
   esac
   echo "Fetching $name $version" >&2

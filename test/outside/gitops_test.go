@@ -46,12 +46,15 @@ func requireRenders(t *testing.T, obj *unstructured.Unstructured, path ...string
 
 func TestTheGitOpsExamples(t *testing.T) {
 	p := suite.OwnPlane(t)
-	require.NoError(t, p.InstallCRDs(
-		source(t, "github.com/argoproj/argo-cd/v3@v3.6.7")+"/manifests/crds/application-crd.yaml",
-		source(t, "github.com/fluxcd/source-controller@v1.10.3")+"/config/crd/bases/source.toolkit.fluxcd.io_gitrepositories.yaml"))
+	// Its program holds its manifests. With no controller manager here, its Deployments make no pod.
+	manifests, err := plane.Command{Program: "flux", Args: []string{"install", "--export", "--components=source-controller,helm-controller"}}.Run()
+	require.NoError(t, err)
+	require.NoError(t, p.ApplyYAML(manifests.Stdout))
+	require.NoError(t, p.InstallCRDs(source(t, "github.com/argoproj/argo-cd/v3@v3.6.7")+"/manifests/crds/application-crd.yaml"))
+	require.NoError(t, p.ApplyYAML("{apiVersion: v1, kind: Namespace, metadata: {name: argocd}}"))
+
 	application, flux := example(t, "argocd")[0], example(t, "flux")
-	for _, obj := range []*unstructured.Unstructured{application, flux[0]} {
-		obj.SetNamespace("default")
+	for _, obj := range append(flux, application) {
 		require.NoError(t, p.Create(t.Context(), obj, client.FieldValidation("Strict")))
 	}
 	requireRenders(t, application, "spec", "source", "helm", "valuesObject")
