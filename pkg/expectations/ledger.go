@@ -8,6 +8,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/rand"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -61,6 +62,17 @@ func (l *ledger) find(key client.ObjectKey, uid types.UID) *entry {
 		}
 	}
 	return nil
+}
+
+// freeKey expands a generateName as the API server does, to a name that no entry has.
+func (l *ledger) freeKey(namespace, prefix string) client.ObjectKey {
+	const maxPrefix, suffixLength = 58, 5
+	for {
+		key := client.ObjectKey{Namespace: namespace, Name: prefix[:min(len(prefix), maxPrefix)] + rand.String(suffixLength)}
+		if len(l.byName[key]) == 0 {
+			return key
+		}
+	}
 }
 
 // takeAttempt ends and returns the earlier create of unknown outcome that next repeats, if there is one.

@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/rand"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -153,4 +154,14 @@ func TestRechecksThatTakeAListBackOff(t *testing.T) {
 		requirePending(t, tracker, 2000)
 		require.Equal(t, []int{1, doublings}, []int{w.requests - before, tracker.ledgers[owner.UID].lists})
 	}
+}
+
+// One burst of 2,000 children in seven would otherwise draw a name twice.
+func TestAGeneratedNameIsNotOneThatIsStillExpected(t *testing.T) {
+	tracker := newWorld().newTracker()
+	for range 2 {
+		rand.Seed(1)
+		require.NoError(t, tracker.Create(t.Context(), owner, newPod()))
+	}
+	requirePending(t, tracker, 2)
 }

@@ -12,16 +12,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/topology-guard/topology-guard/internal/receipt"
 )
-
-// As the API server expands a generateName.
-const maxPrefix, suffixLength = 58, 5
 
 // Create creates the child, and counts it as pending until Observe lists it or proves it gone. It sets the child's
 // controller reference and the label topology-guard.io/expected, defaults its namespace to the owner's, and expands
@@ -66,7 +62,7 @@ func (t *Tracker[T]) Create(ctx context.Context, owner client.Object, child T, o
 		if earlier = l.takeAttempt(e); earlier != nil {
 			e.key = earlier.key
 		} else if generated {
-			e.key.Name = e.prefix[:min(len(e.prefix), maxPrefix)] + rand.String(suffixLength)
+			e.key = l.freeKey(e.key.Namespace, e.prefix)
 		}
 		e.object.SetName(e.key.Name)
 		l.add(e)
