@@ -29,6 +29,8 @@ if [ "${ENGINE##*/}" = docker ]; then
   "$ENGINE" manifest create --amend ${push[@]+"${push[@]}"} "$image" "${parts[@]}"
   "$ENGINE" manifest push --purge ${push[@]+"${push[@]}"} "$image"
 else
+  # buildah 1.28 and Podman 4.3 leave this unset in FROM, and would then need an emulator for the builder.
+  build=(--build-arg "BUILDPLATFORM=linux/$(uname -m | sed 's/x86_64/amd64/; s/aarch64/arm64/')" "${build[@]}")
   list=localhost/topology-guard-list
   "$ENGINE" manifest rm "$list" >/dev/null 2>&1 || true # A build adds to a list that is there.
   for platform in "$@"; do

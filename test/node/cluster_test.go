@@ -7,13 +7,13 @@ package node
 
 import (
 	"context"
-	"fmt"
 	"net"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -33,8 +33,9 @@ const (
 )
 
 var (
-	ctx   = context.Background()
-	files = filepath.Join(plane.Root(), ".tools/node")
+	ctx     = context.Background()
+	files   = filepath.Join(plane.Root(), ".tools/node")
+	network sync.Once
 )
 
 func run(t *testing.T, program string, args ...string) string {
@@ -59,7 +60,7 @@ func spawn(t *testing.T, p *plane.Plane, program string, args ...string) *plane.
 
 // startCluster returns a cluster with one ready node, cert-manager, Cluster API's CRDs, and the image in its registry.
 func startCluster(t *testing.T) *plane.Plane {
-	makeNetwork(t)
+	network.Do(func() { makeNetwork(t) })
 	p, err := plane.StartOn(plane.Network{Host: host, Services: services})
 	require.NoError(t, err)
 	t.Cleanup(p.Stop)
@@ -103,21 +104,6 @@ func makeNetwork(t *testing.T) {
 	} {
 		run(t, "ip", strings.Fields(command)...)
 	}
-}
-
-func pushImages(t *testing.T, p *plane.Plane) {
-	config := suite.WriteFile(t, fmt.Sprintf("{version: 0.1, http: {addr: %q}, storage: {filesystem: {rootdirectory: %q}}}", registry, t.TempDir()))
-	require.NoError(t, spawn(t, p, files+"/files/usr/bin/docker-registry", "serve", config).AwaitOK(http.DefaultClient, "http://"+registry+"/v2/"))
-	run(t, plane.Root()+"/hack/test-image.sh", image, os.Getenv("TOPOLOGY_GUARD_VERSION"), suite.ReadmeCommand(t, "make image", image))
-
-	storage := t.TempDir()
-	buildah := func(args ...string) string {
-		return run(t, "buildah", append([]string{"--storage-driver=vfs", "--root=" + storage + "/root", "--runroot=" + storage + "/run"}, args...)...)
-	}
-	pause := buildah("from", "scratch")
-	buildah("copy", pause, files+"/files/bin/busybox", "/sleep")
-	buildah("config", `--entrypoint=["/sleep", "3600"]`, pause)
-	buildah("commit", "--tls-verify=false", pause, "docker://"+registry+"/pause:latest")
 }
 
 func boot(t *testing.T, p *plane.Plane, kubernetes string) *plane.Process {
