@@ -21,6 +21,14 @@ the newcomer's name has a suffix.
 {{- include "topology-guard.fullname" . }}.{{ include "topology-guard.namespace" . }}.svc
 {{- end -}}
 
+{{/* The Secret of the CA that cert-manager made for this release, as JSON, if the entries trust it. Takes (list root liveValidatingConfiguration). */}}
+{{- define "topology-guard.trustedCA" -}}
+{{- $trusted := dig "clientConfig" "caBundle" "" ((last .).webhooks | default (list dict) | first) | b64dec -}}
+{{- $secret := lookup "v1" "Secret" (include "topology-guard.namespace" (first .)) (print (include "topology-guard.fullname" (first .)) "-ca") -}}
+{{- $ca := dig "data" "tls.crt" "" $secret | b64dec | trim -}}
+{{- if and $ca (contains $ca $trusted) }}{{ toJson $secret }}{{ else }}{}{{ end -}}
+{{- end -}}
+
 {{/*
 The Secret's data under tls.source helm, as JSON: what it has already, or a new certificate. If the entries trust the CA
 that cert-manager made for this release, that CA signs it. Then the bundle, which cert-manager's injector co-owns, need
@@ -33,13 +41,11 @@ not change, and the old pods and the new are both trusted. Takes (list root live
 {{- $existing := lookup "v1" "Secret" $namespace (include "topology-guard.secretName" $root) -}}
 {{- $data := pick ($existing.data | default dict) "ca.crt" "tls.crt" "tls.key" -}}
 {{- if ne (len $data) 3 -}}
-  {{- $trusted := dig "clientConfig" "caBundle" "" ((last .).webhooks | default (list dict) | first) | b64dec -}}
-  {{- $theirs := lookup "v1" "Secret" $namespace (print $fullname "-ca") -}}
-  {{- $theirCA := dig "data" "tls.crt" "" $theirs -}}
+  {{- $theirs := include "topology-guard.trustedCA" . | fromJson -}}
   {{- $ca := "" -}}
   {{- $days := 3650 -}}
-  {{- if and $theirCA (contains (b64dec $theirCA | trim) $trusted) -}}
-    {{- $ca = buildCustomCert $theirCA (index $theirs.data "tls.key") -}}
+  {{- if $theirs -}}
+    {{- $ca = buildCustomCert (index $theirs.data "tls.crt") (index $theirs.data "tls.key") -}}
     {{- /* The certificate must not outlive its CA. */ -}}
     {{- $age := sub (now | unixEpoch) (toDate "2006-01-02T15:04:05Z07:00" $theirs.metadata.creationTimestamp | unixEpoch) -}}
     {{- $days = sub 3649 (div $age 86400) | int -}}
@@ -53,7 +59,20 @@ not change, and the old pods and the new are both trusted. Takes (list root live
 {{- end -}}
 
 {{/*
-One entry's caBundle under tls.source helm. A live bundle that has the CA stays as it is. One from another source stays
+The chart's own cert-manager CA, if Helm has been writing it into the bundle and must go on. An upgrade that stopped would
+empty the bundle until the injector came by. Takes (list root liveValidatingConfiguration).
+*/}}
+{{- define "topology-guard.keptCA" -}}
+{{- $root := first . -}}
+{{- $annotations := dig "metadata" "annotations" dict (last .) -}}
+{{- $written := or (eq (get $annotations "topology-guard.io/tls-source") "helm") (hasKey $annotations "topology-guard.io/keeps-bundle") -}}
+{{- if and $written (not $root.Values.tls.certManager.issuerRef) -}}
+{{- include "topology-guard.trustedCA" . | fromJson | dig "data" "tls.crt" "" -}}
+{{- end -}}
+{{- end -}}
+
+{{/*
+One entry's caBundle where Helm writes it. A live bundle that has the CA stays as it is. One from another source stays
 beside it, for the pods that have yet to be replaced. Takes a dict: ca, name, and live, the configuration.
 */}}
 {{- define "topology-guard.helmBundle" -}}

@@ -24,7 +24,7 @@ Takes a dict: root; roles, those of a rule; others, the entries of no rule; live
 {{- $role := splitList "." $name | last }}
 {{- $rule := get $rules $ruleName }}
 {{- $entry := dict "root" $root "caBundle" $.ca }}
-{{- if eq $root.Values.tls.source "helm" }}
+{{- if and $.ca (ne $root.Values.tls.source "secret") }}
 {{- $_ := set $entry "caBundle" (include "topology-guard.helmBundle" (dict "ca" $.ca "live" $.live "name" (print $name ".topology-guard.io"))) }}
 {{- end }}
 - name: {{ print $name ".topology-guard.io" | quote }}

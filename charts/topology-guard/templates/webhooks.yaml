@@ -11,6 +11,10 @@
 {{- $ca := "" }}
 {{- if eq .Values.tls.source "certManager" }}
 {{- $_ := set $annotations "cert-manager.io/inject-ca-from" $key }}
+{{- with include "topology-guard.keptCA" (list . $validating) }}
+{{- $ca = . }}
+{{- $_ := set $annotations "topology-guard.io/keeps-bundle" "true" }}
+{{- end }}
 {{- else if eq .Values.tls.source "secret" }}
 {{- $ca = nospace (.Values.tls.caBundle | default "") }}
 {{- else }}

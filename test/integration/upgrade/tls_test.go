@@ -4,6 +4,9 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	registrationclient "k8s.io/client-go/kubernetes/typed/admissionregistration/v1"
 
 	"github.com/topology-guard/topology-guard/test/plane"
 	"github.com/topology-guard/topology-guard/test/suite"
@@ -16,6 +19,28 @@ func requireTrusted(t *testing.T, g *suite.Guard) {
 	t.Helper()
 	g.AwaitTrust()
 	require.Equal(t, []string{ours}, g.MachineSet().GetFinalizers())
+}
+
+// requireBundleStays looks at each stored version of the entries, as the injector is often too quick for a strip to tell.
+func requireBundleStays(t *testing.T, g *suite.Guard, change func()) {
+	t.Helper()
+	configs := registrationclient.NewForConfigOrDie(g.Plane.Config).ValidatingWebhookConfigurations()
+	first, err := configs.Get(ctx, g.Name, metav1.GetOptions{})
+	require.NoError(t, err)
+	events, err := configs.Watch(ctx, metav1.SingleObject(first.ObjectMeta))
+	require.NoError(t, err)
+	defer events.Stop()
+	change()
+	last, err := configs.Get(ctx, g.Name, metav1.GetOptions{})
+	require.NoError(t, err)
+	for seen := first; seen.ResourceVersion != last.ResourceVersion; {
+		var ok bool
+		seen, ok = (<-events.ResultChan()).Object.(*registrationv1.ValidatingWebhookConfiguration)
+		require.True(t, ok, "the watch has ended")
+		for _, entry := range seen.Webhooks {
+			require.NotEmpty(t, entry.ClientConfig.CABundle, entry.Name)
+		}
+	}
 }
 
 func TestChangingTheSourceOfTheCertificate(t *testing.T) {
@@ -40,7 +65,11 @@ func TestChangingTheSourceOfTheCertificate(t *testing.T) {
 			again, err := g.Secret()
 			require.NoError(t, err)
 			require.Equal(t, secret.Data, again.Data, "an upgrade keeps it")
-			g.Upgrade(values, suite.NoBackfill, myRule)
+			requireBundleStays(t, g, func() {
+				for range 2 { // Nor may the next upgrade take it out.
+					g.Upgrade(values, suite.NoBackfill, myRule)
+				}
+			})
 			g.AwaitTrust()
 			s.Roll(pod)
 			s.Check(suite.Never)
