@@ -43,7 +43,10 @@ from_upstream() {
         echo "kube-controller-manager was not fetched; make e2e needs it" >&2
     fi
     ;;
-  helm) GOBIN=$work/bin go install "helm.sh/helm/v${2%%.*}/cmd/helm@v$2" ;;
+  helm) # Without these, Helm 3 renders for Kubernetes 1.20.
+    local assumed=helm.sh/helm/v3/pkg/chartutil.k8sVersion
+    GOBIN=$work/bin go install -ldflags "-X ${assumed}Major=1 -X ${assumed}Minor=34" "helm.sh/helm/v${2%%.*}/cmd/helm@v$2"
+    ;;
   golangci-lint) GOBIN=$work/bin go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$2" ;;
   *) echo "$1 is fetched only with micromamba" >&2 && exit 1 ;;
   esac

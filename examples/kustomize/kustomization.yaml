@@ -9,7 +9,6 @@ helmCharts:
     releaseName: topology-guard
     # It must be here. A top-level namespace moves the objects, but not the name in the certificate.
     namespace: topology-guard
-    kubeVersion: 1.30.0
     valuesInline:
       image: {repository: registry.example.com/topology-guard}
       helmTest: {enabled: false}
