@@ -13,7 +13,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -33,9 +32,8 @@ const (
 )
 
 var (
-	ctx     = context.Background()
-	files   = filepath.Join(plane.Root(), ".tools/node")
-	network sync.Once
+	ctx   = context.Background()
+	files = filepath.Join(plane.Root(), ".tools/node")
 )
 
 func run(t *testing.T, program string, args ...string) string {
@@ -60,7 +58,7 @@ func spawn(t *testing.T, p *plane.Plane, program string, args ...string) *plane.
 
 // startCluster returns a cluster with one ready node, cert-manager, Cluster API's CRDs, and the image in its registry.
 func startCluster(t *testing.T) *plane.Plane {
-	network.Do(func() { makeNetwork(t) })
+	makeNetwork(t)
 	p, err := plane.StartOn(plane.Network{Host: host, Services: services})
 	require.NoError(t, err)
 	t.Cleanup(p.Stop)
@@ -91,8 +89,14 @@ func startCluster(t *testing.T) *plane.Plane {
 	return p
 }
 
+// networkMade is set only on success, so that each test outside a namespace of its own is refused.
+var networkMade bool
+
 // makeNetwork joins this namespace to the node, and to nothing else.
 func makeNetwork(t *testing.T) {
+	if networkMade {
+		return
+	}
 	interfaces, err := net.Interfaces()
 	require.NoError(t, err)
 	for _, found := range interfaces { // A new namespace has none that is up.
@@ -104,6 +108,7 @@ func makeNetwork(t *testing.T) {
 	} {
 		run(t, "ip", strings.Fields(command)...)
 	}
+	networkMade = true
 }
 
 func boot(t *testing.T, p *plane.Plane, kubernetes string) *plane.Process {

@@ -39,7 +39,7 @@ func pushImages(t *testing.T, p *plane.Plane) {
 
 // To compile for a second architecture takes minutes, so this builder's go only writes down what it was asked for.
 func TestEachArchitectureIsBuiltByTheNativeBuilder(t *testing.T) {
-	network.Do(func() { makeNetwork(t) })
+	makeNetwork(t)
 	p := &plane.Plane{Dir: t.TempDir()}
 	t.Cleanup(p.Stop)
 	startRegistry(t, p)
