@@ -21,9 +21,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // As in kubectl.
 
-	"github.com/topology-guard/topology-guard/internal/cli/cluster"
 	"github.com/topology-guard/topology-guard/internal/cli/output"
-	"github.com/topology-guard/topology-guard/internal/cli/shell"
+	"github.com/topology-guard/topology-guard/internal/cluster"
+	"github.com/topology-guard/topology-guard/internal/shell"
 )
 
 // requestTimeout applies when --request-timeout is 0, so that a silent server cannot hang a command.

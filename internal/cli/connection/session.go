@@ -6,9 +6,9 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/topology-guard/topology-guard/internal/cli/cluster"
-	"github.com/topology-guard/topology-guard/internal/cli/shell"
+	"github.com/topology-guard/topology-guard/internal/cluster"
 	"github.com/topology-guard/topology-guard/internal/config"
+	"github.com/topology-guard/topology-guard/internal/shell"
 	"github.com/topology-guard/topology-guard/internal/text"
 )
 

@@ -15,10 +15,10 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/version"
 
-	"github.com/topology-guard/topology-guard/internal/cli/cluster"
-	"github.com/topology-guard/topology-guard/internal/cli/shell"
+	"github.com/topology-guard/topology-guard/internal/cluster"
 	"github.com/topology-guard/topology-guard/internal/clusterapi"
 	"github.com/topology-guard/topology-guard/internal/config"
+	"github.com/topology-guard/topology-guard/internal/shell"
 )
 
 // Check names a check. Each has an entry in docs/troubleshooting.md.

@@ -11,10 +11,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/topology-guard/topology-guard/internal/cli/cluster"
-	"github.com/topology-guard/topology-guard/internal/cli/shell"
+	"github.com/topology-guard/topology-guard/internal/cluster"
 	"github.com/topology-guard/topology-guard/internal/clusterapi"
 	"github.com/topology-guard/topology-guard/internal/discovery"
+	"github.com/topology-guard/topology-guard/internal/shell"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 

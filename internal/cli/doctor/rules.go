@@ -10,10 +10,10 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/topology-guard/topology-guard/internal/cli/cluster"
-	"github.com/topology-guard/topology-guard/internal/cli/shell"
+	"github.com/topology-guard/topology-guard/internal/cluster"
 	"github.com/topology-guard/topology-guard/internal/config"
 	"github.com/topology-guard/topology-guard/internal/discovery"
+	"github.com/topology-guard/topology-guard/internal/shell"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 

@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/topology-guard/topology-guard/internal/cli/cluster"
 	"github.com/topology-guard/topology-guard/internal/cli/connection"
 	"github.com/topology-guard/topology-guard/internal/cli/consent"
 	"github.com/topology-guard/topology-guard/internal/cli/graph"
+	"github.com/topology-guard/topology-guard/internal/cluster"
 )
 
 // options are the flags.

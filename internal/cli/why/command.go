@@ -8,10 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/topology-guard/topology-guard/internal/cli/cluster"
 	"github.com/topology-guard/topology-guard/internal/cli/connection"
 	"github.com/topology-guard/topology-guard/internal/cli/graph"
 	"github.com/topology-guard/topology-guard/internal/cli/output"
+	"github.com/topology-guard/topology-guard/internal/cluster"
 )
 
 // NewCommand returns the why command.
