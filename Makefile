@@ -2,11 +2,12 @@ KUBERNETES ?= 1.34.3
 HELM3      ?= 3.19.0
 HELM4      ?= 4.2.0
 HELM       ?= $(HELM4)
-# The commit of release 0.1.0, against which the tests hold the API, the files and the running parts.
-RELEASED   := .tools/released/45f5a69
+# The commits of releases 0.1.0 and 0.2.0, against which the tests hold the API, the files and the running parts.
+RELEASED   := .tools/released/45f5a69 .tools/released/7a1d482
 MATRIX     ?= 1.30.3 1.31.4 1.32.3 1.33.4 1.34.3
 LINT       := golangci-lint-2.12.2
 FLUX       := flux-2.8.8
+MOTO       := moto-5.1.22
 APIDIFF    := golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
 NEWEST     ?= sigs.k8s.io/controller-runtime@v0.25.3 $(foreach module,api apiextensions-apiserver apimachinery cli-runtime client-go,k8s.io/$(module)@v0.37.2)
 TAGS       := bench,e2e,node,soak,outside
@@ -23,7 +24,7 @@ ARGS       ?=
 export PATH := $(CURDIR)/.tools/kubernetes-$(KUBERNETES):$(CURDIR)/.tools/helm-$(HELM):$(CURDIR)/.tools/cert-manager:$(PATH)
 export TOPOLOGY_GUARD_HELM3 := $(CURDIR)/.tools/helm-$(HELM3)/helm
 export TOPOLOGY_GUARD_HELM4 := $(CURDIR)/.tools/helm-$(HELM4)/helm
-export TOPOLOGY_GUARD_RELEASED := $(CURDIR)/$(RELEASED)
+export TOPOLOGY_GUARD_RELEASED := $(CURDIR)/.tools/released
 # Everything is built as the image is, so that Kubernetes' packages are compiled once.
 export CGO_ENABLED := 0
 export GOFLAGS := $(filter-out -trimpath,$(shell go env GOFLAGS)) -trimpath
@@ -33,7 +34,7 @@ TEST    := go test -vet=off -count=1 -timeout=45m -parallel=4
 # The etcd that is fetched is too old for streaming lists, so these tests build a later one.
 GO_TEST := PATH="$(CURDIR)/.tools/etcd:$$PATH" $(TEST)
 
-.PHONY: help tools test-tools build demo test test-race test-matrix test-newest test-api test-model test-alerts test-outside test-dist image e2e e2e-node soak fuzz bench lint dist clean
+.PHONY: help tools test-tools e2e-tools build demo test test-race test-matrix test-newest test-api test-model test-alerts test-outside test-dist image e2e e2e-core e2e-aws record test-unit e2e-node soak fuzz bench lint dist clean
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## /{printf "  %-12s %s\n", $$1, $$2}' Makefile
@@ -47,17 +48,26 @@ tools:
 .tools/cert-manager/cert-manager: $(wildcard hack/certmanager/*)
 	go -C hack/certmanager build -o "$(CURDIR)/$@" .
 
-$(RELEASED)/topology-guard:
-	hack/released.sh $(notdir $(RELEASED)) $(RELEASED)
+.tools/released/%/topology-guard:
+	hack/released.sh $* $(@D)
 
-test-tools: tools .tools/etcd/etcd .tools/cert-manager/cert-manager $(RELEASED)/topology-guard
+test-tools: tools .tools/etcd/etcd .tools/cert-manager/cert-manager $(RELEASED:=/topology-guard)
 	@hack/tools.sh helm-$(HELM3) helm-$(HELM4)
 
 .tools/node/initramfs: hack/node-files.sh test/node/guest/init
 	hack/node-files.sh "$(CURDIR)/.tools/node"
 
+# Both kubeadm managers are called kubeadm, so each gets a name here.
 .tools/capi/core: hack/capi/go.mod
-	go -C hack/capi build -o "$(CURDIR)/.tools/capi/" tool
+	go -C hack/capi build -o "$(CURDIR)/$(@D)/kubeadm-control-plane" sigs.k8s.io/cluster-api/controlplane/kubeadm
+	go -C hack/capi build -o "$(CURDIR)/$(@D)/kubeadm-bootstrap" sigs.k8s.io/cluster-api/bootstrap/kubeadm
+	go -C hack/capi build -o "$(CURDIR)/$(@D)/" sigs.k8s.io/cluster-api/cmd/clusterctl sigs.k8s.io/cluster-api/core
+
+.tools/capa/capa: hack/capa/go.mod
+	go -C hack/capa build -o "$(CURDIR)/$@" tool
+
+e2e-tools: tools .tools/capi/core .tools/capa/capa
+	@hack/tools.sh $(MOTO)
 
 build: ## Build bin/topology-guard
 	$(BUILD) -o bin/topology-guard ./cmd/topology-guard
@@ -70,6 +80,9 @@ demo: tools ## Watch the guard on a local control plane; KEEP=1 leaves it up
 test: test-tools ## Run the unit and integration tests
 	$(GO_TEST) $(PACKAGES) $(ARGS)
 
+test-unit: ## Run the tests that need no server
+	$(TEST) ./internal/... ./pkg/... ./test/answers ./test/cases $(ARGS)
+
 test-race: test-tools ## The same, with the race detector in the tests and the binary
 	CGO_ENABLED=1 $(GO_TEST) -race $(PACKAGES) $(ARGS)
 
@@ -79,9 +92,9 @@ test-matrix: ## Run the tests on each Kubernetes in MATRIX
 test-newest: tools .tools/etcd/etcd ## Test the libraries on the controller-runtime and k8s.io in NEWEST
 	PATH="$(CURDIR)/.tools/etcd:$$PATH" hack/test-newest.sh $(NEWEST)
 
-test-api: $(RELEASED)/topology-guard ## Compare the exported Go API with the release's
+test-api: $(RELEASED:=/topology-guard) ## Compare the exported Go API with each release's
 	GOBIN="$(CURDIR)/.tools/apidiff" go install $(APIDIFF)
-	hack/test-api.sh "$(CURDIR)/.tools/apidiff/apidiff" $(RELEASED)
+	for release in $(RELEASED); do hack/test-api.sh "$(CURDIR)/.tools/apidiff/apidiff" $$release || exit; done
 
 test-alerts: tools ## Test the alerts; needs promtool
 	hack/test-alerts.sh
@@ -96,8 +109,19 @@ image: ## Build the image for both architectures, and push it to IMAGE
 test-dist: dist ## Use the packages, a clone and the Go module from outside the checkout
 	hack/test-dist.sh $(VERSION)
 
-e2e: tools .tools/capi/core ## Test with Cluster API's real manager and clusterctl
+e2e: e2e-core e2e-aws ## Test with the real Cluster API, clusterctl, kubeadm managers and AWS provider
+
+e2e-core: tools .tools/capi/core
 	PATH="$(CURDIR)/.tools/capi:$$PATH" $(TEST) -tags=e2e ./test/e2e $(ARGS)
+
+e2e-aws: e2e-tools
+	go mod download # The test has no network.
+	PATH="$(CURDIR)/.tools/capi:$(CURDIR)/.tools/capa:$(CURDIR)/.tools/$(MOTO):$$PATH" \
+	  $(TEST) -tags=e2e -exec='unshare --map-root-user --net' ./test/e2e/aws $(ARGS)
+
+record: ## Record the snapshots of test/answers again from the real managers, and write their golden answers
+	TOPOLOGY_GUARD_RECORD="$(CURDIR)/test/answers/testdata/recorded" $(MAKE) e2e
+	$(TEST) ./test/answers -run Golden -update
 
 e2e-node: tools .tools/cert-manager/cert-manager .tools/node/initramfs ## Test the image and the chart on a real kubelet; needs root and Debian
 	go mod download && go -C hack/capi mod download sigs.k8s.io/cluster-api # The test has no network.

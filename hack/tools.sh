@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Fetches tools into .tools, each version in a folder of its own, unless they are there already.
-# Usage: hack/tools.sh NAME-VERSION...    NAME is kubernetes, helm, golangci-lint or flux.
+# Usage: hack/tools.sh NAME-VERSION...    NAME is kubernetes, helm, golangci-lint, flux or moto.
 # Kubernetes may be a minor version, such as 1.36. ENVTEST_INDEX and KUBERNETES_DOWNLOADS name mirrors,
 # and NO_MICROMAMBA=1 does without it.
 set -euo pipefail
@@ -18,6 +18,7 @@ from_conda() {
     programs=(kube-apiserver kube-controller-manager kubectl etcd)
     ;;
   helm) packages=("kubernetes-helm=$2") programs=(helm) ;;
+  moto) packages=("moto=$2" flask flask-cors) programs=(moto_server) ;;
   *) packages=("$1=$2") programs=("$1") ;;
   esac
   micromamba create --quiet --yes --prefix "$root/.tools/conda/$1-$2" --override-channels --channel conda-forge "${packages[@]}" || return
@@ -56,7 +57,7 @@ for tool in "$@"; do
   [ ! -d "$root/.tools/$tool" ] || continue
   name=${tool%-*} version=${tool##*-}
   case $name in
-  kubernetes | helm | golangci-lint | flux) ;;
+  kubernetes | helm | golangci-lint | flux | moto) ;;
   *) echo "unknown tool: $tool" >&2 && exit 2 ;;
   esac
   echo "Fetching $name $version" >&2

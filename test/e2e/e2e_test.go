@@ -173,8 +173,8 @@ func TestTheOlderMoveOrderWithBackfillRunning(t *testing.T) {
 	f := newFleet(t, target).guard(true, "")
 	f.bringUp(3)
 	// This Cluster API would add the finalizers back itself, even while paused.
-	require.NoError(t, f.stopManager())
-	defer func() { require.NoError(t, f.startManager()) }()
+	require.NoError(t, f.manager.Stop())
+	defer func() { require.NoError(t, f.manager.Start()) }()
 
 	workers := f.workers()
 	for _, worker := range workers {

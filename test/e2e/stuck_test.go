@@ -157,10 +157,10 @@ func TestTheClustersFinalizerWasClearedByHand(t *testing.T) {
 
 func TestTheManagerIsNotReady(t *testing.T) {
 	f := running(t, 1, enforced)
-	require.NoError(t, f.stopManager())
+	require.NoError(t, f.manager.Stop())
 	f.kubectl("delete", "cluster", "prod", "--wait=false")
 	blocker := f.awaitCause("Cluster", graph.ControllerNotReady)
-	require.NoError(t, f.startManager())
+	require.NoError(t, f.manager.Start())
 	require.Len(t, blocker.ProviderIDs, 1, "a release would orphan what is beneath it")
 	f.paste(blocker.Cause.Command)
 	f.awaitEmpty()

@@ -7,7 +7,6 @@ package node
 
 import (
 	"context"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -97,13 +96,9 @@ func makeNetwork(t *testing.T) {
 	if networkMade {
 		return
 	}
-	interfaces, err := net.Interfaces()
-	require.NoError(t, err)
-	for _, found := range interfaces { // A new namespace has none that is up.
-		require.Zero(t, found.Flags&net.FlagUp, "%s is up; run make e2e-node, which gives the test a network of its own", found.Name)
-	}
+	require.NoError(t, plane.Isolate())
 	for _, command := range []string{
-		"link set lo up", "tuntap add tap0 mode tap", "address add " + host + "/24 dev tap0", "link set tap0 up",
+		"tuntap add tap0 mode tap", "address add " + host + "/24 dev tap0", "link set tap0 up",
 		"route add " + services + " via " + node, "route add " + pods + " via " + node,
 	} {
 		run(t, "ip", strings.Fields(command)...)

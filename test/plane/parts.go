@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -85,7 +86,7 @@ func (p *Plane) SetManager(prefix, provider string, ready int) error {
 	ctx := context.Background()
 	obj := Object(fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment,
 		metadata: {namespace: %s-system, name: %[1]s-controller-manager, labels: {cluster.x-k8s.io/provider: %s}},
-		spec: {selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}}, spec: {serviceAccountName: %[1]s-manager,
+		spec: {selector: {matchLabels: {app: %[1]s}}, template: {metadata: {labels: {app: %[1]s}}, spec: {serviceAccountName: %[1]s-manager,
 		containers: [{name: manager, image: manager, args: [--feature-gates=ClusterTopology=true]}]}}}}`, prefix, provider))
 	for _, obj := range []client.Object{Object("{apiVersion: v1, kind: Namespace, metadata: {name: " + prefix + "-system}}"), obj} {
 		if err := p.Create(ctx, obj); client.IgnoreAlreadyExists(err) != nil {
@@ -93,4 +94,14 @@ func (p *Plane) SetManager(prefix, provider string, ready int) error {
 		}
 	}
 	return p.Status().Patch(ctx, obj, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"status":{"replicas":1,"readyReplicas":%d}}`, ready)))
+}
+
+// ManagerPod names the pod of a manager that SetManager made.
+func ManagerPod(prefix string) string { return prefix + "-controller-manager-6d9f7c-k2x8q" }
+
+// SetLease says when a manager that SetManager made last renewed its Lease.
+func (p *Plane) SetLease(prefix string, renewed time.Time) error {
+	return p.ApplyYAML(fmt.Sprintf(`---
+{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {namespace: %s-system, name: controller-leader-elect-%[1]s},
+  spec: {holderIdentity: %s_0, renewTime: %q}}`, prefix, ManagerPod(prefix), renewed.UTC().Format(metav1.RFC3339Micro)))
 }

@@ -1,0 +1,100 @@
+//go:build e2e
+
+// Package aws runs the product beside the real AWS provider and the real kubeadm managers. The cloud is moto, and all of
+// it runs in a network namespace that has only loopback.
+package aws
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"testing"
+
+	"github.com/topology-guard/topology-guard/test/plane"
+)
+
+var (
+	ctx = context.Background()
+	// The tests share these. One that stops a manager does not call t.Parallel.
+	management *plane.Plane
+	capa       *plane.Provider
+	amazon     *cloud
+	guard      *plane.Release
+	guardPod   *plane.Pod
+)
+
+func TestMain(m *testing.M) {
+	if err := run(m); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func run(m *testing.M) (err error) {
+	if err := plane.Isolate(); err != nil {
+		return err
+	}
+	if management, err = plane.Start(); err != nil {
+		return err
+	}
+	defer management.Stop()
+	if amazon, err = startCloud(); err != nil {
+		return err
+	}
+	defer amazon.relay.Close()
+	if err := startManagers(); err != nil {
+		return err
+	}
+	if guard, err = management.Install("topology-guard", "rules: {cluster-api: {mode: restore}}"); err != nil {
+		return err
+	}
+	if guardPod, err = guard.StartPod(); err != nil {
+		return err
+	}
+	m.Run()
+	return nil
+}
+
+func startManagers() error {
+	dir, err := plane.ClusterAPIDir()
+	if err != nil {
+		return err
+	}
+	awsDir, err := plane.ModuleDir("hack/capa", "sigs.k8s.io/cluster-api-provider-aws/v2")
+	if err != nil {
+		return err
+	}
+	capa = &plane.Provider{
+		Prefix: "capa", Label: "infrastructure-aws", Contract: "cluster.x-k8s.io/v1beta1=v1beta2", Config: awsDir + "/config", Program: "capa",
+		Env: []string{"AWS_EC2_METADATA_DISABLED=true", "AWS_ACCESS_KEY_ID=made-up", "AWS_SECRET_ACCESS_KEY=made-up", "AWS_MAX_ATTEMPTS=1"},
+		Args: []string{
+			"--feature-gates=EKS=false,MachinePool=false", "--leader-elect", "--leader-elect-namespace=capa-system",
+			fmt.Sprintf("--service-endpoints=%s:ec2=%s,elasticloadbalancing=%[2]s,tagging=%[2]s,sts=%[2]s,secretsmanager=%[2]s,ssm=%[2]s",
+				region, amazon.relay.URL),
+		},
+	}
+	const contract = "cluster.x-k8s.io/v1beta2=v1beta2"
+	providers := []*plane.Provider{
+		plane.ClusterAPI(dir), capa,
+		{
+			Prefix: "capi-kubeadm-bootstrap", Label: "bootstrap-kubeadm", Contract: contract,
+			Config: dir + "/bootstrap/kubeadm/config", Program: "kubeadm-bootstrap",
+		},
+		{
+			Prefix: "kcp", Label: "control-plane-kubeadm", Contract: contract,
+			Config: dir + "/controlplane/kubeadm/config", Program: "kubeadm-control-plane",
+		},
+	}
+	for _, provider := range providers {
+		provider.AsPod = true
+		if err := management.InstallProvider(provider); err != nil {
+			return err
+		}
+	}
+	err = management.StartGarbageCollector()
+	for _, provider := range providers {
+		err = errors.Join(err, provider.Start())
+	}
+	return err
+}

@@ -1,0 +1,4 @@
+apiVersion: v1
+kind: Secret
+metadata: {namespace: capa-system, name: ${NAME}-keys}
+stringData: {AccessKeyID: ${KEY}, SecretAccessKey: ${SECRET}}

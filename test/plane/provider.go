@@ -1,0 +1,186 @@
+package plane
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// Provider is a real manager of Cluster API or a provider, with its own CRDs, RBAC, webhooks and Lease.
+type Provider struct {
+	// Prefix starts the names of its namespace, Deployment and ServiceAccount. Label is its cluster.x-k8s.io/provider.
+	Prefix, Label string
+	// Contract is the label that says which of its versions meet Cluster API's contract. Core has none.
+	Contract string
+	// Config is the folder of its manifests.
+	Config    string
+	Program   string
+	Args, Env []string
+	// AsPod gives it its pod's host name, by which its Lease leads to its Deployment, and serves its log. That needs
+	// root, if only in a user namespace.
+	AsPod bool
+
+	*Process
+	plane                    *Plane
+	health, service, webhook string
+	webhooks                 string
+}
+
+// ClusterAPI is the core manager, whose source is in dir.
+func ClusterAPI(dir string) *Provider {
+	return &Provider{
+		Prefix: "capi", Label: "cluster-api", Config: dir + "/core/config", Program: "core",
+		Args: []string{
+			"--feature-gates=ClusterTopology=true,MachineSetPreflightChecks=false", "--kube-api-qps=200", "--kube-api-burst=400",
+		},
+	}
+}
+
+// StartGarbageCollector starts Kubernetes' own, and its namespace controller. Install the CRDs first: it looks for new
+// ones only twice a minute.
+func (p *Plane) StartGarbageCollector() error {
+	_, err := p.Spawn(nil, "kube-controller-manager", "--kubeconfig="+p.Kubeconfig,
+		"--controllers=garbage-collector-controller,namespace-controller", "--secure-port=0", "--leader-elect=false")
+	return err
+}
+
+// InstallProvider stores all that clusterctl would, but the webhooks, which Start adds.
+func (p *Plane) InstallProvider(v *Provider) error {
+	v.plane = p
+	crds := filepath.Join(v.Config, "crd/bases")
+	if err := p.InstallCRDs(crds); err != nil {
+		return err
+	}
+	labels := strings.Fields("clusterctl.cluster.x-k8s.io= cluster.x-k8s.io/provider=" + v.Label + " " + v.Contract)
+	if _, err := p.Kubectl(append([]string{"label", "--overwrite", "-f", crds}, labels...)...); err != nil {
+		return err
+	}
+	if err := p.SetManager(v.Prefix, v.Label, 0); err != nil {
+		return err
+	}
+	if err := v.installIdentity(); err != nil {
+		return err
+	}
+	return v.configure()
+}
+
+const providerIdentity = `
+---
+{apiVersion: v1, kind: ServiceAccount, metadata: {namespace: PREFIX-system, name: PREFIX-manager}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: PREFIX-manager}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: PREFIX-manager-role}
+subjects: [{kind: ServiceAccount, namespace: PREFIX-system, name: PREFIX-manager}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {namespace: PREFIX-system, name: leader}
+rules: [{apiGroups: [coordination.k8s.io, ""], resources: [leases, events], verbs: ["*"]}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {namespace: PREFIX-system, name: leader}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: leader}
+subjects: [{kind: ServiceAccount, namespace: PREFIX-system, name: PREFIX-manager}]
+---
+apiVersion: v1
+kind: Service
+metadata: {namespace: PREFIX-system, name: PREFIX-webhook-service}
+spec: {selector: {app: PREFIX}, ports: [{port: 443}]}
+`
+
+func (v *Provider) installIdentity() error {
+	role, err := os.ReadFile(filepath.Join(v.Config, "rbac/role.yaml"))
+	if err != nil {
+		return err
+	}
+	named := strings.ReplaceAll(string(role), "name: manager-role", "name: PREFIX-manager-role")
+	return v.plane.ApplyYAML(strings.ReplaceAll(named+providerIdentity, "PREFIX", v.Prefix))
+}
+
+var (
+	webhookConfigurationName = regexp.MustCompile(`name: (\w+-webhook-configuration)`)
+	webhookService           = regexp.MustCompile(`service:\s+name: webhook-service\s+namespace: system`)
+)
+
+func (v *Provider) configure() error {
+	p, namespace := v.plane, v.Prefix+"-system"
+	service := &corev1.Service{}
+	if err := p.Get(context.Background(), client.ObjectKey{Namespace: namespace, Name: v.Prefix + "-webhook-service"}, service); err != nil {
+		return err
+	}
+	kubeconfig, err := p.ServiceAccountKubeconfig(namespace, v.Prefix+"-manager", p.Config)
+	if err != nil {
+		return err
+	}
+	pair, err := p.CA.Issue(time.Now().AddDate(0, 0, 1), service.Name+"."+namespace+".svc")
+	if err != nil {
+		return err
+	}
+	certDir := filepath.Join(p.Dir, v.Prefix)
+	if err := WriteFiles(certDir, map[string][]byte{"tls.crt": pair.Cert, "tls.key": pair.Key}); err != nil {
+		return err
+	}
+	v.service, v.webhook, v.health = service.Spec.ClusterIP+":443", FreeAddress(), FreeAddress()
+	_, port, _ := net.SplitHostPort(v.webhook)
+	v.Env = append(v.Env, "KUBECONFIG="+kubeconfig, "POD_NAMESPACE="+namespace)
+	v.Args = append(v.Args, "--webhook-port="+port, "--webhook-cert-dir="+certDir, "--health-addr="+v.health, "--diagnostics-address=0")
+
+	manifests, err := os.ReadFile(filepath.Join(v.Config, "webhook/manifests.yaml"))
+	if err != nil {
+		return err
+	}
+	v.webhooks = webhookConfigurationName.ReplaceAllString(string(manifests), "name: "+v.Prefix+"-$1")
+	v.webhooks = webhookService.ReplaceAllString(v.webhooks, fmt.Sprintf("caBundle: %s\n    service:\n      name: %s\n      namespace: %s",
+		base64.StdEncoding.EncodeToString(p.CA.PEM), service.Name, namespace))
+	if !v.AsPod {
+		return nil
+	}
+	pod := ManagerPod(v.Prefix)
+	v.Args = append([]string{"--uts", "sh", "-c", `hostname "$0" && exec "$@"`, pod, v.Program}, v.Args...)
+	v.Program = "unshare"
+	return p.ServeLog(v.Prefix, pod, func() string { return v.Stderr() })
+}
+
+// Start starts the manager, and waits until the API server calls its webhooks.
+func (v *Provider) Start() (err error) {
+	p := v.plane
+	if v.Process, err = p.Spawn(v.Env, v.Program, v.Args...); err != nil {
+		return err
+	}
+	if err := v.AwaitOK(http.DefaultClient, "http://"+v.health+"/readyz"); err != nil {
+		return err
+	}
+	p.network.set(v.service, v.webhook, true)
+	return errors.Join(p.ApplyYAML(v.webhooks), p.AwaitWebhooks(), p.SetManager(v.Prefix, v.Label, 1))
+}
+
+// Crash ends the manager. Its webhooks stay, and refuse every write to its kinds.
+func (v *Provider) Crash() error {
+	v.Kill()
+	v.plane.network.set(v.service, v.webhook, false)
+	return v.plane.SetManager(v.Prefix, v.Label, 0)
+}
+
+// Stop ends the manager, and removes its webhooks.
+func (v *Provider) Stop() error {
+	cmd := v.plane.Command("kubectl", "delete", "-f", "-")
+	cmd.Stdin = v.webhooks
+	if _, err := cmd.Run(); err != nil {
+		return err
+	}
+	return errors.Join(v.Crash(), v.plane.AwaitWebhooks())
+}
