@@ -44,7 +44,7 @@ func Main() {
 		root.SetArgs(append([]string{cobra.ShellCompRequestCmd}, os.Args[1:]...))
 	}
 
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := signal.NotifyContext(context.Background(), endSignals()...)
 	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
 	err := root.ExecuteContext(ctx)
 	if code, ok := errors.AsType[output.ExitError](err); ok {
@@ -53,6 +53,14 @@ func Main() {
 		output.PrintError(os.Stderr, err)
 		os.Exit(1)
 	}
+}
+
+// endSignals let a command finish its write and print what it did. A lost terminal is one, unless nohup has been used.
+func endSignals() []os.Signal {
+	if signal.Ignored(syscall.SIGHUP) {
+		return []os.Signal{os.Interrupt, syscall.SIGTERM}
+	}
+	return []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP}
 }
 
 func newVersion() *cobra.Command {

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
+	"time"
 
 	certmanagerv1 "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -49,11 +51,41 @@ func Connect(config *rest.Config) (*Cluster, error) {
 		return nil, fmt.Errorf("cannot reach the cluster at %s: %w", config.Host, err)
 	}
 	scheme := runtime.NewScheme()
-	errs := [...]error{3: clientgoscheme.AddToScheme(scheme), certmanagerv1.AddToScheme(scheme)}
-	c.WithWatch, errs[0] = client.NewWithWatch(config, client.Options{Scheme: scheme})
-	c.Metadata, errs[1] = metadata.NewForConfig(config)
-	c.Dynamic, errs[2] = dynamic.NewForConfig(config)
-	return c, errors.Join(errs[:]...)
+	if err := errors.Join(clientgoscheme.AddToScheme(scheme), certmanagerv1.AddToScheme(scheme)); err != nil {
+		return nil, err
+	}
+	if c.WithWatch, err = client.NewWithWatch(config, client.Options{Scheme: scheme}); err != nil {
+		return nil, err
+	}
+	if c.Metadata, err = metadata.NewForConfig(config); err != nil {
+		return nil, err
+	}
+	if c.Dynamic, err = dynamic.NewForConfig(config); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// Skew is how far the API server's clock is ahead of ours. It is zero if that is too little to tell, or unknown.
+func (c *Cluster) Skew(ctx context.Context) time.Duration {
+	httpClient, err := rest.HTTPClientFor(c.Config)
+	if err != nil {
+		return 0
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.Discovery.RESTClient().Get().AbsPath("/version").URL().String(), nil)
+	if err != nil {
+		return 0
+	}
+	response, err := httpClient.Do(request)
+	if err != nil {
+		return 0
+	}
+	_ = response.Body.Close()
+	date, err := http.ParseTime(response.Header.Get("Date"))
+	if skew := time.Until(date); err == nil && skew.Abs() > 5*time.Second {
+		return skew
+	}
+	return 0
 }
 
 // Find returns the resource's preferred version, or discovery.ErrAbsent.

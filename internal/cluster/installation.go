@@ -38,6 +38,7 @@ type Installation struct {
 	// Key names its ConfigMap, Service, Deployment and Certificate.
 	Key        client.ObjectKey
 	Config     *config.Config
+	Text       config.Text
 	Validating *admissionregistrationv1.ValidatingWebhookConfiguration
 }
 
@@ -73,7 +74,8 @@ func (c *Cluster) Installation(ctx context.Context, name string) (*Installation,
 		}
 	}
 	if err == nil {
-		found.Config, err = config.Lenient.ParseConfigMap(configMap.Data)
+		found.Text = config.TextOf(configMap.Data)
+		found.Config, err = config.Lenient.ParseText(found.Text)
 	}
 	if err != nil {
 		return found, fmt.Errorf("reading the installed rules from ConfigMap %s: %w", found.Key, err)

@@ -8,6 +8,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/client-go/rest"
 
 	"github.com/topology-guard/topology-guard/internal/discovery"
 )
@@ -35,18 +36,8 @@ func (c *Cluster) EachMetadata(ctx context.Context, q Query, visit func(*metav1.
 
 // Each visits the JSON of each object, a page at a time. A page of decoded objects would take ten times the memory.
 func (c *Cluster) Each(ctx context.Context, q Query, visit func(object []byte) error) error {
-	root := "/apis"
-	if q.Group == "" {
-		root = "/api"
-	}
 	for next, read := "", 0; ; {
-		// While a kind's conversion webhook is dead, the server asks for retry after retry.
-		req := c.Discovery.RESTClient().Get().AbsPath(path.Join(root, q.Group, q.Version)).MaxRetries(3).
-			NamespaceIfScoped(q.Namespace, q.In(q.Namespace) != "").Resource(q.Resource.Resource).
-			Param("limit", strconv.FormatInt(c.PageSize, 10)).SetHeader("Accept", "application/json")
-		if !q.Whole {
-			req.SetHeader("Accept", "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json")
-		}
+		req := c.request(q, "PartialObjectMetadataList").Param("limit", strconv.FormatInt(c.PageSize, 10))
 		for name, value := range map[string]string{"continue": next, "labelSelector": q.Selector, "fieldSelector": q.Fields} {
 			if value != "" {
 				req.Param(name, value)
@@ -76,4 +67,27 @@ func (c *Cluster) Each(ctx context.Context, q Query, visit func(object []byte) e
 			c.Progress(q.GroupResource(), read)
 		}
 	}
+}
+
+// One returns the JSON of the object of that name.
+func (c *Cluster) One(ctx context.Context, q Query, name string) ([]byte, error) {
+	result := c.request(q, "PartialObjectMetadata").Name(name).Do(ctx)
+	if err := result.Error(); err != nil {
+		return nil, err
+	}
+	return result.Raw()
+}
+
+func (c *Cluster) request(q Query, metadataKind string) *rest.Request {
+	root := "/apis"
+	if q.Group == "" {
+		root = "/api"
+	}
+	accept := "application/json"
+	if !q.Whole {
+		accept = "application/json;as=" + metadataKind + ";g=meta.k8s.io;v=v1,application/json"
+	}
+	// While a kind's conversion webhook is dead, the server asks for retry after retry.
+	return c.Discovery.RESTClient().Get().AbsPath(path.Join(root, q.Group, q.Version)).MaxRetries(3).
+		NamespaceIfScoped(q.Namespace, q.In(q.Namespace) != "").Resource(q.Resource.Resource).SetHeader("Accept", accept)
 }

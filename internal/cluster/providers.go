@@ -2,45 +2,114 @@ package cluster
 
 import (
 	"context"
+	"encoding/json"
 	"slices"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/topology-guard/topology-guard/internal/clusterapi"
 	"github.com/topology-guard/topology-guard/internal/discovery"
 )
 
+// BuiltIn returns a query for the whole objects of a resource that every cluster serves in v1.
+func BuiltIn(group, resource string) Query {
+	version := schema.GroupVersionResource{Group: group, Version: "v1", Resource: resource}
+	return Query{Resource: discovery.Resource{GroupVersionResource: version, Namespaced: true}, Whole: true}
+}
+
+// EachAs visits each object as a T.
+func EachAs[T any](ctx context.Context, c *Cluster, q Query, visit func(*T)) error {
+	return c.Each(ctx, q, func(raw []byte) error {
+		var obj T
+		if err := json.Unmarshal(raw, &obj); err != nil {
+			return err
+		}
+		visit(&obj)
+		return nil
+	})
+}
+
+// EachCRD visits the metadata of every CRD, in the order of their names.
+func (c *Cluster) EachCRD(ctx context.Context, visit func(*metav1.ObjectMeta)) error {
+	query := BuiltIn("apiextensions.k8s.io", "customresourcedefinitions")
+	query.Whole = false
+	return EachAs(ctx, c, query, func(crd *metav1.PartialObjectMetadata) { visit(&crd.ObjectMeta) })
+}
+
 // CRDs returns those of Cluster API and its providers, sorted by name.
 func (c *Cluster) CRDs(ctx context.Context) (crds []clusterapi.CRD, err error) {
-	all := schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
-	err = c.EachMetadata(ctx, Query{Resource: discovery.Resource{GroupVersionResource: all}}, func(meta *metav1.ObjectMeta) error {
+	err = c.EachCRD(ctx, func(meta *metav1.ObjectMeta) {
 		if crd, ours := clusterapi.ReadCRD(meta); ours {
 			crds = append(crds, crd)
 		}
-		return nil
 	})
 	return crds, err
 }
 
 // Managers finds every provider's by clusterctl's label, and the core one by the names that distributions give it too.
 func (c *Cluster) Managers(ctx context.Context) (managers clusterapi.Managers, err error) {
-	ways := []client.ListOption{client.HasLabels{clusterapi.ProviderLabel}}
+	labelled := BuiltIn("apps", "deployments")
+	labelled.Selector = clusterapi.ProviderLabel
+	queries := []Query{labelled}
 	for _, name := range clusterapi.ManagerNames {
-		ways = append(ways, client.MatchingFields{"metadata.name": name})
+		named := BuiltIn("apps", "deployments")
+		named.Fields = "metadata.name=" + name
+		queries = append(queries, named)
 	}
-	for _, by := range ways {
-		list := &appsv1.DeploymentList{}
-		if err := c.List(ctx, list, by); err != nil {
-			return nil, err
-		}
-		for _, found := range list.Items {
-			if clusterapi.IsManager(&found) && !slices.ContainsFunc(managers, func(m clusterapi.Manager) bool { return m.UID == found.UID }) {
-				managers = append(managers, clusterapi.Manager{Deployment: &found})
+	for _, query := range queries {
+		if err := EachAs(ctx, c, query, func(d *appsv1.Deployment) {
+			m := clusterapi.NewManager(d)
+			if m.Provider != "" && !slices.ContainsFunc(managers, m.Is) {
+				managers = append(managers, m)
 			}
+		}); err != nil {
+			return nil, err
 		}
 	}
 	return managers, nil
+}
+
+// Deployments returns all that could be a manager, for a controller that has no label.
+func (c *Cluster) Deployments(ctx context.Context) (all clusterapi.Managers, err error) {
+	err = EachAs(ctx, c, BuiltIn("apps", "deployments"), func(d *appsv1.Deployment) { all = append(all, clusterapi.NewManager(d)) })
+	return all, err
+}
+
+// Leases returns all but those of the nodes.
+func (c *Cluster) Leases(ctx context.Context) (all []clusterapi.Lease, err error) {
+	query := BuiltIn("coordination.k8s.io", "leases")
+	query.Fields = "metadata.namespace!=" + corev1.NamespaceNodeLease
+	err = EachAs(ctx, c, query, func(lease *coordinationv1.Lease) { all = append(all, clusterapi.NewLease(lease)) })
+	return all, err
+}
+
+// Webhooks returns the entries of every configuration of that kind.
+func (c *Cluster) Webhooks(ctx context.Context, kind string) (all []clusterapi.Webhook, err error) {
+	err = c.Each(ctx, BuiltIn("admissionregistration.k8s.io", strings.ToLower(kind)+"s"), func(raw []byte) error {
+		entries, err := clusterapi.ReadWebhooks(kind, raw)
+		all = append(all, entries...)
+		return err
+	})
+	return all, err
+}
+
+// Service looks one up.
+func (c *Cluster) Service(ctx context.Context, name clusterapi.ServiceName) (clusterapi.Service, error) {
+	query := BuiltIn("", "services")
+	query.Namespace = name.Namespace
+	raw, err := c.One(ctx, query, name.Name)
+	if apierrors.IsNotFound(err) {
+		return clusterapi.Service{ServiceName: name, Gone: true}, nil
+	}
+	var service corev1.Service
+	if err == nil {
+		err = json.Unmarshal(raw, &service)
+	}
+	return clusterapi.Service{ServiceName: name, Selector: service.Spec.Selector}, err
 }

@@ -2,6 +2,8 @@
 package clusterapi
 
 import (
+	"strings"
+
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
@@ -22,7 +24,27 @@ const (
 
 // The resources of these names.
 var (
-	Clusters    = schema.GroupResource{Group: Group, Resource: "clusters"}
-	Machines    = schema.GroupResource{Group: Group, Resource: "machines"}
-	MachineSets = schema.GroupResource{Group: Group, Resource: "machinesets"}
+	Clusters     = schema.GroupResource{Group: Group, Resource: "clusters"}
+	Machines     = schema.GroupResource{Group: Group, Resource: "machines"}
+	MachinePools = schema.GroupResource{Group: Group, Resource: "machinepools"}
+	MachineSets  = schema.GroupResource{Group: Group, Resource: "machinesets"}
 )
+
+// IsTemplate reports whether a kind is a template.
+func IsTemplate(kind string) bool { return strings.HasSuffix(kind, "Template") }
+
+// IsMachine reports whether a kind is a machine or a pool of them, Cluster API's or a provider's.
+func IsMachine(kind string) bool {
+	return strings.HasSuffix(kind, "Machine") || strings.HasSuffix(kind, "MachinePool")
+}
+
+// IsControlPlane reports whether a kind is a control plane.
+func IsControlPlane(kind string) bool { return strings.HasSuffix(kind, "ControlPlane") }
+
+// IsProviderCluster reports whether a kind is one such as AWSCluster, which stands for a Cluster's network.
+func IsProviderCluster(kind string) bool {
+	return kind != "Cluster" && strings.HasSuffix(kind, "Cluster")
+}
+
+// IsCredential reports whether a kind holds credentials, or leads to them.
+func IsCredential(kind string) bool { return kind == "Secret" || strings.HasSuffix(kind, "Identity") }

@@ -32,6 +32,17 @@ func Hooks(annotations map[string]string, state State) (hooks []Hook) {
 	return hooks
 }
 
+// GuardsQuorum reports whether it is the hook by which a control plane keeps a Machine until its etcd member may go.
+func (h Hook) GuardsQuorum() bool {
+	_, name, _ := strings.Cut(h.Annotation, "/")
+	return hookOwners["/"+name] != ""
+}
+
+// IsHook reports whether an annotation is a deletion hook.
+func IsHook(annotation string) bool {
+	return strings.Contains(annotation, ".delete.hook.machine."+Group)
+}
+
 var hookOwners = map[string]string{"/kcp-cleanup": "the KubeadmControlPlane controller", "/rke2-cleanup": "the RKE2ControlPlane controller"}
 
 // Draining returns the condition that lists the pods which a Machine waits for. It is empty if there are none.

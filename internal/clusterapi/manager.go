@@ -1,11 +1,14 @@
 package clusterapi
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 )
 
@@ -15,15 +18,122 @@ const CoreProvider = "cluster-api"
 // ManagerNames are what distributions call the manager's Deployment where it has no ProviderLabel.
 var ManagerNames = []string{"capi-controller-manager", "cluster-api"}
 
+// serviceOperator is shipped under the Azure provider's label, but removes none of its finalizers.
+const serviceOperator = "azureserviceoperator-controller-manager"
+
+// Manager is a Deployment that may run controllers.
+type Manager struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	// Provider is its ProviderLabel. It is empty if it is not known to be a provider's manager.
+	Provider string `json:"provider,omitempty"`
+	Account  string `json:"account"`
+	// Ready says that a replica is. UnavailableSince is zero if the Deployment does not say.
+	Ready            bool      `json:"ready"`
+	UnavailableSince time.Time `json:"unavailableSince,omitzero"`
+	// Topology says that its ClusterTopology feature gate is on.
+	Topology  bool              `json:"topology,omitempty"`
+	PodLabels map[string]string `json:"podLabels,omitempty"`
+	Container string            `json:"container"`
+	// Args are those of its first container. They are never saved, as they may hold a secret.
+	Args []string `json:"-"`
+}
+
+// NewManager reads a Deployment.
+func NewManager(d *appsv1.Deployment) Manager {
+	pod := d.Spec.Template.Spec
+	m := Manager{
+		Namespace: d.Namespace, Name: d.Name, Provider: providerOf(d), Account: cmp.Or(pod.ServiceAccountName, "default"),
+		Ready: d.Status.ReadyReplicas > 0, Topology: topologyEnabled(pod), PodLabels: d.Spec.Template.Labels,
+	}
+	for i, container := range pod.Containers {
+		if i == 0 {
+			m.Args = container.Args
+		}
+		if i == 0 || container.Name == "manager" {
+			m.Container = container.Name
+		}
+	}
+	for _, c := range d.Status.Conditions {
+		if c.Type == appsv1.DeploymentAvailable && c.Status == corev1.ConditionFalse {
+			m.UnavailableSince = c.LastTransitionTime.UTC()
+		}
+	}
+	return m
+}
+
+func providerOf(d *appsv1.Deployment) string {
+	switch {
+	case d.Name == serviceOperator:
+		return ""
+	case slices.Contains(ManagerNames, d.Name):
+		return cmp.Or(d.Labels[ProviderLabel], CoreProvider)
+	}
+	return d.Labels[ProviderLabel]
+}
+
 var topologyGate = regexp.MustCompile(`ClusterTopology=(\w+)`)
 
-// TopologyEnabled reports whether the manager's ClusterTopology feature gate is on. It is off by default, and the last
-// setting wins.
-func TopologyEnabled(manager corev1.PodSpec) (on bool) {
+// topologyEnabled reads the feature gate. It is off by default, and the last setting wins.
+func topologyEnabled(manager corev1.PodSpec) (on bool) {
 	for _, c := range manager.Containers {
 		for _, setting := range topologyGate.FindAllStringSubmatch(strings.Join(slices.Concat(c.Command, c.Args), " "), -1) {
 			on, _ = strconv.ParseBool(setting[1])
 		}
 	}
 	return on
+}
+
+// User is the name under which it writes.
+func (m Manager) User() string { return "system:serviceaccount:" + m.Namespace + ":" + m.Account }
+
+func (m Manager) String() string { return m.Namespace + "/" + m.Name }
+
+// Is reports whether they are the same Deployment.
+func (m Manager) Is(other Manager) bool {
+	return m.Namespace == other.Namespace && m.Name == other.Name
+}
+
+// Owns reports whether a pod has the name that the Deployment would give it: its own, a hash, and five random letters.
+func (m Manager) Owns(pod string) bool {
+	const longest, random = 63, 5
+	rest, named := strings.CutPrefix(pod, m.Name+"-")
+	if len(pod) == longest { // Then all before the random letters may have been cut.
+		return named || strings.HasPrefix(m.Name, pod[:longest-random])
+	}
+	return named && strings.Count(rest, "-") == 1
+}
+
+// Managers are those of a cluster.
+type Managers []Manager
+
+// Where returns those that pass the test.
+func (ms Managers) Where(test func(Manager) bool) (found Managers) {
+	for _, m := range ms {
+		if test(m) {
+			found = append(found, m)
+		}
+	}
+	return found
+}
+
+// Ready returns those that are.
+func (ms Managers) Ready() Managers { return ms.Where(func(m Manager) bool { return m.Ready }) }
+
+// Of returns those that remove a finalizer from the kind, or with "*" any finalizer. The CRD's provider removes all,
+// even those whose names it has borrowed. The exceptions are the two IPAM kinds: they are core's, which removes nothing there.
+func (ms Managers) Of(crd CRD, finalizer string) Managers {
+	if crd.Group != "ipam."+Group || !strings.HasPrefix(crd.Resource, "ipaddress") {
+		return ms.Where(func(m Manager) bool { return m.Provider != "" && m.Provider == crd.Provider })
+	}
+	ofInfrastructure := strings.Contains(finalizer, "infrastructure.")
+	return ms.Where(func(m Manager) bool {
+		switch sort, _, _ := strings.Cut(m.Provider, "-"); sort {
+		case "infrastructure":
+			return finalizer == "*" || ofInfrastructure
+		case "ipam":
+			return !ofInfrastructure
+		}
+		return false
+	})
 }

@@ -4,7 +4,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/topology-guard/topology-guard/internal/clusterapi"
@@ -13,8 +12,7 @@ import (
 func TestWhoRemovesAFinalizer(t *testing.T) {
 	var managers clusterapi.Managers
 	for _, provider := range []string{"cluster-api", "infrastructure-azure", "ipam-in-cluster", "control-plane-kubeadm"} {
-		labels := map[string]string{clusterapi.ProviderLabel: provider}
-		managers = append(managers, clusterapi.Manager{Deployment: &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Labels: labels}}})
+		managers = append(managers, clusterapi.Manager{Provider: provider})
 	}
 	const claims = "ipaddressclaims.ipam.cluster.x-k8s.io"
 	for _, tc := range []struct {
@@ -32,7 +30,7 @@ func TestWhoRemovesAFinalizer(t *testing.T) {
 		require.True(t, ours)
 		var got []string
 		for _, m := range managers.Of(crd, tc.finalizer) {
-			got = append(got, m.Provider())
+			got = append(got, m.Provider)
 		}
 		require.Equal(t, tc.want, got, "%s on %s", tc.finalizer, tc.crd)
 	}

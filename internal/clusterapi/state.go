@@ -10,43 +10,63 @@ import (
 	"k8s.io/apimachinery/pkg/util/json"
 )
 
-// State is what an object of Cluster API or a provider says about its machines and its progress.
+// State is what an object says about its machines and its progress.
 type State struct {
 	// ProviderIDs name its machines at the provider.
-	ProviderIDs []string
-	Conditions  []Condition
+	ProviderIDs []string    `json:"providerIDs,omitempty"`
+	Conditions  []Condition `json:"conditions,omitempty"`
+	// Phase is the one word in which some kinds sum that up.
+	Phase string `json:"phase,omitempty"`
 }
 
 // Condition has what the conditions of every API version have in common.
 type Condition struct {
 	Type    string `json:"type"`
 	Status  string `json:"status"`
-	Reason  string `json:"reason"`
-	Message string `json:"message"`
+	Reason  string `json:"reason,omitempty"`
+	Message string `json:"message,omitempty"`
 	// Severity is in v1beta1 alone.
-	Severity string `json:"severity"`
-	Since    string `json:"lastTransitionTime"`
+	Severity string `json:"severity,omitempty"`
+	Since    string `json:"lastTransitionTime,omitempty"`
 }
 
 func (c Condition) String() string {
 	return strings.TrimSuffix(c.Type+"="+c.Status+": "+cmp.Or(c.Message, c.Reason), ": ")
 }
 
-// failure tells a failure from progress, which many providers report as a false condition too.
-var failure = regexp.MustCompile(`(?i)fail|error|not ?found|denied|forbidden|unauthori[sz]ed|invalid|credential|time(d )?out|unable|cannot|could not`)
+// Time is when the condition took its status, or zero if it does not say.
+func (c Condition) Time() time.Time {
+	since, _ := time.Parse(time.RFC3339, c.Since)
+	return since.UTC()
+}
+
+var (
+	failure  = regexp.MustCompile(`(?i)fail|error|not ?found|denied|forbidden|unauthori[sz]ed|invalid|credential|time(d )?out|unable|cannot|could not`)
+	harmless = regexp.MustCompile(`(?i)failure[ -]?domain|timeout[:= ]+(of )?\d`)
+)
+
+// TellsOfFailure tells a failure from progress by its words. That is a guess: good enough to pick what to quote, and
+// never a ground for a release.
+func TellsOfFailure(text string) bool {
+	return failure.MatchString(text) && failure.MatchString(harmless.ReplaceAllString(text, ""))
+}
 
 // Fails reports whether the condition tells of a failure.
 func (c Condition) Fails() bool {
-	if c.Severity != "" {
+	switch {
+	case c.Severity != "":
 		return c.Severity != "Info"
+	case c.Status == "True" && c.Type != "Deleting":
+		return strings.Contains(c.Type, "Fail") || strings.Contains(c.Type, "Error")
+	case c.Message == "" && strings.HasPrefix(c.Reason, "Not") && c.Reason != "NotFound": // Such as NotPaused.
+		return false
 	}
-	return (c.Status != "True" || c.Type == "Deleting" || failure.MatchString(c.Type)) && failure.MatchString(c.Reason+" "+c.Message)
+	return TellsOfFailure(c.Reason + " " + c.Message)
 }
 
-// Before reports whether the condition is known to have been so since before that time.
-func (c Condition) Before(t time.Time) bool {
-	since, err := time.Parse(time.RFC3339, c.Since)
-	return err == nil && since.Before(t)
+// Unhealthy reports whether it is a check of a control plane's health that has not passed.
+func (c Condition) Unhealthy() bool {
+	return strings.HasSuffix(c.Type, "Healthy") && c.Status != "True"
 }
 
 // ReadState reads an object of any kind. What has another shape than Cluster API's contract gives it is left out.
@@ -56,25 +76,49 @@ func ReadState(object []byte) State {
 			ProviderID     string   `json:"providerID"`
 			ProviderIDList []string `json:"providerIDList"`
 		} `json:"spec"`
-		Status struct {
-			Conditions []Condition `json:"conditions"`
-			// V1Beta2 is where v1beta1 keeps the Deleting condition.
-			V1Beta2 struct {
-				Conditions []Condition `json:"conditions"`
-			} `json:"v1beta2"`
-			// Deprecated is where v1beta2 keeps the conditions that have a severity.
-			Deprecated struct {
-				V1Beta1 struct {
-					Conditions []Condition `json:"conditions"`
-				} `json:"v1beta1"`
-			} `json:"deprecated"`
-		} `json:"status"`
+		Status status `json:"status"`
 	}
 	_ = json.Unmarshal(object, &obj) // It goes on past a field of the wrong type.
-	return State{
-		ProviderIDs: slices.DeleteFunc(append(obj.Spec.ProviderIDList, obj.Spec.ProviderID), func(id string) bool { return id == "" }),
-		Conditions:  slices.Concat(obj.Status.V1Beta2.Conditions, obj.Status.Conditions, obj.Status.Deprecated.V1Beta1.Conditions),
+	ids := append(obj.Spec.ProviderIDList, obj.Spec.ProviderID)
+	if strings.HasPrefix(obj.Status.ID, "/subscriptions/") {
+		ids = append(ids, obj.Status.ID)
 	}
+	return State{
+		ProviderIDs: slices.DeleteFunc(ids, func(id string) bool { return id == "" }),
+		Conditions:  obj.Status.conditions(),
+		Phase:       cmp.Or(obj.Status.Provisioning.State, obj.Status.Phase),
+	}
+}
+
+type conditionList struct {
+	Conditions []Condition `json:"conditions"`
+}
+
+type status struct {
+	conditionList
+	// V1Beta2 is where v1beta1 keeps the Deleting condition.
+	V1Beta2 conditionList `json:"v1beta2"`
+	// Deprecated is where v1beta2 keeps the conditions that have a severity.
+	Deprecated struct {
+		V1Beta1 conditionList `json:"v1beta1"`
+	} `json:"deprecated"`
+	Phase          string `json:"phase"`
+	FailureMessage string `json:"failureMessage"`
+	// A BareMetalHost has these two.
+	ErrorMessage string `json:"errorMessage"`
+	Provisioning struct {
+		State string `json:"state"`
+	} `json:"provisioning"`
+	// ID is where the Azure Service Operator names its resource.
+	ID string `json:"id"`
+}
+
+func (s status) conditions() []Condition {
+	all := slices.Concat(s.V1Beta2.Conditions, s.Conditions, s.Deprecated.V1Beta1.Conditions)
+	if message := cmp.Or(s.FailureMessage, s.ErrorMessage); message != "" {
+		all = append(all, Condition{Type: "Error", Status: "True", Message: message})
+	}
+	return all
 }
 
 // Deleting returns the condition in which a terminating object says what it waits for. It may be empty.

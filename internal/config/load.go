@@ -22,31 +22,59 @@ func Load(path string) (*Config, error) { return Strict.Load(path) }
 
 // Load reads the file at path and its additions, or the defaults if path is empty.
 func (r Reading) Load(path string) (*Config, error) {
+	_, c, err := r.LoadText(path)
+	return c, err
+}
+
+// Text is a config as it was written. Additions is nil if it has none.
+type Text struct {
+	File      string  `json:"file"`
+	Additions *string `json:"additions,omitempty"`
+}
+
+// LoadText is Load for a caller that keeps the text too.
+func (r Reading) LoadText(path string) (Text, *Config, error) {
 	if path == "" {
-		return r.Parse(defaults, nil)
+		c, err := r.Parse(defaults, nil)
+		return Text{}, c, err
 	}
-	text, err := os.ReadFile(path)
+	file, err := os.ReadFile(path)
 	if err != nil {
-		return nil, fmt.Errorf("config: %w", err)
+		return Text{}, nil, fmt.Errorf("config: %w", err)
 	}
+	text := Text{File: string(file)}
 	additions, err := os.ReadFile(additionsOf(path))
 	if err == nil {
+		text.Additions = new(string(additions))
 		path += " with " + filepath.Base(additionsOf(path))
 	} else if !errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("config: %w", err)
+		return Text{}, nil, fmt.Errorf("config: %w", err)
 	}
-	c, err := r.Parse(text, additions)
+	c, err := r.ParseText(text)
 	if err != nil {
-		return nil, fmt.Errorf("config %s: %w", path, err)
+		return Text{}, nil, fmt.Errorf("config %s: %w", path, err)
 	}
-	return c, nil
+	return text, c, nil
+}
+
+// TextOf takes the data of the chart's ConfigMap.
+func TextOf(data map[string]string) Text {
+	text := Text{File: data[configMapKey]}
+	if additions, ok := data[additionsOf(configMapKey)]; ok {
+		text.Additions = &additions
+	}
+	return text
+}
+
+// ParseText checks a config.
+func (r Reading) ParseText(text Text) (*Config, error) {
+	if text.Additions == nil {
+		return r.Parse([]byte(text.File), nil)
+	}
+	return r.Parse([]byte(text.File), []byte(*text.Additions))
 }
 
 // ParseConfigMap reads the data of the chart's ConfigMap.
 func (r Reading) ParseConfigMap(data map[string]string) (*Config, error) {
-	var additions []byte
-	if text, ok := data[additionsOf(configMapKey)]; ok {
-		additions = []byte(text)
-	}
-	return r.Parse([]byte(data[configMapKey]), additions)
+	return r.ParseText(TextOf(data))
 }

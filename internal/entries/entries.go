@@ -37,6 +37,9 @@ const (
 	ProbeAnswer = "topology-guard answers with config "
 )
 
+// IsOurs reports whether an entry of that name is.
+func IsOurs(name string) bool { return strings.HasSuffix(name, domain) }
+
 // Role is what one of a rule's entries is for.
 type Role string
 

@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
+	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/patch"
 	"github.com/topology-guard/topology-guard/pkg/audit"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
@@ -87,7 +89,21 @@ func (r *Review) Record(v policy.Verdict) audit.Record {
 	record := NewRecord(r.Admission, r.Object())
 	record.Decision, record.Reason, record.Finalizers, record.Note = v.Decision, v.Reason, v.Finalizers, v.Note
 	record.Rule, record.Enforced = r.Rule.Name, r.Rule.Mode != policy.ModeAudit
+	record.ProviderIDs = r.providerIDs(v)
 	return record
+}
+
+// providerIDs returns what a terminating object stands for at its provider. What is being moved is the target's.
+func (r *Review) providerIDs(v policy.Verdict) []string {
+	if r.Old == nil || r.Old.DeletionTimestamp == nil || metav1.HasAnnotation(*r.Old, clusterapi.MoveAnnotation) {
+		return nil
+	}
+	stored := r.Admission.OldObject.Raw
+	ids := clusterapi.ReadState(stored).ProviderIDs
+	if v.Note != "" {
+		ids = append(ids, patch.Orphans(r.New)...)
+	}
+	return append(ids, clusterapi.Holdings(r.Admission.Resource.Group, r.Admission.Kind.Kind, stored)...)
 }
 
 // NewRecord fills in who asked for what. The name comes from the object: a collection delete's request has none.

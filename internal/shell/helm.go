@@ -12,6 +12,12 @@ import (
 	"github.com/topology-guard/topology-guard/internal/text"
 )
 
+// Helm puts these on what it installs.
+const (
+	releaseName      = "meta.helm.sh/release-name"
+	releaseNamespace = "meta.helm.sh/release-namespace"
+)
+
 // Release is the Helm release of an installation.
 type Release struct {
 	Name, Namespace string
@@ -21,11 +27,20 @@ type Release struct {
 
 // ReleaseOf reads a webhook configuration. It reports false for manifests that something other than Helm applied.
 func ReleaseOf(m *metav1.ObjectMeta) (Release, bool) {
-	r := Release{Name: m.Annotations["meta.helm.sh/release-name"], Namespace: m.Annotations["meta.helm.sh/release-namespace"]}
+	r := Release{Name: m.Annotations[releaseName], Namespace: m.Annotations[releaseNamespace]}
 	r.ServerSide = slices.ContainsFunc(m.ManagedFields, func(e metav1.ManagedFieldsEntry) bool {
 		return e.Manager == "helm" && e.Operation == metav1.ManagedFieldsOperationApply
 	})
 	return r, r.Name != ""
+}
+
+// ForSetValues returns the part of a webhook configuration's metadata that SetValues goes by.
+func ForSetValues(m *metav1.ObjectMeta) *metav1.ObjectMeta {
+	part := &metav1.ObjectMeta{Name: m.Name}
+	for _, key := range []string{releaseName, releaseNamespace, entries.SubchartAnnotation} {
+		metav1.SetMetaDataAnnotation(part, key, m.Annotations[key])
+	}
+	return part
 }
 
 // Setting is a Helm value: a Scalar, or a List if that is empty.

@@ -40,6 +40,7 @@ type Record struct {
 	FieldManager string          `json:"fieldManager"`
 	RequestUID   types.UID       `json:"requestUID"`
 	Note         string          `json:"note"`
+	ProviderIDs  []string        `json:"providerIDs"`
 }
 
 // Recorder takes every decision. It must be safe for concurrent use, and deal with its own failures.

@@ -86,7 +86,7 @@ func (t *table) finish(f *finder) {
 		case "enforced", "dryrun":
 			truth, _ := strconv.ParseBool(value) // An empty cell is false.
 			fields[f.key] = strconv.AppendBool(nil, truth)
-		case "finalizers":
+		case "finalizers", "providerids":
 			fields[f.key], _ = json.Marshal(strings.FieldsFunc(value, func(r rune) bool { return strings.ContainsRune(`[]"', `, r) }))
 		default:
 			fields[f.key], _ = json.Marshal(value) // Strings always encode.

@@ -46,5 +46,6 @@ func (w *Writer) Write(r Record) error {
 		zap.String("fieldManager", r.FieldManager),
 		zap.String("requestUID", string(r.RequestUID)),
 		zap.String("note", r.Note),
+		zap.Strings("providerIDs", r.ProviderIDs),
 	})
 }

@@ -14,8 +14,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/topology-guard/topology-guard/internal/cli/graph"
 	"github.com/topology-guard/topology-guard/internal/cli/why"
+	"github.com/topology-guard/topology-guard/internal/stuck/diagnose"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 	"github.com/topology-guard/topology-guard/test/plane"
 )
@@ -39,7 +39,7 @@ func (f *fleet) paste(command string) {
 }
 
 // awaitCause waits until each blocker of the Cluster is of that kind and has that cause, and returns the first.
-func (f *fleet) awaitCause(kind string, reason graph.Reason) why.Blocker {
+func (f *fleet) awaitCause(kind string, reason diagnose.Reason) why.Blocker {
 	f.t.Helper()
 	var report why.Report
 	f.await(func() error {
@@ -74,7 +74,7 @@ func stuck(t *testing.T, machines int) *fleet {
 	f := running(t, machines, enforced)
 	revoked.Store(f.namespace, true)
 	f.kubectl("delete", "cluster", "prod", "--wait=false")
-	f.awaitCause("TestMachine", graph.ControllerFailing)
+	f.awaitCause("TestMachine", diagnose.ControllerFailing)
 	return f
 }
 
@@ -115,7 +115,7 @@ func TestAHook(t *testing.T) {
 	held := f.list("Machine")[0].GetName()
 	f.kubectl("annotate", "machine", held, "pre-terminate.delete.hook.machine.cluster.x-k8s.io/backup=backup-operator")
 	f.kubectl("delete", "cluster", "prod", "--wait=false")
-	blocker := f.awaitCause("Machine", graph.Hook)
+	blocker := f.awaitCause("Machine", diagnose.Hook)
 	require.Equal(t, held, blocker.Name)
 	require.Contains(t, blocker.Cause.Message, "/backup (owner: backup-operator)")
 	_, err := f.releaseBlockers("--stuck-after=0s")
@@ -133,12 +133,12 @@ func TestADrain(t *testing.T) {
 		spec: {nodeName: %s, containers: [{name: c, image: c}]}}`, f.namespace, nodeOf(f.list("TestMachine")[0]).Name))))
 	f.setGroups(1, 0)
 	f.await(func() error {
-		if cause := f.awaitCause("Machine", graph.Drain).Cause; !strings.Contains(cause.Details[0], "db-0") {
+		if cause := f.awaitCause("Machine", diagnose.Drain).Cause; !strings.Contains(cause.Details[0], "db-0") {
 			return fmt.Errorf("the pod is not named: %v", cause)
 		}
 		return nil
 	})
-	f.paste(f.awaitCause("Machine", graph.Drain).Cause.Command)
+	f.paste(f.awaitCause("Machine", diagnose.Drain).Cause.Command)
 	f.awaitMachines(0)
 	f.deleteCluster()
 }
@@ -149,7 +149,7 @@ func TestTheClustersFinalizerWasClearedByHand(t *testing.T) {
 	f.pause(true)
 	f.kubectl("delete", "cluster", "prod", "--wait=false")
 	require.NoError(t, f.Patch(ctx, f.list("Cluster")[0], strip))
-	f.awaitCause("", graph.ClusterGone)
+	f.awaitCause("", diagnose.ClusterGone)
 	f.requireListed(f.releaseBlockers())
 	_, err := f.releaseBlockers()
 	require.NoError(t, err, "it can be repeated")
@@ -159,7 +159,7 @@ func TestTheManagerIsNotReady(t *testing.T) {
 	f := running(t, 1, enforced)
 	require.NoError(t, f.manager.Stop())
 	f.kubectl("delete", "cluster", "prod", "--wait=false")
-	blocker := f.awaitCause("Cluster", graph.ControllerNotReady)
+	blocker := f.awaitCause("Cluster", diagnose.ControllerNotReady)
 	require.NoError(t, f.manager.Start())
 	require.Len(t, blocker.ProviderIDs, 1, "a release would orphan what is beneath it")
 	f.paste(blocker.Cause.Command)
@@ -170,7 +170,7 @@ func TestTheGuardRefusesTheManager(t *testing.T) {
 	t.Parallel()
 	f := running(t, 0, "releasers: [system:serviceaccount:elsewhere:capi-manager]")
 	f.kubectl("delete", "cluster", "prod", "--wait=false")
-	cause := f.awaitCause("MachineSet", graph.GuardRefuses).Cause
+	cause := f.awaitCause("MachineSet", diagnose.GuardRefuses).Cause
 	require.Contains(t, cause.Message, plane.Manager)
 	require.Empty(t, cause.Releasable)
 	f.paste(cause.Command)
@@ -217,7 +217,7 @@ func TestFullAnnotationsInANamespaceThatWasForcedOut(t *testing.T) {
 		namespace.Spec.Finalizers = nil
 		return fmt.Errorf("the namespace is there: %w", f.SubResource("finalize").Update(ctx, namespace))
 	})
-	f.awaitCause("", graph.NamespaceGone)
+	f.awaitCause("", diagnose.NamespaceGone)
 
 	release := func() (advice string) {
 		out, _ := f.run("release", "testmachine/"+machine.GetName(), "--finalizer=*", "--reason=test")

@@ -10,7 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/topology-guard/topology-guard/internal/cli/graph"
+	"github.com/topology-guard/topology-guard/internal/stuck/diagnose"
 	"github.com/topology-guard/topology-guard/test/plane"
 )
 
@@ -76,7 +76,7 @@ func TestAMoveThatIsHalfDone(t *testing.T) {
 			require.NoError(t, f.Patch(ctx, worker, strip))
 		}
 	}
-	cause := f.awaitCause("TestControlPlane", graph.MoveUnfinished).Cause
+	cause := f.awaitCause("TestControlPlane", diagnose.MoveUnfinished).Cause
 	require.Contains(t, cause.Fix, "Do not unpause")
 	out, err := f.run("scan", "--stuck-after=0s")
 	require.NoError(t, err)

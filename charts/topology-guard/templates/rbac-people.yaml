@@ -18,6 +18,12 @@ rules:
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list]}
   - {apiGroups: [apps], resources: [deployments], verbs: [list]}
   - {apiGroups: [""], resources: [events, namespaces], verbs: [get, list]}
+  # Further evidence. Without it, why says what it went without.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list]}
+  - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], verbs: [list]}
+  - {apiGroups: [apiregistration.k8s.io], resources: [apiservices], verbs: [list]}
+  - {apiGroups: [""], resources: [services, pods/log], verbs: [get]}
+  - {apiGroups: [""], resources: [pods], verbs: [list]}
   {{- range merge (dict "" ($.Files.Get "files/cluster-api.yaml" | fromYaml)) $rules }}
   - {apiGroups: {{ toJson .groups }}, resources: [{{ toJson .resource }}], verbs: [get, list, patch]}
   {{- end }}

@@ -143,6 +143,12 @@ func (r *run) print() (err error) {
 	case !r.raw:
 		err = output.Print(out, *r.format, Columns, r.tally.Sorted())
 	}
+	if *r.format == output.Table {
+		err = cmp.Or(err, output.List(out, "These removals skipped a cleanup, and so may have left behind", r.tally.Orphans()))
+	}
+	if r.tally.Unlisted > 0 {
+		r.note("%d provider IDs are left out; --records has them all", r.tally.Unlisted)
+	}
 	if r.history.dropped > 0 {
 		r.note("the oldest %d records are left out; --until shows them", r.history.dropped)
 	}

@@ -3,6 +3,7 @@ package audit
 import (
 	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/topology-guard/topology-guard/internal/text"
@@ -12,7 +13,7 @@ import (
 // entry is a record in a history.
 type entry struct{ audit.Record }
 
-var historyColumns = []string{"time", "object", "user", "decision", "why", "finalizers", "stated reason"}
+var historyColumns = []string{"time", "object", "user", "decision", "why", "finalizers", "stated reason", "left behind"}
 
 // Cells implements output.Row.
 func (e entry) Cells() []string {
@@ -21,7 +22,7 @@ func (e entry) Cells() []string {
 		what += " (dry run)"
 	}
 	return append(orNone(e.Time.UTC().Format(time.RFC3339), e.Kind+" "+path.Join(e.Namespace, e.Name), e.User, what,
-		string(e.Reason), text.List(e.Finalizers, 3)), e.Note)
+		string(e.Reason), text.List(e.Finalizers, 3)), e.Note, strings.Join(leftBehind(e.Record), " "))
 }
 
 // history keeps the latest records that fit.

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/topology-guard/topology-guard/internal/review"
 	"github.com/topology-guard/topology-guard/internal/text"
 	"github.com/topology-guard/topology-guard/pkg/audit"
@@ -20,14 +22,26 @@ const maxHeld = 8 << 20
 
 // weight is about how many bytes it takes to keep a record.
 func weight(r audit.Record) int {
-	size := 400 + 16*len(r.Finalizers)
-	for _, field := range append([]string{
+	size := 400
+	for _, field := range slices.Concat([]string{
 		string(r.Reason), r.Rule, r.Operation, r.Group, r.Version, r.Kind, r.Resource, r.Namespace, r.Name, string(r.UID), r.User,
 		r.FieldManager, string(r.RequestUID), r.Note,
-	}, r.Finalizers...) {
+	}, r.Finalizers, r.ProviderIDs) {
 		size += len(field)
 	}
-	return size
+	return size + headerSize*(len(r.Finalizers)+len(r.ProviderIDs))
+}
+
+// headerSize is what a string in a list takes beside its bytes.
+const headerSize = 16
+
+// leftBehind returns the provider IDs of a removal that went through, unless it was the end of a controller's cleanup.
+func leftBehind(r audit.Record) []string {
+	wentThrough := !r.DryRun && (r.Decision == policy.Released || !r.Enforced)
+	if !wentThrough || r.Reason == policy.ReasonReleaser {
+		return nil
+	}
+	return r.ProviderIDs
 }
 
 // Key is what records are grouped by. It leaves the object out, so that memory does not grow with the log.
@@ -64,6 +78,8 @@ type Offender struct {
 	LastObject     string   `json:"lastObject"`
 	LastFinalizers []string `json:"lastFinalizers"`
 	LastNote       string   `json:"lastNote"`
+	// LeftBehind has the provider IDs of all its removals that skipped a cleanup.
+	LeftBehind []string `json:"leftBehind,omitempty"`
 
 	weight int
 }
@@ -104,8 +120,14 @@ type Tally struct {
 	// Overflowed says that some records are only counted, as there were too many groups to hold.
 	Overflowed bool
 
+	// Unlisted counts the provider IDs for which there was no room.
+	Unlisted int
+
 	groups map[Key]*Offender
 	held   int
+	// orphans are the provider IDs that some group lists, and orphanBytes their size.
+	orphans     sets.Set[string]
+	orphanBytes int
 }
 
 func (t *Tally) key(r audit.Record) Key {
@@ -132,10 +154,12 @@ func (t *Tally) Add(r audit.Record) {
 	if o == nil {
 		if o = (&Offender{Key: key, First: r.Time}); t.groups == nil {
 			t.groups = map[Key]*Offender{}
+			t.orphans = sets.New[string]()
 		}
 		t.groups[key] = o
 	}
 	o.Count++
+	t.addOrphans(o, leftBehind(r))
 	if r.Time.Before(o.First) {
 		o.First = r.Time
 	}
@@ -147,6 +171,24 @@ func (t *Tally) Add(r audit.Record) {
 		t.held, o.weight = t.held+size-o.weight, size
 	}
 }
+
+// addOrphans lists each once, though a write gives a record for each rule and each try.
+func (t *Tally) addOrphans(o *Offender, ids []string) {
+	for _, id := range ids {
+		switch {
+		case t.orphans.Has(id):
+		case t.orphanBytes > maxHeld:
+			t.Unlisted++
+		default:
+			t.orphans.Insert(id)
+			t.orphanBytes += len(id) + 2*headerSize
+			o.LeftBehind = append(o.LeftBehind, id)
+		}
+	}
+}
+
+// Orphans returns what all the groups have left behind.
+func (t *Tally) Orphans() []string { return sets.List(t.orphans) }
 
 // Sorted returns the groups by rank, and then the most frequent first.
 func (t *Tally) Sorted() []*Offender {

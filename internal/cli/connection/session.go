@@ -19,7 +19,8 @@ type Session struct {
 	// Namespace is that of -n or the context, or empty with -A.
 	Namespace string
 	// Rules are those of --config, or else the installed ones, or else the defaults.
-	Rules *config.Config
+	Rules     *config.Config
+	RulesText config.Text
 	// Installed is nil unless Rules come from it.
 	Installed *cluster.Installation
 	// RulesErr says why the rules of an installation that may be there were not read.
@@ -28,11 +29,14 @@ type Session struct {
 	Note func(format string, args ...any)
 }
 
+// Note tells the user something, apart from the result.
+func (c *Flags) Note(format string, args ...any) {
+	c.cmd.PrintErrln("note:", text.Safe(fmt.Sprintf(format, args...)))
+}
+
 // Open connects. The commands are needed most when things are broken, so it does without the installed rules if it must.
 func (c *Flags) Open() (s *Session, err error) {
-	s = &Session{Shell: c.Shell(), Note: func(format string, args ...any) {
-		c.cmd.PrintErrln("note:", text.Safe(fmt.Sprintf(format, args...)))
-	}}
+	s = &Session{Shell: c.Shell(), Note: c.Note}
 	if s.Cluster, s.Namespace, err = c.Connect(); err != nil {
 		return nil, err
 	}
@@ -40,7 +44,7 @@ func (c *Flags) Open() (s *Session, err error) {
 		s.Namespace = ""
 	}
 	if c.ConfigFile != "" {
-		s.Rules, err = config.Lenient.Load(c.ConfigFile)
+		s.RulesText, s.Rules, err = config.Lenient.LoadText(c.ConfigFile)
 	} else {
 		err = c.installedRules(s)
 	}
@@ -55,7 +59,7 @@ func (c *Flags) installedRules(s *Session) error {
 	_, mustChoose := errors.AsType[cluster.ChoiceError](err)
 	switch {
 	case err == nil:
-		s.Installed, s.Rules = installed, installed.Config
+		s.Installed, s.Rules, s.RulesText = installed, installed.Config, installed.Text
 		return nil
 	case mustChoose, apierrors.IsUnauthorized(err):
 		return err

@@ -136,7 +136,7 @@ func (d *doctor) fixGate(manager clusterapi.Manager, injecting []*policy.Rule) s
 	for _, rule := range injecting {
 		off = append(off, "rules."+rule.Name+".enabled=false")
 	}
-	args, _ := json.Marshal(append(manager.Spec.Template.Spec.Containers[0].Args, "--feature-gates=ClusterTopology=true")) // Strings always encode.
+	args, _ := json.Marshal(append(manager.Args, "--feature-gates=ClusterTopology=true")) // Strings always encode.
 	return "if you use no ClusterClass, set " + strings.Join(off, ",") + " in the values. Otherwise, run: " + d.Kubectl("patch", "deployment", manager.Name, "-n", manager.Namespace, "--type=json",
 		"-p", `[{"op":"add","path":"/spec/template/spec/containers/0/args","value":`+string(args)+`}]`)
 }

@@ -32,7 +32,7 @@ func (d *doctor) providers(ctx context.Context) {
 		d.report(checkProviders, NotChecked, "no Deployment has the label "+clusterapi.ProviderLabel, "")
 	}
 	for _, m := range d.managers {
-		if detail := fmt.Sprintf("%s: Deployment %s runs as %s", m.Provider(), m, m.User()); m.Ready() {
+		if detail := fmt.Sprintf("%s: Deployment %s runs as %s", m.Provider, m, m.User()); m.Ready {
 			d.report(checkProviders, OK, detail, "")
 		} else {
 			d.report(checkProviders, Warning, detail+", and is not ready, so its deletions wait; "+
@@ -111,7 +111,7 @@ func (d *doctor) gate() {
 	}
 	for _, m := range core {
 		switch {
-		case clusterapi.TopologyEnabled(m.Spec.Template.Spec):
+		case m.Topology:
 			d.report(checkGate, OK, fmt.Sprintf("ClusterTopology is on in Deployment %s", m), "")
 		case len(injecting) == 0:
 			d.report(checkGate, OK, fmt.Sprintf("ClusterTopology is off in Deployment %s, and no rule injects its finalizers", m), "")

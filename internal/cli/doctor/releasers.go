@@ -133,7 +133,7 @@ func (d *doctor) correctReleasers(lists []releaserList, absent sets.Set[string])
 		for _, m := range managers {
 			if !l.rules[0].IsReleaser(m.User()) && !slices.Contains(right, m.User()) {
 				status, right = Failed, append(right, m.User())
-				problems = append(problems, fmt.Sprintf("the manager of %s runs as %s, which is not in %s, so deletions will wait", m.Provider(), m.User(), l.Key))
+				problems = append(problems, fmt.Sprintf("the manager of %s runs as %s, which is not in %s, so deletions will wait", m.Provider, m.User(), l.Key))
 			}
 		}
 		if gone := sets.List(absent.Intersection(sets.New(l.List...))); len(gone) > 0 {

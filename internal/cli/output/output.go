@@ -74,3 +74,16 @@ func PrintJSON[T any](w io.Writer, value T, indent string) error {
 func PrintError(w io.Writer, err error) {
 	_, _ = fmt.Fprintln(w, "error:", text.Safe(strings.Join(strings.Fields(err.Error()), " ")))
 }
+
+// List prints a heading and a line for each item, or nothing if there are none.
+func List(w io.Writer, heading string, items []string) error {
+	if len(items) == 0 {
+		return nil
+	}
+	page := []string{"\n" + heading + ":"}
+	for _, item := range items {
+		page = append(page, "  "+text.Safe(item))
+	}
+	_, err := fmt.Fprintln(w, strings.Join(page, "\n"))
+	return err
+}

@@ -10,141 +10,206 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/topology-guard/topology-guard/internal/cli/graph"
+	"github.com/topology-guard/topology-guard/internal/cli/inquiry"
 	"github.com/topology-guard/topology-guard/internal/cli/why"
 	"github.com/topology-guard/topology-guard/internal/cluster"
-	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/stuck/collect"
+	"github.com/topology-guard/topology-guard/internal/stuck/diagnose"
+	"github.com/topology-guard/topology-guard/internal/stuck/graph"
+	"github.com/topology-guard/topology-guard/internal/stuck/plan"
+	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 	"github.com/topology-guard/topology-guard/internal/text"
 )
 
-// poll is how often the namespace is read again.
-const poll = 500 * time.Millisecond
+const (
+	// poll is how often the objects are read while a run waits. The evidence is read only when they have changed, or
+	// after refresh.
+	poll    = 500 * time.Millisecond
+	refresh = 5 * time.Second
+	// maxTries is how often an object is judged again because it changed before the write.
+	maxTries = 5
+)
 
-// rounds is what a run with --blockers remembers from one reading to the next.
+// rounds is a run with --blockers.
 type rounds struct {
-	// scope holds the objects with finalizers that have been beneath the root. Their owners may go before they do.
-	scope sets.Set[types.UID]
-	// ripe says when each blocker has had its time to finish by itself.
-	ripe   map[types.UID]time.Time
-	failed sets.Set[types.UID]
-	// held has the finalizers that were left at the last reading, and changed when that last changed.
+	*run
+	collector *collect.Collector
+	scope     collect.Scope
+	options   plan.Options
+	memory    plan.Memory
+
+	// root is the object of the first reading, and round the last reading.
+	root  *graph.Object
+	round plan.Round
+	// held is the progress of the deletion, and changed when that last changed.
 	held    map[types.UID]string
 	changed time.Time
+	// agreed has what the user was shown of each step that they agreed to.
+	agreed    map[types.UID]string
+	tries     map[types.UID]int
+	announced map[types.UID]bool
 }
 
-func (r *run) releaseBlockers(ctx context.Context, named cluster.Named) error {
-	reader, err := graph.NewReader(ctx, r.Session, r.stuckAfter)
+func (r *run) releaseBlockers(ctx context.Context, named cluster.Named, patience diagnose.Patience) error {
+	collector, scope, err := why.Prepare(ctx, r.Session, named)
 	if err != nil {
 		return err
 	}
-	root, err := reader.Root(ctx, named)
-	if err != nil {
+	b := &rounds{
+		run: r, collector: collector, scope: scope, agreed: map[types.UID]string{}, tries: map[types.UID]int{}, announced: map[types.UID]bool{},
+		options: plan.Options{Options: diagnose.Options{Patience: patience, Shell: r.Shell}, Settle: r.settle},
+	}
+	if err := b.read(ctx); err != nil {
 		return err
 	}
-	state := rounds{scope: sets.New[types.UID](), failed: sets.New[types.UID]()}
-	r.provided = sets.New[string]()
-	for first := true; ; first = false {
-		t, err := reader.Tree(ctx, root, state.scope)
-		if err != nil {
+	b.root = b.round.Tree.Root
+	if err := why.NotFound(b.round.Tree); err != nil { // A run that is repeated must not fail.
+		r.Note("%v", err)
+		return nil
+	}
+	for isFirst := true; ; isFirst = false {
+		if over, err := b.act(ctx, isFirst); over || err != nil {
 			return err
 		}
-		if first {
-			root = t.Root
-			if err := why.NotFound(t); err != nil { // A run that is repeated must not fail.
-				r.Note("%v", err)
-				return nil
-			}
-		} else if !t.Gone && t.Root.Meta.UID != root.Meta.UID {
-			r.Note("%s is gone, and another of that name has taken its place", root)
-			return nil
-		}
-		plan, pending := r.nextRound(&state, t, first)
-		switch {
-		case len(t.Paths) == 0 && (!t.Gone || len(state.held) == 0):
-			r.Note("%s", finished(t))
-			return t.Incomplete()
-		case pending: // The others wait too, so that the user is asked once.
-		case plan != nil:
-			if err := r.agree(ctx, plan); err != nil {
-				return err
-			}
-			if plan, err = r.stillDue(ctx, &state, reader, root, plan); err != nil {
-				return err
-			}
-			for _, s := range r.carryOut(ctx, plan) {
-				state.failed.Insert(s.Meta.UID)
-			}
-			if state.changed = time.Now(); r.consent.DryRun {
-				r.Note("a real run goes on with the blockers that follow these")
-				return t.Incomplete()
-			}
-		case first && !t.Gone, r.consent.DryRun, time.Since(state.changed) > r.settle:
-			r.cmd.PrintErr("\n", why.Text(t), "\n")
-			return cmp.Or(t.Incomplete(), errors.New("nothing that is left may be released this way; see above for what to do"))
-		}
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-time.After(poll):
+		if err := b.read(ctx); err != nil {
+			return err
 		}
 	}
 }
 
-// nextRound returns the blockers to release now, and whether others are still given time.
-func (r *run) nextRound(state *rounds, t *graph.Tree, first bool) (plan []step, pending bool) {
+func (b *rounds) read(ctx context.Context) error {
+	b.scope.Also = b.memory.Scope
+	s, err := b.collector.Read(ctx, b.scope)
+	if err != nil {
+		return err
+	}
+	if b.round, b.memory, err = plan.Next(s, b.options, b.memory); err != nil {
+		return err
+	}
+	if held := progress(b.round.Tree, func(*graph.Object) bool { return true }); !maps.Equal(held, b.held) {
+		b.held, b.changed = held, time.Now()
+	}
+	return nil
+}
+
+// progress has the finalizers that are left beneath the root.
+func progress(t *graph.Tree, counts func(*graph.Object) bool) map[types.UID]string {
 	held := map[types.UID]string{}
-	for _, o := range append(t.Beneath, t.Root) {
-		if o.Group != clusterapi.Group {
-			r.provided.Insert(o.ProviderIDs...)
-		}
-		if len(o.Meta.Finalizers) > 0 {
-			state.scope.Insert(o.Meta.UID)
+	for _, o := range append([]*graph.Object{t.Root}, t.Beneath...) {
+		if len(o.Meta.Finalizers) > 0 && counts(o) {
 			held[o.Meta.UID] = fmt.Sprint(o.Terminating(), o.Meta.Finalizers)
 		}
 	}
-	if !maps.Equal(held, state.held) {
-		state.held, state.changed = held, time.Now()
-	}
-
-	ripe, fresh := map[types.UID]time.Time{}, 0
-	for _, path := range t.Paths {
-		o := path.Blocker()
-		cause, at := t.Cause(o), state.ripe[o.Meta.UID]
-		if at.IsZero() {
-			if at = o.Since().Add(r.settle); !first {
-				at = time.Now().Add(r.settle)
-				fresh++
-			}
-		}
-		switch ripe[o.Meta.UID] = at; {
-		case cause.Releasable == nil || state.failed.Has(o.Meta.UID):
-		case cause.Reason != graph.ClusterGone && time.Now().Before(at) && !r.consent.DryRun:
-			pending = true
-		default:
-			plan = append(plan, step{o, cause.Releasable, t.ProviderIDs(o), cause.Message})
-		}
-	}
-	if state.ripe = ripe; pending && (first || fresh > 0) {
-		r.Note("giving %s up to %s to finish", text.Count(len(ripe)-len(plan), "blocker"), r.settle)
-	}
-	return plan, pending
+	return held
 }
 
-// stillDue reads again, since much may have changed while the user thought.
-func (r *run) stillDue(ctx context.Context, state *rounds, reader *graph.Reader, root *graph.Object, plan []step) ([]step, error) {
-	t, err := reader.Tree(ctx, root, state.scope)
-	if err != nil {
-		return nil, err
+// act does what the last reading calls for, and reports whether the run is over.
+func (b *rounds) act(ctx context.Context, isFirst bool) (over bool, err error) {
+	round, tree := b.round, b.round.Tree
+	switch {
+	case !tree.Gone && tree.Root.Meta.UID != b.root.Meta.UID:
+		b.Note("%s is gone, and another of that name has taken its place", b.root)
+		return true, nil
+	case round.Done:
+		b.Note("%s", finished(tree))
+		return true, b.incomplete()
+	case b.consent.DryRun && len(round.Due)+len(round.Soon) > 0:
+		return true, b.rehearse(ctx, slices.Concat(round.Due, round.Soon))
+	case b.allAgreed(round.Due):
+		b.write(ctx, round.Due)
+		return false, context.Cause(ctx)
+	case len(round.Soon) > 0: // The others wait too, so that the user is asked once.
+		b.announce(round.Soon)
+		return false, b.await(ctx, round.Next.Sub(round.Diagnosis.Now))
+	case len(round.Due) > 0: // Much may change while the user thinks, so the write waits for the next reading.
+		return false, b.ask(ctx, round.Due)
 	}
-	due := sets.New[types.UID]()
-	for _, path := range t.Paths {
-		if t.Cause(path.Blocker()).Releasable != nil {
-			due.Insert(path.Blocker().Meta.UID)
+	patience := b.settle
+	if round.Fresh {
+		patience = b.options.Horizon()
+	}
+	if left := patience - time.Since(b.changed); left > 0 && (!isFirst || tree.Gone) && !b.consent.DryRun {
+		return false, b.await(ctx, left)
+	}
+	b.cmd.PrintErr("\n", why.Text(round.Diagnosis, tree), "\n")
+	return true, cmp.Or(b.incomplete(), errors.New("nothing that is left may be released this way; see above for what to do"))
+}
+
+func (b *rounds) incomplete() error { return inquiry.Incomplete(b.round.Diagnosis.Graph, b.Note) }
+
+func (b *rounds) rehearse(ctx context.Context, steps []plan.Step) error {
+	if err := b.ask(ctx, steps); err != nil {
+		return err
+	}
+	b.write(ctx, steps)
+	b.Note("a real run goes on with the blockers that follow these")
+	return b.incomplete()
+}
+
+func terms(s plan.Step) string { return fmt.Sprint(s.Finalizers, s.Orphans, s.Cause.Reason) }
+
+func (b *rounds) allAgreed(steps []plan.Step) bool {
+	return len(steps) > 0 && !slices.ContainsFunc(steps, func(s plan.Step) bool { return b.agreed[s.Meta.UID] != terms(s) })
+}
+
+func (b *rounds) ask(ctx context.Context, steps []plan.Step) error {
+	if tree := b.round.Tree; !tree.Gone && !tree.Root.Terminating() {
+		b.cmd.PrintErrf("%s is LIVE, and stays. This releases only what is being deleted beneath it.\n", tree.Root)
+	}
+	if err := b.agree(ctx, steps); err != nil {
+		return err
+	}
+	for _, s := range steps {
+		b.agreed[s.Meta.UID] = terms(s)
+	}
+	return nil
+}
+
+func (b *rounds) write(ctx context.Context, steps []plan.Step) {
+	changed, failed := b.carryOut(ctx, steps)
+	for _, s := range changed {
+		b.tries[s.Meta.UID]++
+		if b.tries[s.Meta.UID] == maxTries {
+			b.fail(s.String(), errors.New("it kept changing, so its controller may be at work; nothing was released"))
+			failed = append(failed, s)
 		}
 	}
-	return slices.DeleteFunc(plan, func(s step) bool { return !due.Has(s.Meta.UID) }), nil
+	for _, s := range failed {
+		b.memory.Failed.Insert(s.Meta.UID)
+	}
+	b.changed = time.Now()
+}
+
+func (b *rounds) announce(steps []plan.Step) {
+	isNews := false
+	for _, s := range steps {
+		isNews = isNews || !b.announced[s.Meta.UID]
+		b.announced[s.Meta.UID] = true
+	}
+	if isNews {
+		b.Note("giving %s up to %s to finish", text.Count(len(steps), "blocker"), max(b.settle, steps[0].Cause.Due.Sub(b.round.Diagnosis.Now).Round(time.Second)))
+	}
+}
+
+// await returns when the deletion has moved on, or the time is up.
+func (b *rounds) await(ctx context.Context, limit time.Duration) error {
+	isPolled := func(o *graph.Object) bool { return o.Role != snapshot.Other }
+	before := progress(b.round.Tree, isPolled)
+	timeUp := time.After(min(limit, refresh))
+	for {
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-timeUp:
+			return nil
+		case <-time.After(poll):
+		}
+		s, err := b.collector.Objects(ctx, b.scope)
+		if err != nil || !maps.Equal(before, progress(graph.New(s).Tree(b.memory.Scope), isPolled)) {
+			return err
+		}
+	}
 }
 
 func finished(t *graph.Tree) string {
@@ -152,7 +217,7 @@ func finished(t *graph.Tree) string {
 	case !t.Gone:
 		return fmt.Sprintf("%s is not being deleted, and no deletion beneath it was found waiting", t.Root)
 	case len(t.Beneath) > 0:
-		return fmt.Sprintf("%s is gone. It left %s with no finalizer, which why lists", t.Root, text.Count(len(t.Beneath), "object"))
+		return fmt.Sprintf("%s is gone. It left %s that no deletion waits for, which why lists", t.Root, text.Count(len(t.Beneath), "object"))
 	}
 	return t.Root.String() + " is gone"
 }

@@ -6,11 +6,14 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/topology-guard/topology-guard/internal/cli/connection"
 	"github.com/topology-guard/topology-guard/internal/cli/consent"
-	"github.com/topology-guard/topology-guard/internal/cli/graph"
+	"github.com/topology-guard/topology-guard/internal/cli/inquiry"
 	"github.com/topology-guard/topology-guard/internal/cluster"
+	"github.com/topology-guard/topology-guard/internal/stuck/diagnose"
 )
 
 // options are the flags.
@@ -18,7 +21,7 @@ type options struct {
 	reason, rule, selector string
 	finalizers             []string
 	all, blockers          bool
-	stuckAfter, settle     time.Duration
+	settle                 time.Duration
 }
 
 // NewCommand returns the release command.
@@ -27,7 +30,7 @@ func NewCommand() *cobra.Command {
 		Use:   "release (KIND/NAME... | KIND -l SELECTOR | KIND --all) --reason=TEXT",
 		Short: "Remove finalizers, with a stated reason",
 		Long: "Remove the finalizers that the rules name, or those of --finalizer, and so skip their cleanup. Try why first.\n" +
-			"With --blockers, release what a deletion waits for, where there is no safer way, until the object is gone.\n" +
+			"With --blockers, release what a deletion waits for, where it is proven that it cannot finish, until the object is gone.\n" +
 			"It needs the RBAC verb release on <resource>/finalizers, and works while the service is down.",
 		Example: `  topology-guard release cluster/prod -n prod --blockers --reason="the provider account is closed"
   topology-guard release machineset/prod-md-0-x7k2p -n prod --reason="Cluster was removed by hand" --dry-run
@@ -44,7 +47,8 @@ func NewCommand() *cobra.Command {
 	flags.StringVarP(&o.selector, "selector", "l", "", "release the terminating objects of KIND that match this label selector")
 	flags.BoolVar(&o.all, "all", false, "release every terminating object of KIND")
 	flags.BoolVar(&o.blockers, "blockers", false, "release what the object's deletion waits for, round after round")
-	flags.DurationVar(&o.stuckAfter, "stuck-after", graph.DefaultStuckAfter, "with --blockers, how long a controller that reports no failure is given")
+	stuckAfter := inquiry.AddStuckAfter(cmd, diagnose.DefaultPatience.GiveUp,
+		"with --blockers, how long a blocker is given when nothing proves that it cannot finish")
 	flags.DurationVar(&o.settle, "settle", 15*time.Second, "with --blockers, how long a new blocker is given to finish by itself")
 	for _, other := range []string{"rule", "finalizer", "selector", "all", "all-namespaces"} {
 		cmd.MarkFlagsMutuallyExclusive("blockers", other)
@@ -54,13 +58,18 @@ func NewCommand() *cobra.Command {
 		if err := o.check(args, names, named, conn.AllNamespaces); err != nil {
 			return err
 		}
-		r := &run{options: o, cmd: cmd, consent: agreed, format: *conn.Format}
+		patience, err := stuckAfter.Patience()
+		if err != nil {
+			return err
+		}
+		r := &run{options: o, cmd: cmd, consent: agreed}
+		r.ledger = &ledger{out: cmd.OutOrStdout(), format: *conn.Format, dryRun: agreed.DryRun, announced: sets.New[types.UID]()}
 		if r.Session, err = conn.Open(); err != nil {
 			return err
 		}
 		switch {
 		case o.blockers:
-			err = r.releaseBlockers(cmd.Context(), names[0])
+			err = r.releaseBlockers(cmd.Context(), names[0], patience)
 		case named:
 			err = r.releaseNamed(cmd.Context(), names)
 		default:

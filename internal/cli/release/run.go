@@ -6,16 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/topology-guard/topology-guard/internal/cli/connection"
 	"github.com/topology-guard/topology-guard/internal/cli/consent"
 	"github.com/topology-guard/topology-guard/internal/cli/output"
-	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/stuck/graph"
+	"github.com/topology-guard/topology-guard/internal/stuck/plan"
 	"github.com/topology-guard/topology-guard/internal/text"
 )
 
@@ -25,13 +23,8 @@ type run struct {
 	options
 	cmd     *cobra.Command
 	consent *consent.Flags
-	format  output.Format
 
-	released []Released
-	// orphans need deleting by hand.
-	orphans []string
-	// provided are the machines that a provider's object was seen to hold. Releasing their Machine orphans nothing.
-	provided sets.Set[string]
+	ledger   *ledger
 	failures []error
 }
 
@@ -39,62 +32,95 @@ func (r *run) fail(what string, err error) {
 	r.failures = append(r.failures, fmt.Errorf("%s: %w", what, err))
 }
 
-// agree shows a plan, and asks.
-func (r *run) agree(ctx context.Context, plan []step) error {
-	if err := output.Print(r.cmd.ErrOrStderr(), output.Table, planColumns, plan); err != nil {
-		return err
+// planned is a step as the plan shows it.
+type planned struct{ plan.Step }
+
+var planColumns = []string{"namespace", "object", "finalizers to release", "may orphan", "state"}
+
+// Cells implements output.Row.
+func (p planned) Cells() []string {
+	state := "LIVE"
+	if p.Cause != nil {
+		state = p.Cause.Message
+	} else if p.Terminating() {
+		state = "terminating"
 	}
-	return r.consent.Ask(ctx, "Release "+text.Count(len(plan), "object")+", and skip the cleanup?")
+	return []string{p.Meta.Namespace, p.String(), text.List(p.Finalizers, 3), text.List(p.AtRisk, 3), state}
 }
 
-// carryOut goes on after a failure, and returns the steps that met one.
-func (r *run) carryOut(ctx context.Context, plan []step) (failed []step) {
-	for i, s := range plan {
+// agree shows a plan, and asks.
+func (r *run) agree(ctx context.Context, steps []plan.Step) error {
+	var rows []planned
+	var collected []string
+	for _, s := range steps {
+		rows = append(rows, planned{s})
+		collected = append(collected, graph.Names(s.Collected())...)
+	}
+	if err := output.Print(r.cmd.ErrOrStderr(), output.Table, planColumns, rows); err != nil {
+		return err
+	}
+	if len(collected) > 0 {
+		r.cmd.PrintErrf("The garbage collector then deletes what they own, which is live: %s\n", text.List(collected, 20))
+	}
+	return r.consent.Ask(ctx, "Release "+text.Count(len(steps), "object")+", and skip the cleanup?")
+}
+
+// carryOut goes on after a failure. It returns the steps that must be judged again, and those that failed.
+func (r *run) carryOut(ctx context.Context, steps []plan.Step) (changed, failed []plan.Step) {
+	for i, s := range steps {
 		if ctx.Err() != nil {
 			break
 		}
 		if i > 0 && i%100 == 0 {
-			r.cmd.PrintErrf("releasing: %d of %d\n", i, len(plan))
+			r.cmd.PrintErrf("releasing: %d of %d\n", i, len(steps))
 		}
 		left, err := r.apply(ctx, s)
-		if errors.Is(err, errGone) {
-			r.Note("%s: %v", s, err)
-			continue
+		if errors.Is(err, errNoReply) {
+			r.ledger.unsure = append(r.ledger.unsure, s.Orphans...)
 		} else if err != nil {
-			r.fail(s.String(), err)
-			failed = append(failed, s)
-			continue
-		}
-		r.released = append(r.released, r.describe(s)...)
-		for _, id := range s.ProviderIDs {
-			// The machine of an object that was being moved is the target's now.
-			if s.Terminating() && !metav1.HasAnnotation(s.Meta, clusterapi.MoveAnnotation) && (s.Group != clusterapi.Group || !r.provided.Has(id)) {
-				r.orphans = append(r.orphans, id)
-			}
+			r.ledger.withdraw(s)
 		}
 		switch {
-		case !s.Terminating():
-			r.Note("WARNING: %s is not being deleted, so this frees nothing, and a later deletion may skip its cleanup", s)
-		case len(left) > 0 && len(plan) == 1 && !r.blockers:
-			r.Note("%s still waits for %s. To see why, run: %s", s, text.List(left, 3), r.Own(append([]string{"why"}, s.Args()...)...))
+		case err == nil:
+			r.done(s, left, len(steps) == 1)
+		case errors.Is(err, errGone):
+			r.Note("%s: %v", s, err)
+		case errors.Is(err, errChanged):
+			r.Note("%s: %v", s, err)
+			changed = append(changed, s)
+		default:
+			r.fail(s.String(), err)
+			failed = append(failed, s)
 		}
 	}
-	return failed
+	return changed, failed
+}
+
+func (r *run) done(s plan.Step, left []string, isAlone bool) {
+	r.ledger.released = append(r.ledger.released, r.describe(s)...)
+	r.ledger.orphans = append(r.ledger.orphans, s.Orphans...)
+	switch {
+	case !s.Terminating():
+		r.Note("WARNING: %s is not being deleted, so this frees nothing, and a later deletion may skip its cleanup", s)
+	case len(left) > 0 && isAlone && !r.blockers:
+		r.Note("%s still waits for %s. To see why, run: %s", s, text.List(left, 3), r.Own(append([]string{"why"}, s.Args()...)...))
+	}
 }
 
 // finish prints what was done, however the run ended.
 func (r *run) finish(stopped error) error {
-	if slices.ContainsFunc(r.released, func(one Released) bool { return one.Returns }) {
+	released := r.ledger.released
+	if slices.ContainsFunc(released, func(one Released) bool { return one.Returns }) {
 		r.Note("a live object is in a rule's scope, so its finalizer will be added again. Delete the object first.")
 	}
-	if r.RulesErr != nil && r.released != nil {
+	if r.RulesErr != nil && released != nil {
 		r.Note("went by the default rules, as the installed ones could not be read: %v", r.RulesErr)
 	}
-	if r.Installed != nil && slices.ContainsFunc(r.released, func(one Released) bool { return one.Rule == "" }) {
+	if r.Installed != nil && slices.ContainsFunc(released, func(one Released) bool { return one.Rule == "" }) {
 		r.Note("no rule protects some of these finalizers, so their release has no audit line")
 	}
-	errs := []error{cmp.Or(stopped, context.Cause(r.cmd.Context())), r.print()}
-	if r.consent.DryRun && r.released != nil {
+	errs := []error{cmp.Or(stopped, context.Cause(r.cmd.Context())), r.ledger.close()}
+	if r.consent.DryRun && released != nil {
 		r.Note("this was a dry run, and nothing was changed")
 	}
 	if len(r.failures) == 1 {
@@ -107,23 +133,4 @@ func (r *run) finish(stopped error) error {
 		errs = append(errs, fmt.Errorf("%d failed; the command can be repeated", len(r.failures)))
 	}
 	return errors.Join(errs...)
-}
-
-func (r *run) print() error {
-	out, orphans := r.cmd.OutOrStdout(), sets.List(sets.New(r.orphans...))
-	if r.format == output.JSON {
-		return output.PrintJSON(out, struct {
-			Items   []Released `json:"items"`
-			Orphans []string   `json:"deleteByHand"`
-		}{append([]Released{}, r.released...), orphans}, "  ")
-	}
-	if err := output.Print(out, r.format, Columns, r.released); err != nil || len(orphans) == 0 {
-		return err
-	}
-	for i, id := range orphans {
-		orphans[i] = text.Safe(id)
-	}
-	heading := map[bool]string{false: "Nothing will delete these machines now. Delete them by hand", true: "These machines would need deleting by hand"}
-	_, err := fmt.Fprintf(out, "\n%s:\n  %s\n", heading[r.consent.DryRun], strings.Join(orphans, "\n  "))
-	return err
 }

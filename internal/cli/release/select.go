@@ -7,80 +7,79 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/topology-guard/topology-guard/internal/cli/graph"
 	"github.com/topology-guard/topology-guard/internal/cluster"
+	"github.com/topology-guard/topology-guard/internal/stuck/collect"
+	"github.com/topology-guard/topology-guard/internal/stuck/plan"
+	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 	"github.com/topology-guard/topology-guard/internal/text"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
 // resolve returns a kind on which the flags can pick a finalizer.
-func (r *run) resolve(ctx context.Context, kind string) (*graph.Type, error) {
+func (r *run) resolve(ctx context.Context, kind string) (snapshot.Type, error) {
 	rules := slices.DeleteFunc(slices.Clone(r.Rules.Rules), func(rule *policy.Rule) bool { return r.rule != "" && rule.Name != r.rule })
 	resource, err := r.Resolve(ctx, kind, rules)
-	t := &graph.Type{Resource: resource}
+	t := snapshot.NewType(resource, snapshot.Asked)
 	switch {
-	case err != nil, len(r.covering(&graph.Object{Type: t})) > 0:
+	case err != nil, len(r.covering(t)) > 0:
 		return t, err
 	case r.rule != "":
-		return nil, fmt.Errorf("no rule named %q covers %s", r.rule, resource.GroupResource())
+		return t, fmt.Errorf("no rule named %q covers %s", r.rule, resource.GroupResource())
 	case r.finalizers == nil:
-		return nil, fmt.Errorf("no rule covers %s; pick what to release with --finalizer", resource.GroupResource())
+		return t, fmt.Errorf("no rule covers %s; pick what to release with --finalizer", resource.GroupResource())
 	}
 	return t, nil
 }
 
-// plan picks the finalizers. One that no rule names is released only if --finalizer asks for it.
-func (r *run) plan(t *graph.Type, object []byte) (s step, err error) {
-	if s.Object, err = graph.Decode(t, object); err != nil {
-		return s, err
-	}
+// pick returns the finalizers to release. One that no rule names is released only if --finalizer asks for it.
+func (r *run) pick(t snapshot.Type, o *snapshot.Object) []string {
 	asked, offered := sets.New(r.finalizers...), sets.New[string]()
 	if r.rule == "" && len(asked) > 0 {
-		offered.Insert(graph.Finalizers(&s.Meta)...).Insert(r.finalizers...)
+		offered.Insert(o.Finalizers()...).Insert(r.finalizers...)
 	}
-	for _, rule := range r.covering(s.Object) {
+	for _, rule := range r.covering(t) {
 		if len(asked) > 0 || !rule.AnyFinalizer() {
-			offered.Insert(rule.Protected(&s.Meta)...)
+			offered.Insert(rule.Protected(&o.Meta)...)
 		}
 	}
-	s.atRisk, s.finalizers = s.ProviderIDs, slices.DeleteFunc(slices.Clone(s.Meta.Finalizers), func(f string) bool {
+	return slices.DeleteFunc(slices.Clone(o.Meta.Finalizers), func(f string) bool {
 		return !offered.Has(f) || len(asked) > 0 && !asked.HasAny(f, policy.Any)
 	})
-	return s, nil
 }
 
-func (r *run) planNamed(ctx context.Context, t *graph.Type, name string) (step, error) {
-	obj, err := r.Dynamic.Resource(t.GroupVersionResource).Namespace(t.In(r.Namespace)).Get(ctx, name, metav1.GetOptions{})
+func (r *run) step(ctx context.Context, t snapshot.Type, o snapshot.Object, finalizers []string) plan.Step {
+	return plan.NewStep(collect.WithOwners(ctx, r.Cluster, snapshot.Found{Type: t, Object: o}), finalizers)
+}
+
+func (r *run) planNamed(ctx context.Context, t snapshot.Type, name string) (plan.Step, error) {
+	found, err := collect.Get(ctx, r.Cluster, t, t.API().In(r.Namespace), name)
 	if err != nil {
-		return step{}, err
+		return plan.Step{}, err
+	} else if found == nil {
+		return plan.Step{}, apierrors.NewNotFound(t.GroupResource(), name)
 	}
-	raw, err := obj.MarshalJSON()
-	if err != nil {
-		return step{}, err
-	}
-	s, err := r.plan(t, raw)
+	picked, all := r.pick(t, &found.Object), text.List(found.Object.Meta.Finalizers, 10)
 	switch {
-	case err != nil || len(s.finalizers) > 0:
-		return s, err
-	case len(s.Meta.Finalizers) == 0:
-		return s, errors.New("it has no protected finalizer, nor any other")
+	case len(picked) > 0:
+		return r.step(ctx, t, found.Object, picked), nil
+	case all == "":
+		return plan.Step{}, errors.New("it has no protected finalizer, nor any other")
 	case r.finalizers != nil:
-		return s, fmt.Errorf("it has none of those finalizers, only %s", text.List(s.Meta.Finalizers, 10))
+		return plan.Step{}, fmt.Errorf("it has none of those finalizers, only %s", all)
 	}
-	return s, fmt.Errorf("it has no protected finalizer that a rule names. Pass --blockers, or pick with --finalizer from: %s", text.List(s.Meta.Finalizers, 10))
+	return plan.Step{}, fmt.Errorf("it has no protected finalizer that a rule names. Pass --blockers, or pick with --finalizer from: %s", all)
 }
 
 func (r *run) releaseNamed(ctx context.Context, names []cluster.Named) error {
-	var plan []step
-	resolved := map[string]*graph.Type{}
+	var steps []plan.Step
+	resolved := map[string]snapshot.Type{}
 	for i, named := range names {
 		if slices.Index(names, named) < i {
 			continue
 		}
-		if resolved[named.Kind] == nil {
+		if _, known := resolved[named.Kind]; !known {
 			t, err := r.resolve(ctx, named.Kind)
 			if err != nil {
 				return err
@@ -93,35 +92,36 @@ func (r *run) releaseNamed(ctx context.Context, names []cluster.Named) error {
 		case err != nil:
 			r.fail(named.Kind+"/"+named.Name, err)
 		default:
-			plan = append(plan, s)
+			steps = append(steps, s)
 		}
 	}
-	if len(names) > 1 && plan != nil {
-		if err := r.agree(ctx, plan); err != nil {
+	if len(names) > 1 && steps != nil {
+		if err := r.agree(ctx, steps); err != nil {
 			return err
 		}
 	}
-	r.carryOut(ctx, plan)
+	r.carryOut(ctx, steps)
 	return nil
 }
 
 func (r *run) releaseSelected(ctx context.Context, kinds []string) error {
-	var plan []step
+	var steps []plan.Step
 	passed := 0
 	for _, kind := range kinds {
 		t, err := r.resolve(ctx, kind)
 		if err != nil {
 			return err
 		}
-		query := cluster.Query{Resource: t.Resource, Namespace: r.Namespace, Selector: r.selector, Whole: true}
+		query := cluster.Query{Resource: t.API(), Namespace: r.Namespace, Selector: r.selector, Whole: true}
 		if err := r.Each(ctx, query, func(object []byte) error {
-			switch s, err := r.plan(t, object); {
-			case err != nil || !s.Terminating():
+			o, err := snapshot.Decode(t, object)
+			if err != nil || !o.Terminating() {
 				return err
-			case len(s.finalizers) == 0:
+			}
+			if picked := r.pick(t, &o); len(picked) > 0 {
+				steps = append(steps, r.step(ctx, t, o, picked))
+			} else {
 				passed++
-			default:
-				plan = append(plan, s)
 			}
 			return nil
 		}); err != nil {
@@ -131,15 +131,15 @@ func (r *run) releaseSelected(ctx context.Context, kinds []string) error {
 	if passed > 0 {
 		r.Note("left out %s with none of the finalizers to release; --finalizer picks others", text.Count(passed, "terminating object"))
 	}
-	if plan == nil {
+	if steps == nil {
 		if r.failures == nil {
 			r.Note("no terminating object has anything to release")
 		}
 		return nil
 	}
-	if err := r.agree(ctx, plan); err != nil {
+	if err := r.agree(ctx, steps); err != nil {
 		return err
 	}
-	r.carryOut(ctx, plan)
+	r.carryOut(ctx, steps)
 	return nil
 }

@@ -1,21 +1,33 @@
 package scan
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/spf13/cobra"
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/topology-guard/topology-guard/internal/cli/connection"
-	"github.com/topology-guard/topology-guard/internal/cli/graph"
+	"github.com/topology-guard/topology-guard/internal/cli/inquiry"
 	"github.com/topology-guard/topology-guard/internal/cli/output"
+	"github.com/topology-guard/topology-guard/internal/stuck/collect"
+	"github.com/topology-guard/topology-guard/internal/stuck/diagnose"
+	"github.com/topology-guard/topology-guard/internal/stuck/graph"
+	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 	"github.com/topology-guard/topology-guard/internal/text"
 )
+
+type run struct {
+	cmd        *cobra.Command
+	conn       *connection.Flags
+	stuckAfter *inquiry.StuckAfter
+	files      *[]string
+	pageSize   int64
+	exitCode   bool
+	// namespace is the one to report on, or empty for all.
+	namespace string
+}
 
 // NewCommand returns the scan command.
 func NewCommand() *cobra.Command {
@@ -27,93 +39,164 @@ func NewCommand() *cobra.Command {
   topology-guard scan -n prod --stuck-after=1m -o json`,
 		Args: cobra.NoArgs,
 	}
-	conn := connection.AddFlags(cmd, output.Name)
-	conn.AddAllNamespaces(cmd)
-	stuckAfter := cmd.Flags().Duration("stuck-after", graph.DefaultStuckAfter, "how long a deletion may take, and a new template go unused, before it is listed")
-	pageSize := cmd.Flags().Int64("chunk-size", 500, "how many objects to read in one request")
-	exitCode := cmd.Flags().Bool("exit-code", false, "exit with 2 if there are findings")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if *pageSize < 1 {
-			return errors.New("--chunk-size must be at least 1")
-		}
-		session, err := conn.Open()
-		if err != nil {
-			return err
-		}
-		session.PageSize = *pageSize
-		reader, err := graph.NewReader(cmd.Context(), session, *stuckAfter)
-		if err != nil {
-			return err
-		}
-		g, err := read(cmd.Context(), reader)
-		if err != nil {
-			return err
-		}
-		findings := slices.Concat(missing(cmd.Context(), g), stuck(g))
-		leaked, withheld := g.Leaks(*stuckAfter)
-		for _, o := range leaked {
-			findings = append(findings, newFinding(Leaked, o, graph.Cause{Reason: "unreferenced", Message: "nothing refers to it"}))
-		}
-		if err := printFindings(cmd, *conn.Format, g, findings); err != nil {
-			return err
-		}
-		advise(cmd, g, findings, withheld)
-		if err := g.Incomplete(); err != nil || len(findings) == 0 || !*exitCode {
-			return err
-		}
-		return output.ExitError(2)
-	}
+	r := &run{cmd: cmd, conn: connection.AddFlags(cmd, output.Name), files: inquiry.AddFiles(cmd)}
+	r.conn.AddAllNamespaces(cmd)
+	r.stuckAfter = inquiry.AddStuckAfter(cmd, diagnose.DefaultPatience.Stuck,
+		"how long a deletion may take, and a new template go unused, before it is listed")
+	cmd.Flags().Int64Var(&r.pageSize, "chunk-size", 500, "how many objects to read in one request")
+	cmd.Flags().BoolVar(&r.exitCode, "exit-code", false, "exit with 2 if there are findings")
+	cmd.RunE = func(*cobra.Command, []string) error { return r.scan() }
 	return cmd
 }
 
-func printFindings(cmd *cobra.Command, format output.Format, g *graph.Graph, findings []Finding) error {
-	if format == output.JSON {
-		return output.PrintJSON(cmd.OutOrStdout(), struct {
-			Items   []Finding      `json:"items"`
-			NotRead []graph.Unread `json:"notRead"`
-		}{append([]Finding{}, findings...), append([]graph.Unread{}, g.Unread...)}, "  ")
+func (r *run) scan() error {
+	if r.pageSize < 1 {
+		return errors.New("--chunk-size must be at least 1")
 	}
-	rows := slices.DeleteFunc(slices.Clone(findings), func(f Finding) bool { return f.Problem == Stuck && !f.Blocker })
-	if format == output.Table {
-		return output.Print(cmd.OutOrStdout(), format, Columns, rows)
+	patience, err := r.stuckAfter.Patience()
+	if err != nil {
+		return err
 	}
-	for _, f := range rows {
-		if _, err := fmt.Fprintln(cmd.OutOrStdout(), text.Safe(f.arg())); err != nil {
+	read := r.fromCluster
+	if len(*r.files) > 0 {
+		read = r.fromFiles
+	}
+	d, err := read(r.cmd.Context(), diagnose.Options{Patience: patience, Shell: r.conn.Shell()})
+	if err != nil {
+		return err
+	}
+	leaks := d.Leaks(patience.Stuck)
+	all := slices.DeleteFunc(findings(d, leaks.Leaked), func(f Finding) bool {
+		return r.namespace != "" && f.Namespace != "" && f.Namespace != r.namespace
+	})
+	if err := r.print(d, all); err != nil {
+		return err
+	}
+	r.advise(d, all, leaks)
+	if err := inquiry.Incomplete(d.Graph, r.conn.Note, unknownScope(d)...); err != nil || len(all) == 0 || !r.exitCode {
+		return err
+	}
+	return output.ExitError(2)
+}
+
+func (r *run) fromFiles(_ context.Context, options diagnose.Options) (*diagnose.Diagnosis, error) {
+	s, err := inquiry.Load(r.cmd, r.conn, *r.files)
+	if err != nil {
+		return nil, err
+	}
+	r.namespace = s.Namespace
+	if asked := r.conn.NamespaceFlag(); asked != "" && !r.conn.AllNamespaces {
+		if s.Namespace != "" && s.Namespace != asked {
+			return nil, fmt.Errorf("the snapshot is of namespace %s, not %s", s.Namespace, asked)
+		}
+		r.namespace = asked
+	}
+	return diagnose.New(s, options)
+}
+
+// fromCluster adds the kinds that the rules name to those of Cluster API.
+func (r *run) fromCluster(ctx context.Context, options diagnose.Options) (*diagnose.Diagnosis, error) {
+	session, err := r.conn.Open()
+	if err != nil {
+		return nil, err
+	}
+	session.PageSize = r.pageSize
+	r.namespace = session.Namespace
+	collector := inquiry.Collector(ctx, session)
+	for _, rule := range session.Rules.Named {
+		if err := collector.Ask(ctx, rule.GroupResource()); err != nil {
+			session.Note("%v", err)
+		}
+	}
+	collector.Keep = func(t snapshot.Type, o *snapshot.Object) bool {
+		return len(diagnose.Lacks(session.Rules.Named, t.GroupResource(), o)) > 0
+	}
+	s, err := collector.Read(ctx, collect.Scope{Namespace: session.Namespace})
+	if err != nil {
+		return nil, err
+	}
+	d, err := diagnose.New(s, options)
+	if err != nil {
+		return nil, err
+	}
+	collector.Search(ctx, s, d.Unreferenced())
+	return d, context.Cause(ctx)
+}
+
+// unknownScope makes the answer incomplete if a missing finalizer could not be told from one that no rule wants.
+func unknownScope(d *diagnose.Diagnosis) []graph.Unread {
+	if failure := d.Namespaces.Failure(); failure != nil && !d.Rules.Namespaces.Empty() {
+		return []graph.Unread{{What: "the namespaces in which the rules apply", Error: failure.Error}}
+	}
+	return nil
+}
+
+func (r *run) print(d *diagnose.Diagnosis, all []Finding) error {
+	out := r.cmd.OutOrStdout()
+	if *r.conn.Format == output.JSON {
+		return output.PrintJSON(out, struct {
+			Items       []Finding      `json:"items"`
+			NotRead     []graph.Unread `json:"notRead"`
+			WentWithout []graph.Unread `json:"wentWithout"`
+		}{all, append(d.Unread(), unknownScope(d)...), d.Unseen()}, "  ")
+	}
+	if *r.conn.Format == output.Table {
+		return output.Print(out, output.Table, Columns, slices.DeleteFunc(slices.Clone(all), func(f Finding) bool {
+			return f.Problem == Stuck && !f.Blocker && !f.isContainer()
+		}))
+	}
+	for _, f := range all {
+		if f.Problem == Stuck && !f.Blocker {
+			continue
+		}
+		if _, err := fmt.Fprintln(out, text.Safe(f.arg())); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (f Finding) arg() string {
-	return schema.GroupResource{Group: f.Group, Resource: f.Resource}.String() + "/" + f.Name
+func (f Finding) isContainer() bool {
+	return f.Kind == snapshot.NamespaceType.Kind || f.Kind == snapshot.CRDType.Kind
 }
 
-func advise(cmd *cobra.Command, g *graph.Graph, findings []Finding, withheld []string) {
-	for _, note := range withheld {
-		g.Note("%s", note)
+func (r *run) advise(d *diagnose.Diagnosis, all []Finding, leaks diagnose.Leaks) {
+	for _, note := range append(leaks.Withheld, leaks.Unsearched) {
+		if note != "" {
+			r.conn.Note("%s", note)
+		}
 	}
 	where, flags := "any namespace", []string{"-A"}
-	if g.Namespace != "" {
-		where, flags = "namespace "+g.Namespace, []string{"-n", g.Namespace}
+	if r.namespace != "" {
+		where, flags = "namespace "+r.namespace, []string{"-n", r.namespace}
+	} else if d.Dump {
+		where = "the files"
 	}
-	if i := slices.IndexFunc(findings, func(f Finding) bool { return f.Blocker }); i >= 0 {
-		args := []string{"why", findings[i].arg()}
-		if findings[i].Namespace != "" {
-			args = append(args, "-n", findings[i].Namespace)
-		}
-		g.Note("why gives the way out of each stuck deletion, as in: %s", g.Own(args...))
+	if i := slices.IndexFunc(all, func(f Finding) bool { return f.Blocker }); i >= 0 {
+		r.conn.Note("why gives the way out of each stuck deletion, as in: %s", d.Shell.Own(r.whyArgs(all[i])...))
 	}
-	if slices.ContainsFunc(findings, func(f Finding) bool { return f.Problem == Leaked }) {
-		g.Note("to delete leaked templates, run: %s", g.Own(append([]string{"cleanup", "--backup=templates.yaml"}, flags...)...))
+	if slices.ContainsFunc(all, func(f Finding) bool { return f.Problem == Leaked }) {
+		r.conn.Note("to delete leaked templates, run: %s", d.Shell.Own(append([]string{"cleanup", "--backup=templates.yaml"}, flags...)...))
 	}
+	_, presence := d.NamespaceNamed(r.namespace)
 	switch {
-	case len(findings) > 0 || len(g.Unread) > 0:
-	case len(g.Objects) == 0 && g.Namespace != "" && apierrors.IsNotFound(g.Get(cmd.Context(), client.ObjectKey{Name: g.Namespace}, &corev1.Namespace{})):
-		g.Note("there is no %s", where)
-	case withheld != nil:
-		cmd.PrintErrf("Nothing is missing or stuck in %s.\n", text.Safe(where))
+	case len(all) > 0 || len(d.Unread()) > 0 || unknownScope(d) != nil:
+	case len(d.Objects) == 0 && presence == graph.Absent:
+		r.conn.Note("there is no %s", where)
+	case leaks.Withheld != nil:
+		r.cmd.PrintErrf("Nothing is missing or stuck in %s.\n", text.Safe(where))
 	default:
-		cmd.PrintErrf("Nothing is missing, stuck or leaked in %s.\n", text.Safe(where))
+		r.cmd.PrintErrf("Nothing is missing, stuck or leaked in %s.\n", text.Safe(where))
 	}
+}
+
+func (r *run) whyArgs(f Finding) []string {
+	args := []string{"why", f.arg()}
+	if f.Namespace != "" {
+		args = append(args, "-n", f.Namespace)
+	}
+	for _, file := range *r.files {
+		args = append(args, "-f", file)
+	}
+	return args
 }

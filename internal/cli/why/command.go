@@ -2,17 +2,31 @@
 package why
 
 import (
+	"bytes"
+	"context"
 	"errors"
 	"fmt"
-	"time"
+	"os"
 
 	"github.com/spf13/cobra"
 
 	"github.com/topology-guard/topology-guard/internal/cli/connection"
-	"github.com/topology-guard/topology-guard/internal/cli/graph"
+	"github.com/topology-guard/topology-guard/internal/cli/inquiry"
 	"github.com/topology-guard/topology-guard/internal/cli/output"
 	"github.com/topology-guard/topology-guard/internal/cluster"
+	"github.com/topology-guard/topology-guard/internal/stuck/collect"
+	"github.com/topology-guard/topology-guard/internal/stuck/diagnose"
+	"github.com/topology-guard/topology-guard/internal/stuck/graph"
+	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 )
+
+type run struct {
+	cmd        *cobra.Command
+	conn       *connection.Flags
+	stuckAfter *inquiry.StuckAfter
+	files      *[]string
+	save       string
+}
 
 // NewCommand returns the why command.
 func NewCommand() *cobra.Command {
@@ -20,100 +34,107 @@ func NewCommand() *cobra.Command {
 		Use:   "why KIND/NAME",
 		Short: "Show what a deletion waits for, its cause, and the way out",
 		Long: "Show what a deletion waits for, its cause, and the way out. It takes any object, a namespace, or a Cluster that is gone.\n" +
-			"It changes nothing, and needs no installation.",
+			"It changes nothing, as its only write is a dry run, and it needs no installation.",
 		Example: `  topology-guard why cluster/prod -n prod
-  topology-guard why namespace/prod -o json`,
+  topology-guard why namespace/prod -o json --save=prod.json
+  topology-guard why -f prod.json`,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	conn := connection.AddFlags(cmd)
-	stuckAfter := cmd.Flags().Duration("stuck-after", graph.DefaultStuckAfter, "how long a controller that reports no failure is given")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		names, ok := cluster.ParseNames(args)
-		if !ok || len(names) != 1 {
-			return errors.New("name one object, as KIND/NAME; topology-guard scan -A finds those that are stuck")
-		}
-		ctx := cmd.Context()
-		session, err := conn.Open()
-		if err != nil {
-			return err
-		}
-		reader, err := graph.NewReader(ctx, session, *stuckAfter)
-		if err != nil {
-			return err
-		}
-		root, err := reader.Root(ctx, names[0])
-		if err != nil {
-			return err
-		}
-		tree, err := reader.Tree(ctx, root, nil)
-		if err != nil {
-			return err
-		}
-		if err := NotFound(tree); err != nil {
-			return err
-		}
-		if *conn.Format == output.JSON {
-			err = output.PrintJSON(cmd.OutOrStdout(), newReport(tree), "  ")
-		} else {
-			_, err = fmt.Fprint(cmd.OutOrStdout(), Text(tree))
-		}
-		return errors.Join(err, tree.Incomplete())
-	}
+	r := &run{cmd: cmd, conn: connection.AddFlags(cmd), files: inquiry.AddFiles(cmd)}
+	r.stuckAfter = inquiry.AddStuckAfter(cmd, diagnose.DefaultPatience.Stuck,
+		"when a deletion is called stuck; if given, also when release --blockers gives up with no proof, in place of 2h")
+	cmd.Flags().StringVar(&r.save, "save", "", "also write what was read to this file, for -f or a bug report; it holds no Secret's data")
+	cmd.RunE = func(_ *cobra.Command, args []string) error { return r.answer(args) }
 	return cmd
+}
+
+func (r *run) answer(args []string) error {
+	patience, err := r.stuckAfter.Patience()
+	if err != nil {
+		return err
+	}
+	s, err := r.snapshot(args)
+	if err != nil {
+		return err
+	}
+	d, err := diagnose.New(s, diagnose.Options{Patience: patience, Shell: r.conn.Shell()})
+	if err != nil {
+		return err
+	}
+	tree := d.Tree(nil)
+	if err := NotFound(tree); err != nil {
+		return err
+	}
+	if *r.conn.Format == output.JSON {
+		err = output.PrintJSON(r.cmd.OutOrStdout(), NewReport(d, tree), "  ")
+	} else {
+		_, err = fmt.Fprint(r.cmd.OutOrStdout(), Text(d, tree))
+	}
+	return errors.Join(err, r.saveTo(s), inquiry.Incomplete(d.Graph, r.conn.Note))
+}
+
+func (r *run) snapshot(args []string) (*snapshot.Snapshot, error) {
+	names, ok := cluster.ParseNames(args)
+	fromFiles := len(*r.files) > 0
+	if isNamed := ok && len(names) == 1; !isNamed && (len(args) > 0 || !fromFiles) {
+		return nil, errors.New("name one object, as KIND/NAME; topology-guard scan -A finds those that are stuck")
+	}
+	if !fromFiles {
+		return r.collect(r.cmd.Context(), names[0])
+	}
+	s, err := inquiry.Load(r.cmd, r.conn, *r.files)
+	if err != nil {
+		return nil, err
+	}
+	s.Subject, err = subjectIn(s, names, r.conn.NamespaceFlag())
+	return s, err
+}
+
+func (r *run) collect(ctx context.Context, named cluster.Named) (*snapshot.Snapshot, error) {
+	session, err := r.conn.Open()
+	if err != nil {
+		return nil, err
+	}
+	collector, scope, err := Prepare(ctx, session, named)
+	if err != nil {
+		return nil, err
+	}
+	return collector.Read(ctx, scope)
+}
+
+// Prepare resolves the name of an object in the session's namespace, and returns what reads all about it.
+func Prepare(ctx context.Context, session *connection.Session, named cluster.Named) (*collect.Collector, collect.Scope, error) {
+	resource, err := session.Resolve(ctx, named.Kind, session.Rules.Rules)
+	if err != nil {
+		return nil, collect.Scope{}, err
+	}
+	collector := inquiry.Collector(ctx, session)
+	collector.DryRuns = true
+	return collector, collect.About(collector.Subject(resource, session.Namespace, named.Name)), nil
+}
+
+func (r *run) saveTo(s *snapshot.Snapshot) error {
+	if r.save == "" {
+		return nil
+	}
+	var content bytes.Buffer
+	if err := s.Save(&content); err != nil {
+		return err
+	}
+	if err := os.WriteFile(r.save, content.Bytes(), 0o600); err != nil {
+		return fmt.Errorf("--save: %w", err)
+	}
+	return nil
 }
 
 // NotFound returns an error if there is no trace of the tree's root.
 func NotFound(t *graph.Tree) error {
-	if !t.Gone || len(t.Beneath) > 0 || len(t.Unread) > 0 {
+	if !t.Gone || len(t.Beneath) > 0 || len(t.Unread()) > 0 {
 		return nil
 	}
 	where := ""
-	if t.Root.Namespaced {
+	if t.Root.Meta.Namespace != "" {
 		where = " in namespace " + t.Root.Meta.Namespace
 	}
 	return fmt.Errorf("%s was not found%s, and nothing of it is left there", t.Root, where)
-}
-
-// Report is the JSON.
-type Report struct {
-	Object graph.ID `json:"object"`
-	// State is live, deleting or gone.
-	State    string    `json:"state"`
-	Blockers []Blocker `json:"blockers"`
-	// Left are the objects that a gone one has left behind.
-	Left    []graph.ID     `json:"left"`
-	NotRead []graph.Unread `json:"notRead"`
-}
-
-// Blocker is a terminating object that waits for no other.
-type Blocker struct {
-	graph.ID
-	Since       time.Time   `json:"since"`
-	Finalizers  []string    `json:"finalizers"`
-	ProviderIDs []string    `json:"providerIDs"`
-	Cause       graph.Cause `json:"cause"`
-	// Path leads from the object that was asked about to this one.
-	Path []graph.ID `json:"path"`
-}
-
-func ids(objects []*graph.Object) []graph.ID {
-	ids := []graph.ID{}
-	for _, o := range objects {
-		ids = append(ids, o.ID())
-	}
-	return ids
-}
-
-func newReport(t *graph.Tree) Report {
-	r := Report{Object: t.Root.ID(), State: "live", Blockers: []Blocker{}, Left: ids(nil), NotRead: append([]graph.Unread{}, t.Unread...)}
-	if t.Gone {
-		r.State, r.Left = "gone", ids(t.Beneath)
-	} else if t.Root.Terminating() {
-		r.State = "deleting"
-	}
-	for _, path := range t.Paths {
-		o := path.Blocker()
-		r.Blockers = append(r.Blockers, Blocker{o.ID(), o.Since(), append([]string{}, o.Meta.Finalizers...), t.ProviderIDs(o), t.Cause(o), ids(path)})
-	}
-	return r
 }

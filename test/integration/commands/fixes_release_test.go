@@ -84,7 +84,7 @@ var releaseRemedies = remedies{
 	},
 	"fixImage": func(t *testing.T) {
 		g := suite.InstallOn(t, suite.Shared, "image: {tag: 0.1.0}")
-		g.Binary = suite.Released(t, "topology-guard")
+		g.Binary = suite.V010.Binary(t)
 		rollOut(t, g)
 		g.Binary = ""
 		mend(t, g, "reachable failed .*could not find the requested resource", "TAG", "0.2.0")

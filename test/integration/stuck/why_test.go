@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/topology-guard/topology-guard/internal/cli/graph"
+	"github.com/topology-guard/topology-guard/internal/stuck/diagnose"
 	"github.com/topology-guard/topology-guard/test/plane"
 	"github.com/topology-guard/topology-guard/test/suite"
 )
@@ -87,8 +87,8 @@ func TestAMachineSetThatLostItsOwner(t *testing.T) {
 	g.Add("MachineDeployment", "md", "")
 	require.NoError(t, suite.Shared.Patch(ctx, set, suite.Merge(`{"metadata":{"labels":{"cluster.x-k8s.io/deployment-name":"md"}}}`)))
 	paste(t, ask(t, g, "ms/set").Blockers[0].Cause.Command)
-	require.Equal(t, graph.InProgress, ask(t, g, "md/md").Blockers[0].Cause.Reason)
-	require.Equal(t, graph.ControllerSilent, ask(t, g, "md/md", "--stuck-after=0s").Blockers[0].Cause.Reason)
+	require.Equal(t, diagnose.InProgress, ask(t, g, "md/md").Blockers[0].Cause.Reason)
+	require.Equal(t, diagnose.ControllerSilent, ask(t, g, "md/md", "--stuck-after=0s").Blockers[0].Cause.Reason)
 }
 
 func TestAWarningEventIsAFailure(t *testing.T) {
@@ -168,7 +168,7 @@ func TestAProviderThatIsNotThere(t *testing.T) {
 	suite.InstallKind(t, "infrastructure-gone", "infrastructure.cluster.x-k8s.io", "GoneMachine")
 	g.Add("Cluster", "prod", cluster)
 	g.Add("GoneMachine", "m", going+vm)
-	require.Equal(t, graph.ControllerAbsent, ask(t, g, "gonemachine/m").Blockers[0].Cause.Reason)
+	require.Equal(t, diagnose.ControllerAbsent, ask(t, g, "gonemachine/m").Blockers[0].Cause.Reason)
 	_, _, err := run(t, g, "release", "gonemachine/m", "--finalizer=*", "--reason=test")
 	require.NoError(t, err)
 }

@@ -19,25 +19,34 @@ import (
 	"github.com/topology-guard/topology-guard/test/suite"
 )
 
-// These tests hold today's code against the chart, the binary and the files of release 0.1.0.
+// These tests hold today's code against the chart, the binary and the files of each release.
 
-func releasedChart(t *testing.T) string  { return suite.Released(t, "charts/topology-guard") }
-func releasedBinary(t *testing.T) string { return suite.Released(t, "topology-guard") }
+// eachRelease runs a test on all of them at once.
+func eachRelease(t *testing.T, test func(*testing.T, suite.Release)) {
+	t.Parallel()
+	for version, release := range suite.Releases {
+		t.Run(version, func(t *testing.T) {
+			t.Parallel()
+			test(t, release)
+		})
+	}
+}
 
-func installReleased(t *testing.T, helm string, values ...string) *suite.Guard {
+func installReleased(t *testing.T, release suite.Release, helm string, values ...string) *suite.Guard {
 	g := suite.Prepare(t, suite.Shared)
-	g.Chart, g.Binary, g.HelmProgram = releasedChart(t), releasedBinary(t), helm
+	g.Chart, g.Binary, g.HelmProgram = release.Chart(t), release.Binary(t), helm
 	g.Install(values...)
 	g.AwaitTrust()
 	return g
 }
 
-func TestAnUpgradeFromTheReleaseAndBack(t *testing.T) {
-	t.Parallel()
+func TestAnUpgradeFromAReleaseAndBack(t *testing.T) { eachRelease(t, upgradeAndRollBack) }
+
+func upgradeAndRollBack(t *testing.T, release suite.Release) {
 	for name, program := range suite.Helms(t) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			g := installReleased(t, program, values)
+			g := installReleased(t, release, program, values)
 			old, s := g.Start(), suite.StartStreamEvery(g, pause)
 			s.Await()
 
@@ -50,7 +59,7 @@ func TestAnUpgradeFromTheReleaseAndBack(t *testing.T) {
 			report, err := g.HelmTest()
 			require.NoError(t, err, report)
 
-			g.Binary = releasedBinary(t)
+			g.Binary = release.Binary(t)
 			_, err = g.Helm("rollback", map[string][]string{"Helm 4": {"--server-side=false"}}[name]...)
 			require.NoError(t, err)
 			g.AwaitTrust()
@@ -62,8 +71,9 @@ func TestAnUpgradeFromTheReleaseAndBack(t *testing.T) {
 	}
 }
 
-func TestPodsAndEntriesOfDifferentReleases(t *testing.T) {
-	t.Parallel()
+func TestPodsAndEntriesOfDifferentReleases(t *testing.T) { eachRelease(t, mixPodsAndEntries) }
+
+func mixPodsAndEntries(t *testing.T, release suite.Release) {
 	try := func(t *testing.T, g *suite.Guard) (forced error) {
 		g.Start()
 		set := g.MachineSet(anchor)
@@ -78,7 +88,12 @@ func TestPodsAndEntriesOfDifferentReleases(t *testing.T) {
 	t.Run("its pods behind today's entries", func(t *testing.T) {
 		t.Parallel()
 		g := suite.InstallOn(t, suite.Shared)
-		g.Binary = releasedBinary(t)
+		g.Binary = release.Binary(t)
+		if release != suite.V010 {
+			require.ErrorContains(t, try(t, g), "denied the request")
+			require.Zero(t, g.Metric("topology_guard_errors_total"))
+			return
+		}
 		// It does not know the guard's stamped path, so the write fails closed, and it says so.
 		require.ErrorContains(t, try(t, g), "failed calling webhook")
 		require.Equal(t, 2, g.Metric("topology_guard_errors_total", `component="guard"`), "under machinesets, and under cluster-api")
@@ -89,7 +104,7 @@ func TestPodsAndEntriesOfDifferentReleases(t *testing.T) {
 	})
 	t.Run("today's pods behind its entries", func(t *testing.T) {
 		t.Parallel()
-		g := installReleased(t, "helm")
+		g := installReleased(t, release, "helm")
 		g.Binary = ""
 		require.ErrorContains(t, try(t, g), "denied the request")
 		require.Zero(t, g.Metric("topology_guard_errors_total"))
@@ -99,12 +114,13 @@ func TestPodsAndEntriesOfDifferentReleases(t *testing.T) {
 	})
 }
 
-func TestTheReleasedCommandsOnTodaysInstall(t *testing.T) {
-	t.Parallel()
+func TestTheReleasedCommandsOnTodaysInstall(t *testing.T) { eachRelease(t, runReleasedCommands) }
+
+func runReleasedCommands(t *testing.T, release suite.Release) {
 	g := suite.Install(t)
 	set := g.Terminating(anchor)
 	run := func(args ...string) string {
-		out, err := suite.Shared.Command(releasedBinary(t), args...).Run()
+		out, err := suite.Shared.Command(release.Binary(t), args...).Run()
 		require.NoError(t, err)
 		return out.Stdout
 	}
@@ -114,53 +130,61 @@ func TestTheReleasedCommandsOnTodaysInstall(t *testing.T) {
 	require.Contains(t, run("audit", "--records", suite.WriteFile(t, string(g.Pods[0].Stdout()))), "from an old laptop")
 }
 
-func TestTheReleasesValuesAndConfigFilesMeanTheSame(t *testing.T) {
-	t.Parallel()
-	files, err := filepath.Glob(suite.Released(t, "examples/values/*.yaml"))
+func TestTheReleasesValuesAndConfigFilesMeanTheSame(t *testing.T) { eachRelease(t, compareValues) }
+
+func compareValues(t *testing.T, release suite.Release) {
+	files, err := filepath.Glob(release.Path(t, "examples/values/*.yaml"))
 	require.NoError(t, err)
 	require.Len(t, files, 3)
-	everyKey, err := filepath.Abs("testdata/values-v1.yaml")
+	everyKey := map[suite.Release]string{suite.V010: "values-v1.yaml", suite.V020: "values-v2.yaml"}[release]
+	everyKey, err = filepath.Abs("testdata/" + everyKey)
 	require.NoError(t, err)
-	for _, file := range append(files, releasedChart(t)+"/values.yaml", everyKey) {
-		configOf := func(chart string) map[string]string {
-			out, err := plane.Command{Program: "helm", Args: []string{"template", "topology-guard", chart, "--kube-version=1.30.0", "--values", file}}.Run()
+	for _, file := range append(files, release.Chart(t)+"/values.yaml", everyKey) {
+		configOf := func(chart string) *config.Config {
+			args := []string{"template", "topology-guard", chart, "--kube-version=1.30.0", "--values", file}
+			out, err := plane.Command{Program: "helm", Args: args}.Run()
 			require.NoError(t, err)
-			return suite.Find[corev1.ConfigMap](t, out.Stdout, "ConfigMap").Data
+			parsed, err := config.Strict.ParseConfigMap(suite.Find[corev1.ConfigMap](t, out.Stdout, "ConfigMap").Data)
+			require.NoError(t, err, file)
+			return parsed
 		}
-		then, err := config.Load(suite.WriteFile(t, configOf(releasedChart(t))["config.yaml"]))
-		require.NoError(t, err, file)
-		now, err := config.Strict.ParseConfigMap(configOf(plane.Chart()))
-		require.NoError(t, err, file)
-		require.NotEmpty(t, then.Rules)
-		require.Equal(t, released(t, then), released(t, now), file)
-		now.Digest, now.Installation, now.Rules, now.Named = then.Digest, "", then.Rules, then.Named
-		now.Deletions, now.SelfTest = false, config.SelfTest{}
+		then, now := configOf(release.Chart(t)), configOf(plane.Chart())
+		requireSameRules(t, then, now)
+		now.Digest, now.Rules, now.Named = then.Digest, then.Rules, then.Named
+		if release == suite.V010 {
+			now.Installation, now.Deletions, now.SelfTest = "", false, config.SelfTest{}
+		}
 		require.Equal(t, then, now, file)
 	}
 
-	then, err := config.Load(suite.Released(t, "internal/config/default.yaml"))
+	then, err := config.Load(release.Path(t, "internal/config/default.yaml"))
 	require.NoError(t, err)
 	now, err := config.Load("")
 	require.NoError(t, err)
-	require.Equal(t, released(t, then), released(t, now))
+	requireSameRules(t, then, now)
 }
 
-// released returns the rules that 0.1.0 could have. Any other must refuse nothing.
-func released(t *testing.T, c *config.Config) map[string]policy.Spec {
-	rules := map[string]policy.Spec{}
-	for _, rule := range c.Rules {
-		if rule.Wildcard() {
-			require.Equal(t, policy.ModeAudit, rule.Mode)
-		} else {
-			rules[rule.Name] = rule.Spec
-		}
+// requireSameRules allows a new rule, if it refuses nothing.
+func requireSameRules(t *testing.T, then, now *config.Config) {
+	t.Helper()
+	require.NotEmpty(t, then.Rules)
+	today := map[string]policy.Spec{}
+	for _, rule := range now.Rules {
+		today[rule.Name] = rule.Spec
 	}
-	return rules
+	for _, rule := range then.Rules {
+		require.Equal(t, rule.Spec, today[rule.Name])
+		delete(today, rule.Name)
+	}
+	for name, added := range today {
+		require.Equal(t, policy.ModeAudit, added.Mode, name)
+	}
 }
 
-func TestTheReleasesLogsFlagsAndMetricsLiveOn(t *testing.T) {
-	t.Parallel()
-	g := installReleased(t, "helm")
+func TestTheReleasesLogsFlagsAndMetricsLiveOn(t *testing.T) { eachRelease(t, compareLogsFlagsAndMetrics) }
+
+func compareLogsFlagsAndMetrics(t *testing.T, release suite.Release) {
+	g := installReleased(t, release, "helm")
 	exercise := func() (log string, series []string) {
 		pod, set := g.Start(), g.MachineSet()
 		require.NoError(t, suite.Shared.Patch(ctx, set, suite.Strip))
@@ -183,7 +207,7 @@ func TestTheReleasesLogsFlagsAndMetricsLiveOn(t *testing.T) {
 	require.Greater(t, len(oldSeries), 20)
 	require.Subset(t, newSeries, oldSeries)
 
-	stored, err := os.ReadFile(suite.Released(t, "pkg/audit/testdata/record.log"))
+	stored, err := os.ReadFile(release.Path(t, "pkg/audit/testdata/record.log"))
 	require.NoError(t, err)
 	log := string(stored) + oldLog
 	out, err := suite.CLI(t, suite.Shared, "audit", "--records", "--decision=injected,restored,denied,released", "--dry-runs", suite.WriteFile(t, log)).Run()
@@ -200,8 +224,12 @@ func TestTheReleasesLogsFlagsAndMetricsLiveOn(t *testing.T) {
 	}
 
 	flag := regexp.MustCompile(`(?m)^ +(-\w, )?--[-\w]+`)
-	for _, command := range []string{"serve", "doctor", "scan", "release", "audit"} {
-		then, err := suite.Shared.Command(releasedBinary(t), command, "--help").Run()
+	commands := []string{"serve", "doctor", "scan", "release", "audit"}
+	if release != suite.V010 {
+		commands = append(commands, "why", "cleanup")
+	}
+	for _, command := range commands {
+		then, err := suite.Shared.Command(release.Binary(t), command, "--help").Run()
 		require.NoError(t, err)
 		now, err := suite.CLI(t, suite.Shared, command, "--help").Run()
 		require.NoError(t, err)
@@ -220,9 +248,10 @@ func fieldsOf(t *testing.T, log string) (records []map[string]json.RawMessage) {
 }
 
 // The tracker is tested on today's receipts, so it reads the release's if they are alike.
-func TestTheReleasesReceiptsAreLikeTodays(t *testing.T) {
-	t.Parallel()
-	g := installReleased(t, "helm")
+func TestTheReleasesReceiptsAreLikeTodays(t *testing.T) { eachRelease(t, compareReceipts) }
+
+func compareReceipts(t *testing.T, release suite.Release) {
+	g := installReleased(t, release, "helm")
 	g.Start()
 	child := g.Child("child")
 	require.NoError(t, suite.Shared.Delete(ctx, child))

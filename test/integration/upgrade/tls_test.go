@@ -120,7 +120,7 @@ func TestChangingTheSourceOfTheCertificate(t *testing.T) {
 func TestHelmsOwnCertificateIsKeptAcrossUpgrades(t *testing.T) {
 	t.Parallel()
 	g := suite.Prepare(t, suite.Shared)
-	g.Chart = suite.Released(t, "charts/topology-guard")
+	g.Chart = suite.V010.Chart(t)
 	g.Install(byHelmItself)
 	g.Start()
 	before, err := g.Secret()

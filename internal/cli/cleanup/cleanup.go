@@ -1,0 +1,149 @@
+package cleanup
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/topology-guard/topology-guard/internal/cli/inquiry"
+	"github.com/topology-guard/topology-guard/internal/cli/output"
+	"github.com/topology-guard/topology-guard/internal/stuck/collect"
+	"github.com/topology-guard/topology-guard/internal/stuck/diagnose"
+	"github.com/topology-guard/topology-guard/internal/stuck/graph"
+	"github.com/topology-guard/topology-guard/internal/text"
+)
+
+// batches is how often the cluster is read again while templates are deleted. A fixed number keeps the cost linear.
+const batches = 4
+
+var errChanged = errors.New("it has changed, or is no longer known to be unused")
+
+func (r *run) read(ctx context.Context) (*diagnose.Diagnosis, diagnose.Leaks, error) {
+	s, err := r.collector.Objects(ctx, collect.Scope{Namespace: r.Namespace})
+	if err != nil {
+		return nil, diagnose.Leaks{}, err
+	}
+	d, err := diagnose.New(s, diagnose.Options{})
+	if err != nil {
+		return nil, diagnose.Leaks{}, err
+	}
+	r.collector.Search(ctx, s, d.Unreferenced())
+	return d, d.Leaks(r.olderThan), context.Cause(ctx)
+}
+
+func (r *run) cleanUp(ctx context.Context) (results []Result, err error) {
+	d, leaks, err := r.read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, note := range leaks.Withheld {
+		r.Note("%s", note)
+	}
+	if leaks.Leaked == nil {
+		if leaks.Withheld == nil && len(d.Unread()) == 0 {
+			r.Note("no template has leaked in %s", cmp.Or(r.Namespace, "any namespace"))
+		}
+		return nil, inquiry.Incomplete(d.Graph, r.Note)
+	}
+	if err := r.prepare(ctx, d, leaks); err != nil {
+		return nil, err
+	}
+	for batch := range slices.Chunk(leaks.Leaked, (len(leaks.Leaked)+batches-1)/batches) {
+		if len(results) >= 10 {
+			r.cmd.PrintErrf("deleting: %d of %d\n", len(results), len(leaks.Leaked))
+		}
+		more, err := r.deleteBatch(ctx, batch)
+		results = append(results, more...)
+		if err != nil {
+			return results, err
+		}
+	}
+	if failed := slices.DeleteFunc(slices.Clone(results), func(r Result) bool { return r.Result != "failed" }); len(failed) > 0 {
+		return results, fmt.Errorf("%s could not be deleted; the command can be repeated", text.Count(len(failed), "template"))
+	}
+	return results, nil
+}
+
+type planned struct {
+	*graph.Object
+	age string
+}
+
+func (p planned) Cells() []string { return []string{p.Meta.Namespace, p.String(), p.Cluster, p.age} }
+
+// prepare gets the user's consent, and then writes the backup.
+func (r *run) prepare(ctx context.Context, d *diagnose.Diagnosis, leaks diagnose.Leaks) error {
+	var plan []planned
+	for _, o := range leaks.Leaked {
+		plan = append(plan, planned{o, d.Age(o.Since())})
+	}
+	if err := output.Print(r.cmd.ErrOrStderr(), output.Table, []string{"namespace", "template to delete", "cluster", "age"}, plan); err != nil {
+		return err
+	}
+	if leaks.Unsearched != "" {
+		r.Note("%s", leaks.Unsearched)
+	}
+	if err := r.consent.Ask(ctx, "Delete "+text.Count(len(plan), "template")+"?"); err != nil || r.backup == "" || r.consent.DryRun {
+		return err
+	}
+	if err := r.writeBackup(ctx, leaks.Leaked); err != nil {
+		return fmt.Errorf("--backup: %w; nothing was deleted", err)
+	}
+	r.Note("to undo this, run: %s", r.Kubectl("create", "-f", r.backup))
+	return nil
+}
+
+// deleteBatch reads again, and deletes those that have still leaked.
+func (r *run) deleteBatch(ctx context.Context, batch []*graph.Object) (results []Result, err error) {
+	d, leaks, err := r.read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	leaked := sets.New[types.UID]()
+	for _, o := range leaks.Leaked {
+		leaked.Insert(o.Meta.UID)
+	}
+	for _, o := range batch {
+		if ctx.Err() != nil {
+			return results, context.Cause(ctx)
+		}
+		err := errChanged
+		if leaked.Has(o.Meta.UID) {
+			err = r.delete(ctx, o)
+		}
+		results = append(results, r.result(o, err))
+	}
+	return results, inquiry.Incomplete(d.Graph, r.Note)
+}
+
+func (r *run) result(o *graph.Object, err error) Result {
+	result := Result{ID: o.ID(), Result: "deleted", DryRun: r.consent.DryRun}
+	switch {
+	case errors.Is(err, errChanged):
+		result.Result, result.Message = "kept", err.Error()
+	case err != nil:
+		result.Result, result.Message = "failed", text.Line(err.Error(), 400)
+	case len(o.Meta.Finalizers) > 0:
+		result.Result, result.Message = "terminating", "it stays until its finalizer goes: "+text.List(o.Meta.Finalizers, 3)
+	}
+	return result
+}
+
+// delete has preconditions, which make sure that what goes is what was planned, and backed up.
+func (r *run) delete(ctx context.Context, o *graph.Object) error {
+	options := metav1.DeleteOptions{
+		Preconditions: &metav1.Preconditions{UID: &o.Meta.UID, ResourceVersion: &o.Meta.ResourceVersion}, DryRun: r.consent.DryRunOption(),
+	}
+	err := r.Metadata.Resource(o.API().GroupVersionResource).Namespace(o.Meta.Namespace).Delete(context.WithoutCancel(ctx), o.Meta.Name, options)
+	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+		return errChanged
+	}
+	return err
+}

@@ -1,0 +1,84 @@
+package why
+
+import (
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/topology-guard/topology-guard/internal/stuck/diagnose"
+	"github.com/topology-guard/topology-guard/internal/stuck/graph"
+	"github.com/topology-guard/topology-guard/internal/text"
+)
+
+// group is the blockers that have one cause.
+type group struct {
+	paths  []graph.Path
+	causes []diagnose.Cause
+}
+
+// groups leads with the cause that the others may follow from.
+func groups(d *diagnose.Diagnosis, t *graph.Tree) (all []*group) {
+	type key struct {
+		reason        diagnose.Reason
+		message, held string
+		verdict       diagnose.Verdict
+		releasable    bool
+		firstRemedy   string
+	}
+	byKey := map[key]*group{}
+	for _, path := range t.Paths {
+		c := d.Cause(path.Blocker())
+		k := key{reason: c.Reason, message: c.Message, held: c.Held, verdict: c.Verdict, releasable: c.Releasable != nil}
+		if len(c.Remedies) > 0 {
+			k.firstRemedy = c.Remedies[0].Text
+		}
+		if byKey[k] == nil {
+			byKey[k] = &group{}
+			all = append(all, byKey[k])
+		}
+		byKey[k].paths = append(byKey[k].paths, path)
+		byKey[k].causes = append(byKey[k].causes, c)
+	}
+	slices.SortStableFunc(all, func(a, b *group) int { return a.causes[0].Reason.Rank() - b.causes[0].Reason.Rank() })
+	return all
+}
+
+func (g *group) blockers() (blockers []*graph.Object) {
+	for _, path := range g.paths {
+		blockers = append(blockers, path.Blocker())
+	}
+	return blockers
+}
+
+// branch is the paths that lead through the same kinds to the same finalizers.
+type branch []graph.Path
+
+func (g *group) branches() (all []branch) {
+	index := map[string]int{}
+	for _, path := range g.paths {
+		key := fmt.Sprintf("%q", path.Blocker().Meta.Finalizers)
+		for _, o := range path.Objects {
+			key += " " + o.Kind
+		}
+		if _, known := index[key]; !known {
+			index[key] = len(all)
+			all = append(all, nil)
+		}
+		all[index[key]] = append(all[index[key]], path)
+	}
+	return all
+}
+
+// level names the objects at one depth of the paths.
+func (b branch) level(depth int) string {
+	objects := sets.New[*graph.Object]()
+	for _, path := range b {
+		objects.Insert(path.Objects[depth])
+	}
+	first := b[0].Objects[depth]
+	if len(objects) > 1 {
+		return text.Count(len(objects), first.Kind)
+	}
+	return first.String()
+}

@@ -1,0 +1,61 @@
+package why
+
+import (
+	"time"
+
+	"github.com/topology-guard/topology-guard/internal/stuck/diagnose"
+	"github.com/topology-guard/topology-guard/internal/stuck/graph"
+)
+
+// Report is the JSON.
+type Report struct {
+	Object graph.ID `json:"object"`
+	// State is live, deleting or gone.
+	State    string    `json:"state"`
+	Blockers []Blocker `json:"blockers"`
+	// Left are the objects that a gone one has left behind.
+	Left    []graph.ID     `json:"left"`
+	NotRead []graph.Unread `json:"notRead"`
+	// WentWithout is the further evidence that could not be had.
+	WentWithout []graph.Unread `json:"wentWithout"`
+}
+
+// Blocker is a terminating object that waits for no other.
+type Blocker struct {
+	graph.ID
+	Since       time.Time      `json:"since"`
+	Finalizers  []string       `json:"finalizers"`
+	ProviderIDs []string       `json:"providerIDs"`
+	Cause       diagnose.Cause `json:"cause"`
+	// Path leads from the object that was asked about to this one. PathOmitted counts what is cut from the middle of a long one.
+	Path        []graph.ID `json:"path"`
+	PathOmitted int        `json:"pathOmitted,omitempty"`
+}
+
+func ids(objects []*graph.Object) []graph.ID {
+	ids := []graph.ID{}
+	for _, o := range objects {
+		ids = append(ids, o.ID())
+	}
+	return ids
+}
+
+// NewReport is the answer for programs. Its blockers are in the order of the text.
+func NewReport(d *diagnose.Diagnosis, t *graph.Tree) Report {
+	r := Report{Object: t.Root.ID(), State: "live", Blockers: []Blocker{}, Left: ids(nil), NotRead: t.Unread(), WentWithout: t.Unseen()}
+	if t.Gone {
+		r.State, r.Left = "gone", ids(t.Beneath)
+	} else if t.Root.Terminating() {
+		r.State = "deleting"
+	}
+	for _, g := range groups(d, t) {
+		for i, path := range g.paths {
+			o := path.Blocker()
+			r.Blockers = append(r.Blockers, Blocker{
+				ID: o.ID(), Since: o.Since(), Finalizers: append([]string{}, o.Meta.Finalizers...), ProviderIDs: graph.AtRisk(o),
+				Cause: d.WithGiveUp(g.causes[i], t.Root, o, o), Path: ids(path.Objects), PathOmitted: path.Omitted,
+			})
+		}
+	}
+	return r
+}

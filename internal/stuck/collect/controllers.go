@@ -1,0 +1,82 @@
+package collect
+
+import (
+	"context"
+	"slices"
+
+	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/entries"
+	"github.com/topology-guard/topology-guard/internal/stuck/graph"
+	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
+)
+
+// readControllers finds who should move the suspects on, and the webhooks that their writes must pass.
+func (r *reading) readControllers(ctx context.Context) {
+	if len(r.suspects) == 0 {
+		return
+	}
+	r.s.Managers = snapshot.From(r.cluster.Managers(ctx))
+	r.s.Leases = snapshot.From(r.cluster.Leases(ctx))
+	r.s.Mutating = snapshot.From(r.webhooks(ctx, clusterapi.Mutating))
+	r.s.Validating = snapshot.From(r.webhooks(ctx, clusterapi.Validating))
+	r.s.Services = snapshot.From(r.services(ctx))
+	r.relink()
+	if r.s.Managers.WasRead() && slices.ContainsFunc(r.suspects, r.lacksManager) {
+		r.s.Managers = snapshot.From(r.cluster.Deployments(ctx))
+		r.relink()
+	}
+	r.dropBystanders()
+}
+
+func (r *reading) lacksManager(o *graph.Object) bool {
+	_, found := r.graph.Manager(o)
+	return !found && len(o.Pending()) > 0
+}
+
+func (r *reading) webhooks(ctx context.Context, kind string) ([]clusterapi.Webhook, error) {
+	all, err := r.cluster.Webhooks(ctx, kind)
+	return slices.DeleteFunc(all, func(w clusterapi.Webhook) bool {
+		return entries.IsOurs(w.Name) || !slices.ContainsFunc(r.suspects, func(o *graph.Object) bool { return w.Covers(o.GroupResource()) })
+	}), err
+}
+
+func (r *reading) services(ctx context.Context) (services []clusterapi.Service, err error) {
+	for _, w := range slices.Concat(r.s.Mutating.OrEmpty(), r.s.Validating.OrEmpty()) {
+		if w.Service.Name == "" || slices.ContainsFunc(services, func(s clusterapi.Service) bool { return s.ServiceName == w.Service }) {
+			continue
+		}
+		service, err := r.cluster.Service(ctx, w.Service)
+		if err != nil {
+			return nil, err
+		}
+		services = append(services, service)
+	}
+	return services, nil
+}
+
+// dropBystanders keeps the rest of the cluster's Deployments and Leases out of a file that may be shared.
+func (r *reading) dropBystanders() {
+	controllers := r.graph.Controllers
+	var involved clusterapi.Managers
+	for _, o := range r.suspects {
+		if m, found := r.graph.Manager(o); found && !slices.ContainsFunc(involved, m.Is) {
+			involved = append(involved, r.graph.ManagersOf(o, o.Pending()[0])...)
+		}
+	}
+	for _, w := range controllers.Webhooks {
+		involved = append(involved, controllers.Behind(w)...)
+	}
+	kept := controllers.Managers.Where(func(m clusterapi.Manager) bool { return m.Provider != "" || slices.ContainsFunc(involved, m.Is) })
+	var leases []clusterapi.Lease
+	for _, m := range kept {
+		if lease, found := controllers.LeaseOf(m); found {
+			leases = append(leases, lease)
+		}
+	}
+	if r.s.Managers.WasRead() {
+		r.s.Managers = snapshot.Read(kept)
+	}
+	if r.s.Leases.WasRead() {
+		r.s.Leases = snapshot.Read(leases)
+	}
+}

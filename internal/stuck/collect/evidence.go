@@ -1,0 +1,98 @@
+package collect
+
+import (
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/topology-guard/topology-guard/internal/cluster"
+	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/entries"
+	"github.com/topology-guard/topology-guard/internal/patch"
+	"github.com/topology-guard/topology-guard/internal/stuck/graph"
+	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
+	"github.com/topology-guard/topology-guard/internal/text"
+)
+
+// readEvents keeps those on the suspects and their neighbours, and on the providers' objects that may share their credentials.
+func (r *reading) readEvents(ctx context.Context) {
+	if len(r.suspects) == 0 {
+		return
+	}
+	wanted, affected := sets.New[types.UID](), sets.New[string]()
+	for _, suspect := range r.suspects {
+		affected.Insert(suspect.Meta.Namespace)
+		for _, o := range append(r.graph.Neighbours(suspect), suspect) {
+			wanted.Insert(o.Meta.UID)
+		}
+	}
+	var events []snapshot.Event
+	query := cluster.BuiltIn("", "events")
+	query.Namespace = r.scope.Namespace
+	err := cluster.EachAs(ctx, r.cluster, query, func(e *corev1.Event) {
+		o := r.graph.ByUID(e.InvolvedObject.UID)
+		if o != nil && (wanted.Has(o.Meta.UID) || affected.Has(o.Meta.Namespace) && o.IsOwn() && !o.IsCore()) {
+			events = append(events, snapshot.NewEvent(e))
+		}
+	})
+	r.s.Events = snapshot.From(events, err)
+}
+
+func (r *reading) readAPIServices(ctx context.Context) {
+	if !slices.ContainsFunc(r.blockers, func(o *graph.Object) bool { return o.Is(snapshot.NamespaceType) }) {
+		return
+	}
+	var unavailable []snapshot.APIService
+	err := r.cluster.Each(ctx, cluster.BuiltIn("apiregistration.k8s.io", "apiservices"), func(raw []byte) (err error) {
+		unavailable, err = snapshot.AppendAPIService(unavailable, raw)
+		return err
+	})
+	r.s.APIServices = snapshot.From(unavailable, err)
+}
+
+// A webhook seldom tells one object of a kind from another, and each dry run that meets a dead one waits for its timeout.
+const (
+	trialsPerKind = 3
+	maxTrials     = 12
+	trialReason   = "a dry run by topology-guard, to see whether anything refuses this write"
+)
+
+// tryWrites makes a dry run of the write that must happen next: the removal of a blocker's finalizers.
+func (r *reading) tryWrites(ctx context.Context) {
+	if !r.DryRuns {
+		return
+	}
+	var tried []*graph.Object
+	perKind := map[*snapshot.Type]int{}
+	for _, o := range r.blockers {
+		if len(o.Pending()) > 0 && !o.IsContainer() && perKind[o.Type] < trialsPerKind && len(tried) < maxTrials {
+			perKind[o.Type]++
+			tried = append(tried, o)
+		}
+	}
+	trials := make([]snapshot.Trial, len(tried))
+	inParallel(tried, func(i int, o *graph.Object) {
+		trials[i] = snapshot.Trial{Object: o.Meta.UID, Refusal: snapshot.From(r.try(ctx, o))}
+	})
+	r.s.Trials = trials
+}
+
+// try returns what someone else's webhook or policy answers. It fails if the write did not get as far as all of those.
+func (r *reading) try(ctx context.Context, o *graph.Object) (refusal string, err error) {
+	left := slices.DeleteFunc(slices.Clone(o.Meta.Finalizers), sets.New(o.Pending()...).Has)
+	options := metav1.PatchOptions{FieldManager: "topology-guard-why", DryRun: []string{metav1.DryRunAll}}
+	objects := r.cluster.Metadata.Resource(o.API().GroupVersionResource).Namespace(o.Meta.Namespace)
+	_, err = objects.Patch(ctx, o.Meta.Name, types.MergePatchType, patch.Finalizers(&metav1.ObjectMeta{}, left, trialReason), options)
+	if err == nil || apierrors.IsNotFound(err) {
+		return "", nil
+	}
+	if refuser, found := clusterapi.ReadRefusal(err.Error()); found && !entries.IsOurs(refuser.Name) {
+		return text.Line(err.Error(), 1000), nil
+	}
+	return "", err
+}

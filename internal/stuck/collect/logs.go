@@ -1,0 +1,119 @@
+package collect
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/topology-guard/topology-guard/internal/cluster"
+	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/stuck/graph"
+	"github.com/topology-guard/topology-guard/internal/stuck/logs"
+	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
+)
+
+// The bounds on one manager's log. docs/stuck-deletions.md states them.
+const (
+	recentLines = 5_000
+	mostLines   = 50_000
+	logBytes    = 32 << 20
+	logTime     = 10 * time.Second
+	maxLogs     = 8
+)
+
+// logQuestion is what is wanted of one manager's log.
+type logQuestion struct {
+	manager           clusterapi.Manager
+	suspects, objects sets.Set[clusterapi.Reference]
+}
+
+func (r *reading) readLogs(ctx context.Context) {
+	questions := r.logQuestions()
+	answers := make([]snapshot.Log, len(questions))
+	inParallel(questions, func(i int, q logQuestion) {
+		answers[i] = snapshot.Log{Manager: q.manager.String(), Lines: snapshot.From(r.readLog(ctx, q))}
+	})
+	r.s.Logs = answers
+}
+
+func (r *reading) logQuestions() (questions []logQuestion) {
+	for _, suspect := range r.suspects {
+		m, found := r.graph.Manager(suspect)
+		if !found || !m.Ready {
+			continue
+		}
+		i := slices.IndexFunc(questions, func(q logQuestion) bool { return q.manager.Is(m) })
+		if i < 0 {
+			i = len(questions)
+			questions = append(questions, logQuestion{m, sets.New[clusterapi.Reference](), sets.New[clusterapi.Reference]()})
+		}
+		questions[i].suspects.Insert(suspect.Reference())
+		for _, o := range append(graph.Where(r.graph.Neighbours(suspect), suspect.SharesProvider), suspect) {
+			questions[i].objects.Insert(o.Reference())
+		}
+	}
+	return questions[:min(len(questions), maxLogs)]
+}
+
+// readLog goes further back only if the recent lines have no error about a suspect.
+func (r *reading) readLog(ctx context.Context, q logQuestion) ([]snapshot.LogLine, error) {
+	ctx, cancel := context.WithTimeout(ctx, logTime)
+	defer cancel()
+	pod, err := r.leader(ctx, q.manager)
+	if err != nil {
+		return nil, err
+	}
+	recent, err := r.tail(ctx, q.manager, pod, recentLines)
+	if err != nil {
+		return nil, err
+	}
+	digest := logs.NewDigest(q.objects)
+	digest.Read(recent)
+	explains := func(line snapshot.LogLine) bool { return line.Error && q.suspects.Has(line.Object) }
+	if slices.ContainsFunc(digest.Lines(), explains) || bytes.Count(recent, []byte("\n")) < recentLines {
+		return digest.Lines(), nil
+	}
+	older, _ := r.tail(ctx, q.manager, pod, mostLines) // If the time runs out, what has come still counts.
+	digest = logs.NewDigest(q.objects)
+	digest.Read(older)
+	digest.Read(recent) // The limit on bytes cuts off the newest lines.
+	return digest.Lines(), nil
+}
+
+// leader returns the pod that holds the manager's Lease, or else one that runs.
+func (r *reading) leader(ctx context.Context, m clusterapi.Manager) (pod string, err error) {
+	if lease, _ := r.graph.Controllers.LeaseOf(m); lease.Pod != "" {
+		return lease.Pod, nil
+	}
+	query := cluster.BuiltIn("", "pods")
+	query.Namespace = m.Namespace
+	query.Selector = labels.SelectorFromSet(m.PodLabels).String()
+	err = cluster.EachAs(ctx, r.cluster, query, func(p *corev1.Pod) {
+		if m.Owns(p.Name) && (pod == "" || p.Status.Phase == corev1.PodRunning) {
+			pod = p.Name
+		}
+	})
+	if err == nil && pod == "" {
+		err = errors.New("it has no pod")
+	}
+	return pod, err
+}
+
+func (r *reading) tail(ctx context.Context, m clusterapi.Manager, pod string, lines int) ([]byte, error) {
+	stream, err := r.cluster.Discovery.RESTClient().Get().AbsPath("/api/v1").Namespace(m.Namespace).Resource("pods").Name(pod).
+		SubResource("log").Param("container", m.Container).Param("timestamps", "true").Param("tailLines", strconv.Itoa(lines)).
+		Param("limitBytes", strconv.Itoa(logBytes)).SetHeader("Accept", "*/*").MaxRetries(0).Stream(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = stream.Close() }()
+	return io.ReadAll(io.LimitReader(stream, logBytes))
+}

@@ -1,0 +1,134 @@
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/stuck/graph"
+	"github.com/topology-guard/topology-guard/internal/text"
+)
+
+func (d *Diagnosis) extension(o *graph.Object) *Cause {
+	if !o.AwaitsExtension() || o.Has(clusterapi.OKToDeleteAnnotation) {
+		return nil
+	}
+	c := &Cause{Reason: Hook, Message: "It waits for a Runtime Extension's BeforeClusterDelete hook"}
+	if i := slices.IndexFunc(o.Conditions, func(c clusterapi.Condition) bool { return c.Type == "TopologyReconciled" }); i >= 0 {
+		c.detail(o.Conditions[i].String())
+	}
+	c.remedy(None, "Get the extension going; kubectl get extensionconfigs lists them", "")
+	return c.remedy(Skips, "To skip it", d.kubectl("annotate", o, clusterapi.OKToDeleteAnnotation+"="))
+}
+
+func (d *Diagnosis) node(o *graph.Object) *Cause {
+	if o.GroupResource() != clusterapi.Machines {
+		return nil
+	}
+	if draining := o.Draining(); draining.Type != "" && !o.Has(clusterapi.SkipDrainAnnotation) {
+		c := &Cause{Reason: Drain, Message: "Its node is still being drained", Gist: gist(o, draining.Message)}
+		c.detail(draining.Message).remedy(None, "Let those pods go, in the workload cluster", "")
+		return c.remedy(Skips, "To stop waiting, and have the machine deleted with those pods on it",
+			d.kubectl("annotate", o, clusterapi.SkipDrainAnnotation+"="))
+	}
+	if detaching := o.Detaching(); detaching.Type != "" && !o.Has(clusterapi.SkipVolumesAnnotation) {
+		c := &Cause{Reason: Volumes, Message: "Its node still has volumes attached", Gist: gist(o, detaching.Message)}
+		c.detail(detaching.Message).remedy(None, "Get them detached, in the workload cluster", "")
+		return c.remedy(Skips, "To stop waiting, and have the machine deleted with them attached",
+			d.kubectl("annotate", o, clusterapi.SkipVolumesAnnotation+"="))
+	}
+	return nil
+}
+
+// hooks names a control plane's own hook only when it is the last, as the control plane waits for all the others.
+func (d *Diagnosis) hooks(o *graph.Object) *Cause {
+	if o.GroupResource() != clusterapi.Machines {
+		return nil
+	}
+	all := clusterapi.Hooks(o.Meta.Annotations, o.State)
+	others := slices.DeleteFunc(slices.Clone(all), clusterapi.Hook.GuardsQuorum)
+	switch {
+	case len(all) == 0:
+		return nil
+	case len(others) == 0:
+		return d.quorumHook(o, all[0])
+	}
+	var names, removals []string
+	for _, hook := range others {
+		names = append(names, nameOf(hook))
+		removals = append(removals, hook.Annotation+"-")
+	}
+	c := &Cause{Reason: Hook, Message: "It waits for the deletion hook " + text.List(names, 5)}
+	c.remedy(None, "Get the hook's owner to finish", "")
+	return c.remedy(Skips, "To skip its work, and still have the machine deleted", d.kubectl("annotate", o, removals...))
+}
+
+func nameOf(hook clusterapi.Hook) string {
+	return fmt.Sprintf("%s (owner: %s)", hook.Annotation, hook.Owner)
+}
+
+// quorumHook explains the hook by which a control plane keeps a Machine until its etcd member can safely go.
+func (d *Diagnosis) quorumHook(o *graph.Object, hook clusterapi.Hook) *Cause {
+	c := &Cause{Reason: Hook, Message: "It waits for the deletion hook " + nameOf(hook)}
+	removal := d.kubectl("annotate", o, hook.Annotation+"-")
+	const danger = "To remove the hook deletes this machine with no check of etcd. That can cost quorum, or the last working API server"
+	planes := graph.Where(o.Owners(), func(owner *graph.Object) bool { return clusterapi.IsControlPlane(owner.Kind) })
+	if len(planes) == 0 {
+		return c.detail("Its control plane was not found, and nothing else removes that hook").remedy(Destroys, danger, removal)
+	}
+	plane := planes[0]
+	m, found := d.Manager(plane)
+	unhealthy := d.unhealthyPeers(c, o, plane)
+	switch {
+	case found && !m.Ready:
+		c.detail("Its owner, " + m.String() + ", is not ready")
+		c.remedy(None, "Get that running, and the deletion goes on by itself", d.describeManager(m))
+	case plane.Terminating():
+		c.remedy(None, plane.String()+" is being deleted, and removes the hook once the workers have gone", d.kubectl("describe", plane))
+	case len(unhealthy) > 0:
+		c.detail("The control plane keeps the hook on purpose, to save etcd's quorum")
+		c.remedy(None, "Mend "+text.List(graph.Names(unhealthy), few)+" first: start its machine if that is off, and then look at its "+
+			"kubelet, its disk and its etcd pod. The hook then goes by itself", d.kubectl("describe", unhealthy[0]))
+	default:
+		c.remedy(None, "The control plane removes it once etcd can do without this member. See what it waits for", d.kubectl("describe", plane))
+	}
+	return c.remedy(Destroys, danger, removal)
+}
+
+// unhealthyPeers returns the control plane's other Machines that fail a check, and quotes what it says of them.
+func (d *Diagnosis) unhealthyPeers(c *Cause, o, plane *graph.Object) (unhealthy []*graph.Object) {
+	if plane.Terminating() {
+		return nil
+	}
+	complaints := slices.DeleteFunc(slices.Clone(plane.Conditions), func(c clusterapi.Condition) bool { return !c.Unhealthy() || c.Message == "" })
+	for _, peer := range plane.Children() {
+		if peer == o || peer.GroupResource() != clusterapi.Machines {
+			continue
+		}
+		if i := worstCheck(peer.Conditions); i >= 0 {
+			unhealthy = append(unhealthy, peer)
+			c.detail(peer.String() + ": " + peer.Conditions[i].String())
+			continue
+		}
+		names := func(c clusterapi.Condition) bool {
+			return slices.Contains(strings.FieldsFunc(c.Message, func(r rune) bool { return strings.ContainsRune(" ,:\n", r) }), peer.Meta.Name)
+		}
+		if i := slices.IndexFunc(complaints, names); i >= 0 {
+			unhealthy = append(unhealthy, peer)
+			c.detail(plane.String() + ": " + complaints[i].String())
+		}
+	}
+	if len(unhealthy) == 0 && len(complaints) > 0 {
+		c.detail(plane.String() + ": " + complaints[0].String())
+	}
+	return unhealthy
+}
+
+// worstCheck returns the index of a check of etcd that has not passed, or else of any other, or else -1.
+func worstCheck(conditions []clusterapi.Condition) int {
+	if i := slices.IndexFunc(conditions, func(c clusterapi.Condition) bool { return c.Unhealthy() && strings.HasPrefix(c.Type, "Etcd") }); i >= 0 {
+		return i
+	}
+	return slices.IndexFunc(conditions, clusterapi.Condition.Unhealthy)
+}

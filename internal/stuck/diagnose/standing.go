@@ -1,0 +1,66 @@
+package diagnose
+
+import (
+	"encoding/json"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/stuck/graph"
+)
+
+// The causes in this file are states in which no controller looks at the object.
+
+const unpause = `{"spec":{"paused":false}}`
+
+func (d *Diagnosis) clusterPaused(o *graph.Object) *Cause {
+	cluster, _ := d.ClusterOf(o)
+	if cluster == nil || !cluster.Paused {
+		return nil
+	}
+	c := &Cause{Reason: ClusterPaused, Message: "Cluster " + o.Cluster + " is paused"}
+	return c.remedy(None, "Unless it was paused for a move or a restore, unpause it", d.kubectl("patch", cluster, "--type=merge", "-p", unpause))
+}
+
+func (d *Diagnosis) paused(o *graph.Object) *Cause {
+	if !o.Has(clusterapi.PausedAnnotation) {
+		return nil
+	}
+	c := &Cause{Reason: Paused, Message: "It has the annotation " + clusterapi.PausedAnnotation}
+	return c.remedy(None, "Unless it was paused for a reason that still holds, unpause it",
+		d.kubectl("annotate", o, clusterapi.PausedAnnotation+"-"))
+}
+
+// clusterGone is only of Cluster API and its providers. Another operator does not need the Cluster that its object names.
+func (d *Diagnosis) clusterGone(o *graph.Object) *Cause {
+	if _, presence := d.ClusterOf(o); presence != graph.Absent || !o.IsOwn() {
+		return nil
+	}
+	return &Cause{Reason: ClusterGone, Message: "Cluster " + o.Cluster + " is gone, so only a release can free it"}
+}
+
+func (d *Diagnosis) labelMissing(o *graph.Object) *Cause {
+	if _, labelled := o.Meta.Labels[clusterapi.OwnedLabel]; labelled || !slices.ContainsFunc(o.Meta.Finalizers, clusterapi.NeedsTopology) {
+		return nil
+	}
+	c := &Cause{Reason: LabelMissing, Message: "It has lost the label " + clusterapi.OwnedLabel + ", so its controller ignores it"}
+	return c.remedy(None, "Put the label back", d.kubectl("label", o, clusterapi.OwnedLabel+"="))
+}
+
+func (d *Diagnosis) noOwner(o *graph.Object) *Cause {
+	isDeployment := func(owner metav1.OwnerReference) bool { return owner.Kind == "MachineDeployment" }
+	if !slices.Contains(o.Meta.Finalizers, clusterapi.MachineSetTopologyFinalizer) || slices.ContainsFunc(o.Meta.OwnerReferences, isDeployment) {
+		return nil
+	}
+	c := &Cause{Reason: NoOwner, Message: "It has no MachineDeployment owner"}
+	name := o.Meta.Labels[clusterapi.DeploymentNameLabel]
+	owner, _ := d.Find(clusterapi.Reference{Namespace: o.Meta.Namespace, Kind: "MachineDeployment", Name: name})
+	if owner == nil {
+		return c.remedy(Skips, "There is none to put back. This finalizer only cleans up templates, so release it",
+			d.releaseByName(o, clusterapi.MachineSetTopologyFinalizer))
+	}
+	reference := metav1.OwnerReference{APIVersion: owner.API().GroupVersion().String(), Kind: owner.Kind, Name: name, UID: owner.Meta.UID}
+	owners, _ := json.Marshal(append(slices.Clone(o.Meta.OwnerReferences), reference)) // Strings always encode.
+	return c.remedy(None, "Put the owner back", d.kubectl("patch", o, "--type=merge", "-p", `{"metadata":{"ownerReferences":`+string(owners)+`}}`))
+}

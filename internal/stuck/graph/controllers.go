@@ -1,0 +1,114 @@
+package graph
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
+)
+
+func controllersOf(s *snapshot.Snapshot) clusterapi.Controllers {
+	managers := slices.Clone(s.Managers.OrEmpty())
+	slices.SortFunc(managers, func(a, b clusterapi.Manager) int { return strings.Compare(a.String(), b.String()) })
+	webhooks := slices.Concat(s.Mutating.OrEmpty(), s.Validating.OrEmpty())
+	slices.SortFunc(webhooks, func(a, b clusterapi.Webhook) int {
+		return cmp.Or(strings.Compare(a.Kind, b.Kind), strings.Compare(a.Configuration, b.Configuration), strings.Compare(a.Name, b.Name))
+	})
+	return clusterapi.Controllers{Managers: managers, Leases: s.Leases.OrEmpty(), Webhooks: webhooks, Services: s.Services.OrEmpty()}
+}
+
+// Removable returns the finalizers that Kubernetes does not remove by itself.
+func (o *Object) Removable() []string {
+	return slices.DeleteFunc(o.Finalizers(), clusterapi.IsKubernetes)
+}
+
+// Claimed returns those that are taken to be of the kind's own controller. A provider's may have any name, so all count
+// unless one looks like its own.
+func (o *Object) Claimed() []string {
+	if !o.IsOwn() {
+		return nil
+	}
+	own := slices.DeleteFunc(o.Removable(), func(finalizer string) bool { return !o.CRD().Claims(finalizer) })
+	if len(own) > 0 || o.IsCore() {
+		return own
+	}
+	return o.Removable()
+}
+
+// Pending returns the finalizers that a blocker is judged by: its controller's, or once those have gone, the rest.
+func (o *Object) Pending() []string {
+	if claimed := o.Claimed(); len(claimed) > 0 {
+		return claimed
+	}
+	return o.Removable()
+}
+
+// ManagersOf returns those that remove a finalizer. Where each namespace has one, as on HyperShift, it is the object's own.
+func (g *Graph) ManagersOf(o *Object, finalizer string) clusterapi.Managers {
+	job := clusterapi.Job{CRD: o.CRD(), Kind: o.Kind, Finalizer: finalizer, FieldManager: o.AddedBy[finalizer]}
+	if finalizer != "*" && !o.CRD().Claims(finalizer) && !slices.Contains(o.Claimed(), finalizer) {
+		job = clusterapi.Job{FieldManager: job.FieldManager} // The kind says nothing about a stranger.
+	}
+	all, known := g.managers[job]
+	if !known {
+		all = g.Controllers.Of(job)
+		g.managers[job] = all
+	}
+	if own := all.Where(func(m clusterapi.Manager) bool { return m.Namespace == o.Meta.Namespace }); len(own) > 0 {
+		return own
+	}
+	return all
+}
+
+// Manager returns the one that a blocker waits for. Of several, it is one that is ready.
+func (g *Graph) Manager(o *Object) (clusterapi.Manager, bool) {
+	pending := o.Pending()
+	if len(pending) == 0 {
+		return clusterapi.Manager{}, false
+	}
+	managers := g.ManagersOf(o, pending[0])
+	if len(managers) == 0 {
+		return clusterapi.Manager{}, false
+	}
+	return append(managers.Ready(), managers...)[0], true
+}
+
+// Neighbours returns the objects on which a provider may report what holds up this one.
+func (g *Graph) Neighbours(o *Object) []*Object {
+	if o.IsCore() || o.IsContainer() {
+		return nil
+	}
+	near := Where(slices.Concat(Ancestors(o), g.Parts(o)), o.SharesProvider)
+	near = append(near, Where(o.children, func(child *Object) bool { return !child.IsCore() })...)
+	references := slices.Clone(o.References)
+	for _, chain := range g.Chains(g.Holder(o)) {
+		references = append(references, chain.Hops...)
+	}
+	for _, reference := range references {
+		if found, _ := g.Find(reference); found != nil && !found.IsCore() {
+			near = append(near, found)
+		}
+	}
+	return slices.DeleteFunc(sorted(near), func(other *Object) bool { return other == o })
+}
+
+// Deleter returns the terminating owner that should delete a live object, or nil.
+func Deleter(o *Object) *Object {
+	if terminating := Where(Ancestors(o), func(owner *Object) bool { return owner.Terminating() }); len(terminating) > 0 {
+		return terminating[0]
+	}
+	return nil
+}
+
+// Suspects returns the blockers, and for one that waits for live machines, the Cluster that should have deleted those.
+func (g *Graph) Suspects(blockers []*Object) []*Object {
+	suspects := slices.Clone(blockers)
+	for _, o := range blockers {
+		if cluster, _ := g.ClusterOf(o); cluster != nil && cluster.Terminating() && len(g.Machines(o)) > 0 {
+			suspects = append(suspects, cluster)
+		}
+	}
+	return sorted(suspects)
+}

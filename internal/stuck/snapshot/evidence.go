@@ -1,0 +1,89 @@
+package snapshot
+
+import (
+	"cmp"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/text"
+)
+
+// Event is one of any type.
+type Event struct {
+	Object  types.UID `json:"object"`
+	Warning bool      `json:"warning,omitempty"`
+	Reason  string    `json:"reason"`
+	Message string    `json:"message"`
+	// Author is the component that wrote it.
+	Author string    `json:"author,omitempty"`
+	First  time.Time `json:"first"`
+	Last   time.Time `json:"last"`
+}
+
+// NewEvent reads one that was written through either API.
+func NewEvent(e *corev1.Event) Event {
+	first := cmp.Or(e.FirstTimestamp.Time, e.EventTime.Time, e.LastTimestamp.Time, e.CreationTimestamp.Time)
+	last := Latest(first, e.LastTimestamp.Time)
+	if e.Series != nil {
+		last = Latest(last, e.Series.LastObservedTime.Time)
+	}
+	return Event{
+		Object: e.InvolvedObject.UID, Warning: e.Type == corev1.EventTypeWarning, Reason: e.Reason, Message: text.Cut(e.Message, maxMessage),
+		Author: cmp.Or(e.Source.Component, e.ReportingController), First: first.UTC(), Last: last.UTC(),
+	}
+}
+
+// APIService is one that is not available.
+type APIService struct {
+	Name    string                 `json:"name"`
+	Service clusterapi.ServiceName `json:"service"`
+	Message string                 `json:"message"`
+}
+
+// AppendAPIService reads one's JSON, and adds it to the list if it is not available.
+func AppendAPIService(unavailable []APIService, raw []byte) ([]APIService, error) {
+	var whole struct {
+		Metadata metav1.ObjectMeta `json:"metadata"`
+		Spec     struct {
+			Service clusterapi.ServiceName `json:"service"`
+		} `json:"spec"`
+	}
+	if err := json.Unmarshal(raw, &whole); err != nil {
+		return nil, err
+	}
+	for _, c := range clusterapi.ReadState(raw).Conditions {
+		if c.Type == "Available" && c.Status != "True" {
+			return append(unavailable, APIService{whole.Metadata.Name, whole.Spec.Service, cmp.Or(c.Message, c.Reason)}), nil
+		}
+	}
+	return unavailable, nil
+}
+
+// Templates are those that a Search looks for, by name.
+type Templates map[string][]clusterapi.Reference
+
+// Add adds one.
+func (ts Templates) Add(template clusterapi.Reference) {
+	ts[template.Name] = append(ts[template.Name], template)
+}
+
+// UsesIn returns the mentions in an object's JSON. Its metadata and status tell of the past, and so do not count.
+func (ts Templates) UsesIn(kind string, raw []byte) (uses []Use, err error) {
+	var whole clusterapi.Fields
+	if err := json.Unmarshal(raw, (*map[string]any)(&whole)); err != nil {
+		return nil, err
+	}
+	meta := whole.Object("metadata")
+	by := clusterapi.Reference{Namespace: meta.Text("namespace"), Kind: kind, Name: meta.Text("name")}
+	delete(whole, "metadata")
+	delete(whole, "status")
+	for _, template := range clusterapi.Mentions(whole, by.Namespace, ts) {
+		uses = append(uses, Use{template, by})
+	}
+	return uses, nil
+}

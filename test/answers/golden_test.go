@@ -1,0 +1,132 @@
+package answers
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+	"github.com/stretchr/testify/require"
+
+	"github.com/topology-guard/topology-guard/internal/cli/scan"
+	"github.com/topology-guard/topology-guard/internal/cli/why"
+	"github.com/topology-guard/topology-guard/internal/stuck/diagnose"
+	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
+)
+
+var update = flag.Bool("update", false, "write the golden answers again")
+
+// execute runs a command in this process.
+func execute(cmd *cobra.Command, stdin string, args ...string) (stdout, stderr string, err error) {
+	var out, notes strings.Builder
+	cmd.SetIn(strings.NewReader(stdin))
+	cmd.SetOut(&out)
+	cmd.SetErr(&notes)
+	cmd.SetArgs(args)
+	cmd.SilenceUsage = true
+	err = cmd.Execute()
+	return out.String(), notes.String(), err
+}
+
+// storedFiles are the states that were written from providers' source, and those that make record took from real managers.
+func storedFiles(t *testing.T) []string {
+	written, err := filepath.Glob("testdata/written/*.yaml")
+	require.NoError(t, err)
+	recorded, err := filepath.Glob("testdata/recorded/*.json")
+	require.NoError(t, err)
+	return append(written, recorded...)
+}
+
+func caseName(path string) string { return strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)) }
+
+func TestGoldenAnswers(t *testing.T) {
+	for _, path := range storedFiles(t) {
+		t.Run(caseName(path), func(t *testing.T) {
+			var text string
+			for _, cmd := range []*cobra.Command{why.NewCommand(), scan.NewCommand()} {
+				out, notes, err := execute(cmd, "", "-f", path)
+				require.NoError(t, err)
+				text += fmt.Sprintf("$ %s\n%s%s\n", cmd.Name(), out, notes)
+			}
+			report, _, err := execute(why.NewCommand(), "", "-f", path, "-o", "json")
+			require.NoError(t, err)
+			requireGolden(t, caseName(path)+".txt", text)
+			requireGolden(t, caseName(path)+".json", report)
+		})
+	}
+}
+
+func requireGolden(t *testing.T, name, answer string) {
+	t.Helper()
+	path := filepath.Join("testdata/golden", name)
+	if *update {
+		require.NoError(t, os.WriteFile(path, []byte(answer), 0o600))
+	}
+	golden, err := os.ReadFile(path)
+	require.NoError(t, err)
+	require.Equal(t, string(golden), answer, "if this is meant, run: go test ./test/answers -run Golden -update")
+}
+
+// right is what an answer must hold, whatever its words. It keeps an update from making a wrong answer golden.
+var right = map[string]struct {
+	// blockers, says and released are patterns.
+	blockers, says, released string
+}{
+	"aws-credentials-rejected":         {`AWSMachine/\S+ credentials-refused`, `(?s)AuthFailure.*orphans aws:///\S+/i-`, `AWSMachine/\S+`},
+	"aws-healthy-dependency-violation": {`AWSCluster/\S+ controller-failing`, "DependencyViolation", ""},
+	"eks-healthy-delete-f":             {`AWSManagedMachinePool/\S+ in-progress`, "under way", ""},
+	"hetzner-namespace-secret-held":    {`HCloudMachine/\S+ controller-failing`, "Event .*protect", ""},
+	"kcp-hook-protects-quorum":         {`Machine/\S+ hook`, `(?s)Safe: Mend Machine/core-cp-c.*Risk \(destroys\).*quorum`, ""},
+	"metal3-healthy-deprovisioning":    {`Metal3Machine/\S+ in-progress`, "BareMetalHost, which is under way", ""},
+	"openstack-manager-down":           {`OpenStackMachine/\S+ controller-not-ready`, `(?s)capo-controller-manager.*refuses any release`, ""},
+
+	"aws-passing-error": {`AWSCluster/prod controller-failing`, "DependencyViolation", ""},
+	"aws-secret-gone":   {`(AWSMachine/\S+ credentials-gone(, )?){2}`, `Secret capa-system/\S+, which does not exist`, `AWSMachine/\S+ AWSMachine/\S+`},
+	"aws-key-revoked":   {`(AWSMachine/\S+ credentials-refused(, )?){2}`, "AuthFailure", `AWSMachine/\S+ AWSMachine/\S+`},
+	"aws-provider-down": {`(AWSMachine/\S+ controller-not-ready(, )?){2}`, "refuses any release", ""},
+	"kcp-quorum":        {`Machine/\S+ hook`, `(?s)Safe: Mend Machine/.*Risk \(destroys\).*quorum`, ""},
+}
+
+// load returns a stored file as why takes it.
+func load(t *testing.T, path string) *snapshot.Snapshot {
+	saved := filepath.Join(t.TempDir(), "saved.json")
+	_, _, err := execute(why.NewCommand(), "", "-f", path, "--save", saved)
+	require.NoError(t, err)
+	s, err := snapshot.Load(nil, saved)
+	require.NoError(t, err)
+	return s
+}
+
+func TestEachStoredStateHasItsRightAnswer(t *testing.T) {
+	files := storedFiles(t)
+	require.Len(t, files, len(right))
+	for _, path := range files {
+		t.Run(caseName(path), func(t *testing.T) {
+			want := right[caseName(path)]
+			round := firstRound(t, load(t, path), byDefault)
+			require.Regexp(t, "^"+want.blockers+"$", blockers(round))
+			require.Regexp(t, want.says, why.Text(round.Diagnosis, round.Tree))
+			require.Regexp(t, "^"+want.released+"$", names(round.Due, round.Soon))
+			for _, b := range why.NewReport(round.Diagnosis, round.Tree).Blockers {
+				requireHonestRisks(t, b.Cause)
+			}
+		})
+	}
+}
+
+// requireHonestRisks requires that no command which gives up, or takes the control plane's hook, passes for safe.
+func requireHonestRisks(t *testing.T, cause diagnose.Cause) {
+	t.Helper()
+	for _, remedy := range cause.Remedies {
+		if strings.Contains(remedy.Command, kcpHook) {
+			require.Equal(t, diagnose.Destroys, remedy.Risk)
+		}
+		if strings.Contains(remedy.Command, "topology-guard release") || strings.Contains(remedy.Command, "kubectl delete") {
+			require.NotEqual(t, diagnose.None, remedy.Risk, remedy.Command)
+		}
+	}
+	require.NotContains(t, cause.Command, kcpHook)
+}

@@ -1,0 +1,325 @@
+package answers
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/topology-guard/topology-guard/internal/cli/why"
+	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/stuck/diagnose"
+	"github.com/topology-guard/topology-guard/internal/stuck/plan"
+	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
+)
+
+const (
+	settle      = 15 * time.Second
+	keysMissing = `failed to create a session: Secret "prod-keys" not found`
+	keysRefused = "AuthFailure: the access key could not be validated"
+	kcpHook     = "pre-terminate.delete.hook.machine.cluster.x-k8s.io/kcp-cleanup"
+)
+
+var (
+	// byDefault are the flags' defaults, and impatient is --stuck-after=0s --settle=0s.
+	byDefault = plan.Options{Options: diagnose.Options{Patience: diagnose.DefaultPatience}, Settle: settle}
+	impatient = plan.Options{}
+)
+
+func firstRound(t testing.TB, s *snapshot.Snapshot, options plan.Options) plan.Round {
+	t.Helper()
+	round, _, err := plan.Next(s, options, plan.Memory{})
+	require.NoError(t, err)
+	return round
+}
+
+// names returns the objects of some steps, with a space between them.
+func names(steps ...[]plan.Step) string {
+	var all []string
+	for _, some := range steps {
+		for _, step := range some {
+			all = append(all, step.String())
+		}
+	}
+	return strings.Join(all, " ")
+}
+
+// blockers returns each blocker and its reason.
+func blockers(round plan.Round) string {
+	var all []string
+	for _, b := range why.NewReport(round.Diagnosis, round.Tree).Blockers {
+		all = append(all, fmt.Sprintf("%s/%s %s", b.Kind, b.Name, b.Cause.Reason))
+	}
+	return strings.Join(all, ", ")
+}
+
+// situation is a state of the Cluster prod, which has one worker to begin with.
+type situation struct {
+	name    string
+	arrange func(*world)
+	// blockers has each, and its reason.
+	blockers string
+}
+
+// withoutProof are left for two hours. All of them began 13 minutes ago.
+var withoutProof = []situation{
+	{"a passing error", func(w *world) {
+		w.get("AcmeMachine/m0").says("InstanceReady=False", "DeletingFailed", "DependencyViolation: it has dependencies", 12*time.Minute)
+	}, "AcmeMachine/m0 controller-failing"},
+	{"an old Warning", func(w *world) { w.event("AcmeMachine/m0", "failed to create", time.Hour, time.Hour) }, "AcmeMachine/m0 controller-silent"},
+	{"someone else's Event", func(w *world) {
+		w.event("AcmeMachine/m0", keysRefused, 12*time.Minute, time.Second).Author = "kyverno-admission"
+	}, "AcmeMachine/m0 controller-silent"},
+	{"a failure domain", func(w *world) {
+		w.get("AcmeMachine/m0").says("InstanceReady=False", "Deleting", "leaving failure domain b", time.Minute)
+	}, "AcmeMachine/m0 in-progress"},
+	{"a timeout that is a setting", func(w *world) {
+		w.get("AcmeMachine/m0").says("InstanceReady=False", "Deleting", "shutting down, timeout 5m", time.Minute)
+	}, "AcmeMachine/m0 in-progress"},
+	{"silence", func(*world) {}, "AcmeMachine/m0 controller-silent"},
+	{"a manager that restarts", func(w *world) { w.stop("acme", 5*time.Second) }, "AcmeMachine/m0 controller-not-ready"},
+	{"a manager that is not ready, and renews its Lease", func(w *world) {
+		w.stop("acme", time.Hour)
+		w.renewed["acme"] = now
+	}, "AcmeMachine/m0 controller-not-ready"},
+	{"a manager that is down, and a hidden Lease", func(w *world) {
+		w.stop("acme", time.Hour)
+		w.hidden = append(w.hidden, "leases")
+	}, "AcmeMachine/m0 controller-not-ready"},
+	{"a manager with no label", func(w *world) { w.managers["acme"].Provider = "" }, "AcmeMachine/m0 controller-absent"},
+	{"a Secret that is gone, of which the controller says nothing", func(w *world) {
+		w.remove("Secret/prod-keys")
+	}, "AcmeMachine/m0 credentials-gone"},
+	{"a Secret that is missed, and cannot be looked up", func(w *world) {
+		w.logs("AcmeMachine/m0", keysMissing, time.Minute)
+		w.hidden = append(w.hidden, "Secret")
+	}, "AcmeMachine/m0 credentials-gone"},
+	{"a Secret that is back", func(w *world) { w.logs("AcmeMachine/m0", keysMissing, time.Minute) }, "AcmeMachine/m0 controller-failing"},
+	{"a refusal of nine minutes", func(w *world) {
+		w.event("AcmeCluster/prod", keysRefused, 9*time.Minute, time.Second)
+	}, "AcmeMachine/m0 credentials-refused"},
+	{"a long refusal, and then a success", func(w *world) {
+		w.event("AcmeCluster/prod", keysRefused, time.Hour, 2*time.Minute)
+		success := w.event("AcmeMachine/m0", "terminating the instance", time.Minute, time.Minute)
+		success.Warning, success.Reason = false, "Terminating"
+	}, "AcmeMachine/m0 controller-failing"},
+	{"a login that fails in an outage", func(w *world) {
+		w.event("AcmeMachine/m0", "failed to authenticate: dial tcp: i/o timeout", time.Hour, time.Second)
+	}, "AcmeMachine/m0 controller-failing"},
+	{"a provider's cluster that is gone", func(w *world) { w.remove("AcmeCluster") }, "AcmeMachine/m0 reference-missing"},
+	{"a finalizer that nobody claims", func(w *world) {
+		w.remove("AcmeMachine")
+		w.get("Machine/m0").meta.Finalizers = []string{"backup.test/keep"}
+	}, "Machine/m0 other-finalizer"},
+}
+
+func arranged(t *testing.T, s situation, since time.Duration) *world {
+	w := newWorld(t, 1)
+	w.deleteCluster(since)
+	s.arrange(w)
+	return w
+}
+
+func TestWithoutProofABlockerGetsTwoHours(t *testing.T) {
+	for _, s := range withoutProof {
+		t.Run(s.name, func(t *testing.T) {
+			blocker, _, _ := strings.Cut(s.blockers, " ")
+			young := arranged(t, s, 13*time.Minute).snapshot()
+			round := firstRound(t, young, byDefault)
+			require.Equal(t, s.blockers, blockers(round))
+			require.Empty(t, names(round.Due, round.Soon))
+			answer := why.Text(round.Diagnosis, round.Tree)
+			require.Contains(t, answer, "topology-guard release "+round.Tree.Blockers()[0].Arg(), "for one who knows better")
+			require.NotContains(t, answer, "--blockers --reason")
+
+			require.Equal(t, blocker, names(firstRound(t, young, impatient).Due))
+			young.Now = now.Add(2 * time.Hour)
+			require.Equal(t, blocker, names(firstRound(t, young, byDefault).Due))
+		})
+	}
+}
+
+// withProof are released after --settle.
+var withProof = []situation{
+	{"a Secret that is gone, by the log", func(w *world) {
+		w.remove("Secret/prod-keys")
+		w.logs("AcmeMachine/m0", keysMissing, time.Minute)
+	}, "AcmeMachine/m0 credentials-gone"},
+	{"an identity that is gone, by a neighbour's condition", func(w *world) {
+		w.remove("AcmeClusterIdentity")
+		w.get("AcmeCluster/prod").says("CredentialsReady=False", "Failed", `AcmeClusterIdentity "prod" not found`, time.Hour)
+	}, "AcmeMachine/m0 credentials-gone"},
+	{"a refusal of eleven minutes, in a neighbour's Normal Event", func(w *world) {
+		w.event("AcmeCluster/prod", keysRefused, 11*time.Minute, time.Second).Warning = false
+	}, "AcmeMachine/m0 credentials-refused"},
+	{"a manager that has been down for eleven minutes", func(w *world) {
+		w.stop("acme", 11*time.Minute)
+	}, "AcmeMachine/m0 controller-not-ready"},
+}
+
+func TestWithProofABlockerGetsTheTimeToSettle(t *testing.T) {
+	for _, s := range withProof {
+		t.Run(s.name, func(t *testing.T) {
+			fresh := firstRound(t, arranged(t, s, 5*time.Second).snapshot(), byDefault)
+			require.Equal(t, s.blockers, blockers(fresh))
+			require.Empty(t, fresh.Due)
+			require.Equal(t, "AcmeMachine/m0", names(fresh.Soon))
+			require.Equal(t, now.Add(settle-5*time.Second), fresh.Next)
+
+			settled := firstRound(t, arranged(t, s, settle).snapshot(), byDefault)
+			require.Equal(t, "AcmeMachine/m0", names(settled.Due))
+			require.Equal(t, []string{"acme://m0"}, settled.Due[0].Orphans)
+			require.Contains(t, why.Text(settled.Diagnosis, settled.Tree), "Risk (orphans): Give up. That orphans acme://m0, vpc-1:")
+		})
+	}
+}
+
+// never are not released, whatever the flags. Nothing is being deleted to begin with.
+var never = []situation{
+	{"a control plane that waits for the workers", func(w *world) {
+		w.addControlPlane().deleted(day).says("Deleting=True", "WaitingForWorkersDeletion", "failed to wait", day)
+	}, "KubeadmControlPlane/prod waits-for-machines"},
+	{"a provider's cluster that waits for machines", func(w *world) {
+		w.delete(day, "AcmeCluster")
+		w.stop("acme", day)
+	}, "AcmeCluster/prod waits-for-machines"},
+	{"a Secret that a provider holds", func(w *world) {
+		w.subject = "Secret/held"
+		w.add("Secret/held", "acmecluster."+infrastructure).deleted(day)
+		w.get("AcmeCluster/prod").spec = "{secretRef: {name: held}}"
+	}, "Secret/held in-use"},
+	{"an identity in use, with the label of a Cluster that is gone", func(w *world) {
+		w.subject = "AcmeClusterIdentity/prod"
+		identity := w.get(w.subject).deleted(day)
+		identity.meta.Finalizers = []string{"identity." + infrastructure}
+		identity.meta.Labels[clusterapi.ClusterNameLabel] = "elsewhere"
+	}, "AcmeClusterIdentity/prod in-use"},
+	{"hidden Machines", func(w *world) {
+		w.deleteCluster(day)
+		w.hidden = append(w.hidden, "Machine", "AcmeMachine")
+	}, "MachineSet/set not-read"},
+	{"the provider's hidden machines", func(w *world) {
+		w.deleteCluster(day)
+		w.hidden = append(w.hidden, "AcmeMachine")
+	}, "Machine/m0 not-read"},
+	{"hidden CRDs, and so a provider that is not known", func(w *world) {
+		w.deleteCluster(day)
+		w.hidden = append(w.hidden, "crds")
+	}, "Machine/m0 not-read"},
+	{"a hidden kind that the provider brings along", func(w *world) {
+		w.deleteCluster(day)
+		w.hidden = append(w.hidden, "Disk")
+	}, "AcmeMachine/m0 controller-silent"},
+	{"a paused object", func(w *world) {
+		w.deleteCluster(day)
+		w.get("AcmeMachine/m0").annotated(clusterapi.PausedAnnotation)
+	}, "AcmeMachine/m0 paused"},
+	{"a paused Cluster", func(w *world) {
+		w.deleteCluster(day)
+		w.get("Cluster/prod").spec = "{paused: true}"
+	}, "AcmeMachine/m0 cluster-paused"},
+	{"a drain", func(w *world) {
+		w.get("Machine/m0").deleted(day).says("Deleting=True", "DrainingNode", "* Pod db/db-0: cannot evict", day)
+	}, "Machine/m0 drain"},
+	{"the control plane's hook", func(w *world) {
+		w.addControlPlane("a", "b")
+		w.get("Machine/a").deleted(day).annotated(kcpHook)
+	}, "Machine/a hook"},
+	{"a provider that is down, with its own webhook", func(w *world) {
+		w.deleteCluster(day)
+		w.stop("acme", day)
+		w.addWebhook("validation.acmemachine."+infrastructure, "acme")
+	}, "AcmeMachine/m0 controller-not-ready"},
+}
+
+func TestWhatIsNeverReleased(t *testing.T) {
+	for _, s := range never {
+		t.Run(s.name, func(t *testing.T) {
+			w := newWorld(t, 1)
+			s.arrange(w)
+			require.Equal(t, s.blockers, blockers(firstRound(t, w.snapshot(), byDefault)))
+			round := firstRound(t, w.snapshot(), impatient)
+			require.Empty(t, names(round.Due, round.Soon))
+			require.NotContains(t, why.Text(round.Diagnosis, round.Tree), "topology-guard release")
+		})
+	}
+}
+
+func TestWhatHasLostItsClusterIsReleasedAtOnce(t *testing.T) {
+	w := newWorld(t, 1)
+	w.deleteCluster(time.Second)
+	w.remove("Cluster")
+	round := firstRound(t, w.snapshot(), byDefault)
+	require.Equal(t, "AcmeMachine/m0 cluster-gone", blockers(round))
+	require.Equal(t, "AcmeMachine/m0", names(round.Due))
+}
+
+func TestTheClusterOfAnObjectWithNoNamespaceIsNotGuessed(t *testing.T) {
+	w := newWorld(t, 0)
+	w.subject = "AcmeClusterIdentity/spare"
+	w.add(w.subject, "identity."+infrastructure).deleted(time.Minute)
+	round := firstRound(t, w.snapshot(), byDefault)
+	require.Equal(t, w.subject+" in-progress", blockers(round))
+	require.Empty(t, names(round.Due, round.Soon))
+}
+
+func TestATerminatingChildOfAnyKindIsTheBlocker(t *testing.T) {
+	w := arranged(t, withProof[0], day)
+	w.add("Backup/b", "backup.test/keep").ownedBy(w.get("AcmeMachine/m0")).deleted(time.Minute)
+	round := firstRound(t, w.snapshot(), byDefault)
+	require.Equal(t, "Backup/b other-finalizer", blockers(round))
+	require.Empty(t, names(round.Due, round.Soon))
+}
+
+// run is one of release --blockers.
+type run struct {
+	*world
+	options plan.Options
+	memory  plan.Memory
+}
+
+// due reads the world at some time after the start.
+func (r *run) due(after time.Duration) []plan.Step {
+	s := r.snapshot()
+	s.Now = now.Add(after)
+	round, memory, err := plan.Next(s, r.options, r.memory)
+	require.NoError(r.t, err)
+	r.memory = memory
+	return round.Due
+}
+
+func TestOwnersAreTimedFromWhenTheyBecomeTheBlocker(t *testing.T) {
+	r := &run{world: newWorld(t, 1), options: byDefault}
+	r.deleteCluster(day)
+	require.Equal(t, "AcmeMachine/m0", names(r.due(0)))
+
+	r.remove("AcmeMachine") // Cluster API's manager now stalls.
+	for _, stall := range []time.Duration{time.Second, 25 * time.Second, 2 * time.Hour} {
+		require.Empty(t, r.due(stall), stall)
+	}
+	require.Empty(t, firstRound(t, r.snapshot(), byDefault).Due, "nor in a second run")
+	steps := r.due(2*time.Hour + time.Second)
+	require.Equal(t, "Machine/m0", names(steps))
+	require.Empty(t, steps[0].Orphans, "its machine has been listed")
+}
+
+func TestOneProofServesAllThatShareTheCredentials(t *testing.T) {
+	for _, s := range withProof {
+		t.Run(s.name, func(t *testing.T) {
+			r := &run{world: newWorld(t, 2), options: byDefault}
+			r.deleteCluster(time.Minute)
+			s.arrange(r.world)
+			require.Equal(t, "AcmeMachine/m0 AcmeMachine/m1", names(r.due(0)))
+
+			r.remove("MachineDeployment", "MachineSet", "Machine", "AcmeMachine")
+			r.log = nil
+			r.delete(-time.Second, "AcmeCluster")
+			require.Empty(t, r.due(time.Second))
+			steps := r.due(time.Second + settle)
+			require.Equal(t, "AcmeCluster/prod", names(steps))
+			require.Equal(t, []string{"vpc-1"}, steps[0].Orphans)
+		})
+	}
+}

@@ -1,0 +1,334 @@
+// Package answers tests why, scan and the plan of release --blockers on snapshots, with no server.
+package answers
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/yaml"
+
+	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
+)
+
+const (
+	home           = "team"
+	infrastructure = "infrastructure.cluster.x-k8s.io"
+	acme           = "infrastructure-acme"
+	day            = 24 * time.Hour
+)
+
+var (
+	now = time.Date(2026, 12, 26, 12, 0, 0, 0, time.UTC)
+
+	errHidden = errors.New("it is hidden")
+)
+
+func ago(d time.Duration) string { return now.Add(-d).Format(time.RFC3339) }
+
+func kindOf(group, kind, provider string, role snapshot.Role) snapshot.Type {
+	return snapshot.Type{
+		Group: group, Version: "v1", Resource: strings.ToLower(kind) + "s", Kind: kind, Provider: provider, Role: role,
+		Namespaced: !strings.HasSuffix(kind, "Identity"),
+	}
+}
+
+// kinds are those of Cluster API, of a provider that the product has never heard of, and of two other operators.
+var kinds = []snapshot.Type{
+	kindOf(clusterapi.Group, "Cluster", "cluster-api", snapshot.Own),
+	kindOf(clusterapi.Group, "MachineDeployment", "cluster-api", snapshot.Own),
+	kindOf(clusterapi.Group, "MachineSet", "cluster-api", snapshot.Own),
+	kindOf(clusterapi.Group, "Machine", "cluster-api", snapshot.Own),
+	kindOf("controlplane.cluster.x-k8s.io", "KubeadmControlPlane", "control-plane-kubeadm", snapshot.Own),
+	kindOf(infrastructure, "AcmeCluster", acme, snapshot.Own),
+	kindOf(infrastructure, "AcmeClusterIdentity", acme, snapshot.Own),
+	kindOf(infrastructure, "AcmeMachine", acme, snapshot.Own),
+	kindOf(infrastructure, "AcmeMachineTemplate", acme, snapshot.Own),
+	kindOf("operator.acme.test", "Disk", acme, snapshot.Other),
+	kindOf("backup.test", "Backup", "", snapshot.Other),
+	snapshot.SecretType,
+}
+
+func typeOf(kind string) snapshot.Type {
+	return kinds[slices.IndexFunc(kinds, func(t snapshot.Type) bool { return t.Kind == kind })]
+}
+
+// part is an object in the making. Its spec and conditions are YAML.
+type part struct {
+	kind       string
+	meta       metav1.ObjectMeta
+	spec       string
+	conditions []string
+}
+
+func (p *part) String() string { return p.kind + "/" + p.meta.Name }
+
+func (p *part) reference() clusterapi.Reference {
+	return clusterapi.Reference{Namespace: p.meta.Namespace, Kind: p.kind, Name: p.meta.Name}
+}
+
+func (p *part) deleted(since time.Duration) *part {
+	p.meta.DeletionTimestamp = new(metav1.NewTime(now.Add(-since)))
+	return p
+}
+
+func (p *part) ownedBy(owner *part) *part {
+	p.meta.OwnerReferences = append(p.meta.OwnerReferences, metav1.OwnerReference{
+		APIVersion: typeOf(owner.kind).Group + "/v1", Kind: owner.kind, Name: owner.meta.Name, UID: owner.meta.UID,
+	})
+	return p
+}
+
+func (p *part) annotated(key string) *part {
+	metav1.SetMetaDataAnnotation(&p.meta, key, "")
+	return p
+}
+
+// says adds a condition, which is given as TYPE=STATUS.
+func (p *part) says(state, reason, message string, since time.Duration) *part {
+	name, status, _ := strings.Cut(state, "=")
+	const condition = "{type: %q, status: %q, reason: %q, message: %q, lastTransitionTime: %q}"
+	p.conditions = append(p.conditions, fmt.Sprintf(condition, name, status, reason, message, ago(since)))
+	return p
+}
+
+// world is a management cluster in the making.
+type world struct {
+	t     testing.TB
+	parts []*part
+	// subject is what is asked about.
+	subject  string
+	managers map[string]*clusterapi.Manager
+	renewed  map[string]time.Time
+	events   []snapshot.Event
+	log      []snapshot.LogLine
+	webhooks []clusterapi.Webhook
+	services []clusterapi.Service
+	trials   []snapshot.Trial
+	apis     []snapshot.APIService
+	// namespace and crds are terminating if a test has deleted them.
+	namespace *part
+	crds      []*part
+	// hidden names the sources that cannot be read.
+	hidden []string
+}
+
+// newWorld has the live Cluster prod, with that many workers. They are m0, m1 and so on.
+func newWorld(t testing.TB, workers int) *world {
+	w := &world{t: t, subject: "Cluster/prod", managers: map[string]*clusterapi.Manager{}, renewed: map[string]time.Time{}}
+	w.namespace = &part{kind: "Namespace", meta: metav1.ObjectMeta{Name: home, UID: home}}
+	for prefix, provider := range map[string]string{"capi": "cluster-api", "kcp": "control-plane-kubeadm", "acme": acme} {
+		w.managers[prefix] = &clusterapi.Manager{
+			Namespace: prefix + "-system", Name: prefix + "-controller-manager", Provider: provider, Account: prefix + "-manager",
+			Ready: true, Topology: true, Container: "manager", PodLabels: map[string]string{"app": prefix},
+		}
+		w.renewed[prefix] = now
+	}
+	cluster := w.add("Cluster/prod", "cluster.cluster.x-k8s.io")
+	cluster.spec = "{infrastructureRef: {kind: AcmeCluster, name: prod}}"
+	w.add("AcmeCluster/prod", "acmecluster."+infrastructure).ownedBy(cluster).spec =
+		"{identityRef: {kind: AcmeClusterIdentity, name: prod}, network: {vpc: {id: vpc-1}}}"
+	w.add("AcmeClusterIdentity/prod").spec = "{secretRef: prod-keys}"
+	keys := w.add("Secret/prod-keys")
+	keys.meta.Namespace = "acme-system"
+	keys.meta.Labels = nil
+	if workers == 0 {
+		return w
+	}
+	deployment := w.add("MachineDeployment/md", "cluster.x-k8s.io/machinedeployment").ownedBy(cluster)
+	set := w.add("MachineSet/set", "cluster.x-k8s.io/machineset").ownedBy(deployment)
+	for i := range workers {
+		w.addMachine(fmt.Sprint("m", i)).ownedBy(set)
+	}
+	return w
+}
+
+// add adds an object of the Cluster prod, which is given as KIND/NAME.
+func (w *world) add(object string, finalizers ...string) *part {
+	kind, name, _ := strings.Cut(object, "/")
+	p := &part{kind: kind, spec: "{}", meta: metav1.ObjectMeta{
+		Name: name, UID: types.UID(object), ResourceVersion: "1", CreationTimestamp: metav1.NewTime(now.Add(-20 * day)),
+		Finalizers: finalizers, Labels: map[string]string{clusterapi.ClusterNameLabel: "prod"},
+	}}
+	if typeOf(kind).Namespaced {
+		p.meta.Namespace = home
+	}
+	w.parts = append(w.parts, p)
+	return p
+}
+
+// addMachine adds a Machine and its AcmeMachine.
+func (w *world) addMachine(name string) *part {
+	machine := w.add("Machine/"+name, "machine.cluster.x-k8s.io")
+	machine.spec = fmt.Sprintf("{providerID: 'acme://%s', infrastructureRef: {kind: AcmeMachine, name: %[1]s}}", name)
+	w.add("AcmeMachine/"+name, "acmemachine."+infrastructure).ownedBy(machine).spec = "{providerID: 'acme://" + name + "'}"
+	return machine
+}
+
+func (w *world) addControlPlane(machines ...string) *part {
+	cluster := w.get("Cluster/prod")
+	cluster.spec = "{infrastructureRef: {kind: AcmeCluster, name: prod}, controlPlaneRef: {kind: KubeadmControlPlane, name: prod}}"
+	plane := w.add("KubeadmControlPlane/prod", "kubeadm.controlplane.cluster.x-k8s.io").ownedBy(cluster)
+	for _, name := range machines {
+		w.addMachine(name).ownedBy(plane)
+	}
+	return plane
+}
+
+// all returns the objects of a kind, or the one that is given as KIND/NAME.
+func (w *world) all(pattern string) []*part {
+	return slices.DeleteFunc(slices.Clone(w.parts), func(p *part) bool { return p.kind != pattern && p.String() != pattern })
+}
+
+func (w *world) get(object string) *part {
+	w.t.Helper()
+	found := w.all(object)
+	require.Len(w.t, found, 1, object)
+	return found[0]
+}
+
+func (w *world) remove(patterns ...string) {
+	w.parts = slices.DeleteFunc(w.parts, func(p *part) bool {
+		return slices.Contains(patterns, p.kind) || slices.Contains(patterns, p.String())
+	})
+}
+
+func (w *world) delete(since time.Duration, patterns ...string) {
+	for _, pattern := range patterns {
+		for _, p := range w.all(pattern) {
+			p.deleted(since)
+		}
+	}
+}
+
+// deleteCluster goes as far as Cluster API does at once: down to the workers' AcmeMachines.
+func (w *world) deleteCluster(since time.Duration) {
+	w.delete(since, "Cluster", "MachineDeployment", "MachineSet", "Machine", "AcmeMachine")
+}
+
+// event adds a Warning of the provider's, which has recurred between the two times.
+func (w *world) event(object, message string, first, last time.Duration) *snapshot.Event {
+	w.events = append(w.events, snapshot.Event{
+		Object: types.UID(object), Warning: true, Reason: "FailedDelete", Message: message, Author: "acme-controller",
+		First: now.Add(-first), Last: now.Add(-last),
+	})
+	return &w.events[len(w.events)-1]
+}
+
+// logs adds an error to the provider's log.
+func (w *world) logs(object, message string, since time.Duration) {
+	kind, name, _ := strings.Cut(object, "/")
+	about := clusterapi.Reference{Namespace: home, Kind: kind, Name: name}
+	w.log = append(w.log, snapshot.LogLine{Object: about, Text: message, Error: true, First: now.Add(-since), Last: now.Add(-12 * time.Second)})
+}
+
+func (w *world) stop(manager string, since time.Duration) {
+	w.managers[manager].Ready = false
+	w.managers[manager].UnavailableSince = now.Add(-since)
+	w.renewed[manager] = now.Add(-since)
+}
+
+// addWebhook adds one that every update of the provider's machines must pass, and that the app of that name serves.
+func (w *world) addWebhook(name, app string) {
+	const configuration = `{metadata: {name: %[1]s-webhooks}, webhooks: [{name: %[2]s,
+		clientConfig: {service: {namespace: %[1]s-system, name: %[1]s-webhook}},
+		rules: [{operations: [UPDATE], apiGroups: [%[3]s], resources: [acmemachines]}]}]}`
+	entries, err := clusterapi.ReadWebhooks(clusterapi.Validating, w.json(fmt.Sprintf(configuration, app, name, infrastructure)))
+	require.NoError(w.t, err)
+	w.webhooks = append(w.webhooks, entries...)
+	w.services = append(w.services, clusterapi.Service{ServiceName: entries[0].Service, Selector: map[string]string{"app": app}})
+}
+
+func (w *world) json(text string) []byte {
+	converted, err := yaml.YAMLToJSON([]byte(text))
+	require.NoError(w.t, err)
+	return converted
+}
+
+func (w *world) decode(t snapshot.Type, p *part) snapshot.Object {
+	meta, err := json.Marshal(p.meta)
+	require.NoError(w.t, err)
+	conditions := w.json("[" + strings.Join(p.conditions, ",") + "]")
+	o, err := snapshot.Decode(t, fmt.Appendf(nil, `{"metadata":%s,"spec":%s,"status":{"conditions":%s}}`, meta, w.json(p.spec), conditions))
+	require.NoError(w.t, err)
+	return o
+}
+
+// sources are all that can be hidden, beside the kinds.
+var sources = []string{"guard", "crds", "namespaces", "elsewhere", "events", "managers", "leases", "log", "webhooks", "services", "apis"}
+
+func source[T any](w *world, name string, value T) snapshot.Source[T] {
+	if slices.Contains(w.hidden, name) {
+		return snapshot.Failed[T](errHidden)
+	}
+	return snapshot.Read(value)
+}
+
+// snapshot is what a reading of all namespaces would give.
+func (w *world) snapshot() *snapshot.Snapshot {
+	s := &snapshot.Snapshot{
+		Now: now, Subject: w.subjectOf(), Trials: w.trials, Searches: snapshot.Read[[]snapshot.Search](nil),
+		Guard: source(w, "guard", snapshot.Guard{}), Elsewhere: source[[]snapshot.Found](w, "elsewhere", nil),
+		Events: source(w, "events", w.events), APIServices: source(w, "apis", w.apis),
+		Validating: source(w, "webhooks", w.webhooks), Services: source(w, "services", w.services),
+		Namespaces: source(w, "namespaces", []snapshot.Object{
+			w.decode(snapshot.NamespaceType, w.namespace), {Meta: metav1.ObjectMeta{Name: "acme-system", UID: "acme-system"}},
+		}),
+		Logs: []snapshot.Log{{Manager: w.managers["acme"].String(), Lines: source(w, "log", w.log)}},
+	}
+	var crds []snapshot.Object
+	for _, crd := range w.crds {
+		crds = append(crds, w.decode(snapshot.CRDType, crd))
+	}
+	s.CRDs = source(w, "crds", crds)
+	w.addManagers(s)
+	w.addKinds(s)
+	return s
+}
+
+func (w *world) subjectOf() snapshot.Subject {
+	switch kind, name, _ := strings.Cut(w.subject, "/"); kind {
+	case snapshot.NamespaceType.Kind:
+		return snapshot.Subject{Type: snapshot.NamespaceType, Name: name}
+	case snapshot.CRDType.Kind:
+		return snapshot.Subject{Type: snapshot.CRDType, Name: name}
+	default:
+		return snapshot.Subject{Type: typeOf(kind), Namespace: typeOf(kind).API().In(home), Name: name}
+	}
+}
+
+func (w *world) addManagers(s *snapshot.Snapshot) {
+	var managers clusterapi.Managers
+	var leases []clusterapi.Lease
+	for prefix, m := range w.managers {
+		managers = append(managers, *m)
+		leases = append(leases, clusterapi.Lease{Namespace: m.Namespace, Name: "leader", Pod: m.Name + "-6d9f-k2x8q", Renewed: w.renewed[prefix]})
+	}
+	s.Managers = source(w, "managers", managers)
+	s.Leases = source(w, "leases", leases)
+}
+
+func (w *world) addKinds(s *snapshot.Snapshot) {
+	for _, t := range kinds {
+		if t.Provider == acme && slices.Contains(w.hidden, "crds") { // As if it had an API group of its own.
+			continue
+		}
+		var objects []snapshot.Object
+		for _, p := range w.all(t.Kind) {
+			objects = append(objects, w.decode(t, p))
+		}
+		s.Kinds = append(s.Kinds, snapshot.Kind{Type: t, Objects: source(w, t.Kind, objects)})
+	}
+	if len(w.all("Secret/prod-keys")) == 0 {
+		keys := clusterapi.Reference{Namespace: "acme-system", Kind: "Secret", Name: "prod-keys"}
+		s.Lookups = append(s.Lookups, snapshot.Lookup{Reference: keys, Result: source[*snapshot.Found](w, "Secret", nil)})
+	}
+}
