@@ -139,7 +139,7 @@ fuzz: ## Fuzz the handlers, the decoder and the audit reader, for a minute each
 	go test ./internal/service/server -run '^$$' -fuzz FuzzHandlers -fuzztime 60s -fuzzminimizetime 1s
 
 bench: tools .tools/etcd/etcd build ## Measure the figures in docs/performance.md; Linux only
-	TOPOLOGY_GUARD_BINARY="$(CURDIR)/bin/topology-guard" $(GO_TEST) -p=1 -tags=bench ./test/bench ./test/integration/libraries -run '^$$' -bench . -benchtime 1x $(ARGS)
+	TOPOLOGY_GUARD_BINARY="$(CURDIR)/bin/topology-guard" $(GO_TEST) -p=1 -tags=bench ./test/bench ./test/answers ./test/integration/libraries -run '^$$' -bench . -benchtime 1x $(ARGS)
 
 lint: tools ## Run go vet, golangci-lint and helm lint
 	@hack/tools.sh $(LINT)

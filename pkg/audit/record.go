@@ -40,7 +40,7 @@ type Record struct {
 	FieldManager string          `json:"fieldManager"`
 	RequestUID   types.UID       `json:"requestUID"`
 	Note         string          `json:"note"`
-	ProviderIDs  []string        `json:"providerIDs"`
+	ProviderIDs  []string        `json:"providerIDs,omitempty"`
 }
 
 // Recorder takes every decision. It must be safe for concurrent use, and deal with its own failures.

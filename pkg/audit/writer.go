@@ -25,6 +25,10 @@ func (w *Writer) Write(r Record) error {
 	if r.Time.IsZero() {
 		r.Time = time.Now()
 	}
+	providerIDs := zap.Skip()
+	if len(r.ProviderIDs) > 0 {
+		providerIDs = zap.Strings("providerIDs", r.ProviderIDs)
+	}
 	// The core is used directly because a zap.Logger does not return write errors.
 	return w.core.Write(zapcore.Entry{LoggerName: loggerName}, []zapcore.Field{
 		zap.Time("ts", r.Time.UTC()),
@@ -46,6 +50,6 @@ func (w *Writer) Write(r Record) error {
 		zap.String("fieldManager", r.FieldManager),
 		zap.String("requestUID", string(r.RequestUID)),
 		zap.String("note", r.Note),
-		zap.Strings("providerIDs", r.ProviderIDs),
+		providerIDs,
 	})
 }

@@ -2,8 +2,6 @@
 package answers
 
 import (
-	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -23,14 +21,11 @@ const (
 	home           = "team"
 	infrastructure = "infrastructure.cluster.x-k8s.io"
 	acme           = "infrastructure-acme"
+	fromTemplate   = "{template: {infrastructureRef: {kind: AcmeMachineTemplate, name: prod}}}"
 	day            = 24 * time.Hour
 )
 
-var (
-	now = time.Date(2026, 12, 26, 12, 0, 0, 0, time.UTC)
-
-	errHidden = errors.New("it is hidden")
-)
+var now = time.Date(2026, 12, 26, 12, 0, 0, 0, time.UTC)
 
 func ago(d time.Duration) string { return now.Add(-d).Format(time.RFC3339) }
 
@@ -71,10 +66,6 @@ type part struct {
 
 func (p *part) String() string { return p.kind + "/" + p.meta.Name }
 
-func (p *part) reference() clusterapi.Reference {
-	return clusterapi.Reference{Namespace: p.meta.Namespace, Kind: p.kind, Name: p.meta.Name}
-}
-
 func (p *part) deleted(since time.Duration) *part {
 	p.meta.DeletionTimestamp = new(metav1.NewTime(now.Add(-since)))
 	return p
@@ -86,6 +77,8 @@ func (p *part) ownedBy(owner *part) *part {
 	})
 	return p
 }
+
+func (p *part) isNamedBy(owner metav1.OwnerReference) bool { return owner.UID == p.meta.UID }
 
 func (p *part) annotated(key string) *part {
 	metav1.SetMetaDataAnnotation(&p.meta, key, "")
@@ -137,6 +130,7 @@ func newWorld(t testing.TB, workers int) *world {
 	w.add("AcmeCluster/prod", "acmecluster."+infrastructure).ownedBy(cluster).spec =
 		"{identityRef: {kind: AcmeClusterIdentity, name: prod}, network: {vpc: {id: vpc-1}}}"
 	w.add("AcmeClusterIdentity/prod").spec = "{secretRef: prod-keys}"
+	w.add("AcmeMachineTemplate/prod").ownedBy(cluster)
 	keys := w.add("Secret/prod-keys")
 	keys.meta.Namespace = "acme-system"
 	keys.meta.Labels = nil
@@ -145,6 +139,7 @@ func newWorld(t testing.TB, workers int) *world {
 	}
 	deployment := w.add("MachineDeployment/md", "cluster.x-k8s.io/machinedeployment").ownedBy(cluster)
 	set := w.add("MachineSet/set", "cluster.x-k8s.io/machineset").ownedBy(deployment)
+	deployment.spec, set.spec = fromTemplate, fromTemplate
 	for i := range workers {
 		w.addMachine(fmt.Sprint("m", i)).ownedBy(set)
 	}
@@ -177,6 +172,7 @@ func (w *world) addControlPlane(machines ...string) *part {
 	cluster := w.get("Cluster/prod")
 	cluster.spec = "{infrastructureRef: {kind: AcmeCluster, name: prod}, controlPlaneRef: {kind: KubeadmControlPlane, name: prod}}"
 	plane := w.add("KubeadmControlPlane/prod", "kubeadm.controlplane.cluster.x-k8s.io").ownedBy(cluster)
+	plane.spec = fromTemplate
 	for _, name := range machines {
 		w.addMachine(name).ownedBy(plane)
 	}
@@ -251,84 +247,4 @@ func (w *world) json(text string) []byte {
 	converted, err := yaml.YAMLToJSON([]byte(text))
 	require.NoError(w.t, err)
 	return converted
-}
-
-func (w *world) decode(t snapshot.Type, p *part) snapshot.Object {
-	meta, err := json.Marshal(p.meta)
-	require.NoError(w.t, err)
-	conditions := w.json("[" + strings.Join(p.conditions, ",") + "]")
-	o, err := snapshot.Decode(t, fmt.Appendf(nil, `{"metadata":%s,"spec":%s,"status":{"conditions":%s}}`, meta, w.json(p.spec), conditions))
-	require.NoError(w.t, err)
-	return o
-}
-
-// sources are all that can be hidden, beside the kinds.
-var sources = []string{"guard", "crds", "namespaces", "elsewhere", "events", "managers", "leases", "log", "webhooks", "services", "apis"}
-
-func source[T any](w *world, name string, value T) snapshot.Source[T] {
-	if slices.Contains(w.hidden, name) {
-		return snapshot.Failed[T](errHidden)
-	}
-	return snapshot.Read(value)
-}
-
-// snapshot is what a reading of all namespaces would give.
-func (w *world) snapshot() *snapshot.Snapshot {
-	s := &snapshot.Snapshot{
-		Now: now, Subject: w.subjectOf(), Trials: w.trials, Searches: snapshot.Read[[]snapshot.Search](nil),
-		Guard: source(w, "guard", snapshot.Guard{}), Elsewhere: source[[]snapshot.Found](w, "elsewhere", nil),
-		Events: source(w, "events", w.events), APIServices: source(w, "apis", w.apis),
-		Validating: source(w, "webhooks", w.webhooks), Services: source(w, "services", w.services),
-		Namespaces: source(w, "namespaces", []snapshot.Object{
-			w.decode(snapshot.NamespaceType, w.namespace), {Meta: metav1.ObjectMeta{Name: "acme-system", UID: "acme-system"}},
-		}),
-		Logs: []snapshot.Log{{Manager: w.managers["acme"].String(), Lines: source(w, "log", w.log)}},
-	}
-	var crds []snapshot.Object
-	for _, crd := range w.crds {
-		crds = append(crds, w.decode(snapshot.CRDType, crd))
-	}
-	s.CRDs = source(w, "crds", crds)
-	w.addManagers(s)
-	w.addKinds(s)
-	return s
-}
-
-func (w *world) subjectOf() snapshot.Subject {
-	switch kind, name, _ := strings.Cut(w.subject, "/"); kind {
-	case snapshot.NamespaceType.Kind:
-		return snapshot.Subject{Type: snapshot.NamespaceType, Name: name}
-	case snapshot.CRDType.Kind:
-		return snapshot.Subject{Type: snapshot.CRDType, Name: name}
-	default:
-		return snapshot.Subject{Type: typeOf(kind), Namespace: typeOf(kind).API().In(home), Name: name}
-	}
-}
-
-func (w *world) addManagers(s *snapshot.Snapshot) {
-	var managers clusterapi.Managers
-	var leases []clusterapi.Lease
-	for prefix, m := range w.managers {
-		managers = append(managers, *m)
-		leases = append(leases, clusterapi.Lease{Namespace: m.Namespace, Name: "leader", Pod: m.Name + "-6d9f-k2x8q", Renewed: w.renewed[prefix]})
-	}
-	s.Managers = source(w, "managers", managers)
-	s.Leases = source(w, "leases", leases)
-}
-
-func (w *world) addKinds(s *snapshot.Snapshot) {
-	for _, t := range kinds {
-		if t.Provider == acme && slices.Contains(w.hidden, "crds") { // As if it had an API group of its own.
-			continue
-		}
-		var objects []snapshot.Object
-		for _, p := range w.all(t.Kind) {
-			objects = append(objects, w.decode(t, p))
-		}
-		s.Kinds = append(s.Kinds, snapshot.Kind{Type: t, Objects: source(w, t.Kind, objects)})
-	}
-	if len(w.all("Secret/prod-keys")) == 0 {
-		keys := clusterapi.Reference{Namespace: "acme-system", Kind: "Secret", Name: "prod-keys"}
-		s.Lookups = append(s.Lookups, snapshot.Lookup{Reference: keys, Result: source[*snapshot.Found](w, "Secret", nil)})
-	}
 }

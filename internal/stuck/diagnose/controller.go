@@ -18,7 +18,7 @@ func (d *Diagnosis) controller(o *graph.Object) *Cause {
 		return d.unclaimed(o, failures)
 	}
 	for _, check := range []func(*graph.Object, []Report) *Cause{
-		d.notReady, d.topologyOff, d.credentialsGone, d.credentialsRefused, d.providerClusterMissing, d.referenceMissing,
+		d.notReady, d.topologyOff, d.credentials, d.providerClusterMissing, d.referenceMissing,
 		d.childAtWork, d.failing, d.absent,
 	} {
 		if cause := check(o, failures); cause != nil {

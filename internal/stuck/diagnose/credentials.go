@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -55,6 +56,15 @@ func (d *Diagnosis) shareByCredentials() {
 	}
 }
 
+// credentials puts a proof of either kind before a mere lead.
+func (d *Diagnosis) credentials(o *graph.Object, failures []Report) *Cause {
+	gone, refused := d.credentialsGone(o, failures), d.credentialsRefused(o)
+	if gone != nil && gone.Proof.Key == "" && refused != nil && refused.Proof.Key != "" {
+		return refused
+	}
+	return cmp.Or(gone, refused)
+}
+
 // credentialsGone needs both halves for proof: the object is not there, and the controller says that it needs it.
 func (d *Diagnosis) credentialsGone(o *graph.Object, failures []Report) *Cause {
 	for _, chain := range d.Chains(d.Holder(o)) {
@@ -74,12 +84,23 @@ func (d *Diagnosis) credentialsGone(o *graph.Object, failures []Report) *Cause {
 			c.detail(describe(chain)+", which could not be looked up, so this is no proof", d.line(o, *word))
 		default:
 			c.detail(describe(chain)+", which does not exist", d.line(o, *word))
-			c.Proof = Proof{endKey(chain), *word}
+			d.prove(c, o, Proof{endKey(chain), *word})
 		}
 		c.Gist = endKey(chain)
 		return d.recreate(c, chain.Last(), chain.Holder)
 	}
 	return nil
+}
+
+// prove takes a controller's word, unless that controller may be down unseen. A restart is how new credentials reach it.
+func (d *Diagnosis) prove(c *Cause, o *graph.Object, proof Proof) {
+	_, found := d.Manager(o)
+	unread := cmp.Or(d.Managers.Failure(), d.Leases.Failure(), d.Mutating.Failure(), d.Validating.Failure(), d.Services.Failure())
+	if !found && unread != nil {
+		c.detail("Whether its controller still runs could not be read, so this is no proof")
+		return
+	}
+	c.Proof = proof
 }
 
 // absence returns the report in which a controller misses the end of the chain, or nil.
@@ -148,7 +169,7 @@ func readRefusal(reports []Report, now time.Time) (run refusal) {
 	return run
 }
 
-func (d *Diagnosis) credentialsRefused(o *graph.Object, _ []Report) *Cause {
+func (d *Diagnosis) credentialsRefused(o *graph.Object) *Cause {
 	if o.IsCore() {
 		return nil
 	}
@@ -175,10 +196,10 @@ func (d *Diagnosis) credentialsRefused(o *graph.Object, _ []Report) *Cause {
 	// Without the Events, a success in between would go unseen. A refusal from before the delete may have been put right.
 	if !run.overtaken && run.until.Sub(run.since) >= provenAfter && d.Events.WasRead() && !run.until.Before(d.deletionBegan(o)) {
 		c.detail("That has lasted for " + d.Age(run.since))
-		c.Proof = Proof{key, Report{
+		d.prove(c, o, Proof{key, Report{
 			medium: min(run.newest.medium, inEvent), about: run.newest.about, label: run.newest.label, text: run.newest.text,
 			first: run.since, last: run.until, fails: true,
-		}}
+		}})
 	}
 	return c.remedy(None, "Make "+where+" work again, and the deletion finishes at the controller's next try", "")
 }

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -35,8 +36,10 @@ type Diagnosis struct {
 	Options
 	Rules *config.Config
 
-	hidden   []graph.Unread
-	evidence evidence
+	hidden []graph.Unread
+	// unreadOthers are the kinds of other operators that could not be read.
+	unreadOthers []snapshot.Kind
+	evidence     evidence
 	// moving has the Clusters of which clusterctl move has marked an object, and the remedies once they were written.
 	moving map[clusterapi.Reference]*Cause
 	trials trials
@@ -50,6 +53,7 @@ func New(s *snapshot.Snapshot, options Options) (*Diagnosis, error) {
 	}
 	d := &Diagnosis{Graph: graph.New(s), Options: options, Rules: rules, moving: map[clusterapi.Reference]*Cause{}}
 	d.hidden = d.Hidden()
+	d.unreadOthers = slices.Concat(d.UnreadKinds(snapshot.Asked), d.UnreadKinds(snapshot.Other))
 	d.gatherEvidence()
 	d.gatherTrials()
 	for _, o := range d.Objects {
@@ -60,11 +64,13 @@ func New(s *snapshot.Snapshot, options Options) (*Diagnosis, error) {
 	return d, nil
 }
 
+var defaultRules = sync.OnceValues(func() (*config.Config, error) { return config.Load("") })
+
 // rulesOf returns the default rules if the snapshot has none.
 func rulesOf(s *snapshot.Snapshot) (*config.Config, error) {
 	written := s.Guard.OrEmpty().Config
 	if written.File == "" {
-		return config.Load("")
+		return defaultRules()
 	}
 	return config.Lenient.ParseText(written)
 }

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/topology-guard/topology-guard/internal/clusterapi"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
@@ -17,6 +19,8 @@ func (d *Diagnosis) waitsFor(o *graph.Object) string {
 		return "its Cluster still has machines"
 	case len(d.Users(o)) > 0:
 		return "it is in use"
+	case o.LosesTemplate():
+		return "a template that it owns is being deleted"
 	case o.IsCircular():
 		return "it waits for an object that waits for it"
 	}
@@ -140,16 +144,28 @@ func refersTo(o *graph.Object, t snapshot.Type) bool {
 	})
 }
 
+// involves reports whether the object is of that provider, or refers to a kind that is. A provider may bring along
+// another operator, as Azure's does, whose objects then hang beneath its own and Cluster API's.
+func (d *Diagnosis) involves(o *graph.Object, provider string) bool {
+	return provider != "" && (o.Provider == provider || slices.ContainsFunc(o.References, func(to clusterapi.Reference) bool {
+		t, _ := d.OwnType(to.Kind)
+		return t.Provider == provider
+	}))
+}
+
 // doubt says what was not read that could show a way out, or another object to wait for. It is empty if there is nothing.
 func (d *Diagnosis) doubt(o *graph.Object, c *Cause) string {
 	const unread = " could not be read"
 	if len(d.hidden) > 0 {
 		return d.hidden[0].What + unread
 	}
-	for _, kind := range d.Kinds {
-		isNear := kind.Type.Provider != "" && kind.Type.Provider == o.Provider || refersTo(o, kind.Type)
-		if isNear && kind.Objects.Failure() != nil {
-			return "a kind that it may wait for" + unread
+	for _, kind := range d.unreadOthers {
+		if d.involves(o, kind.Type.Provider) || refersTo(o, kind.Type) {
+			return kind.Type.GroupResource().String() + ", which it may wait for," + unread
+		}
+		isOwner := func(owner metav1.OwnerReference) bool { return owner.Kind == kind.Type.Kind }
+		if !o.IsOwn() && slices.ContainsFunc(o.Meta.OwnerReferences, isOwner) {
+			return "its owner, which may have no part in this deletion," + unread
 		}
 	}
 	switch {

@@ -51,6 +51,7 @@ func (g *Graph) linkOwners(o *Object) {
 			o.awaits = append(o.awaits, owner)
 		case clusterapi.IsTemplate(o.Kind) && !slices.Contains(owner.Meta.Finalizers, metav1.FinalizerDeleteDependents):
 			o.owners = append(o.owners, owner) // Nothing but the garbage collector waits for a template.
+			owner.losesTemplate = owner.losesTemplate || o.Terminating()
 		default:
 			owner.adopt(o)
 		}

@@ -27,6 +27,7 @@ type Object struct {
 	next []*Object
 	// waiting says that a terminating object is beneath it, and circular that one was left out of next.
 	waiting, circular bool
+	losesTemplate     bool
 }
 
 // IsOwn reports whether it is of Cluster API or a provider.
@@ -46,6 +47,9 @@ func (o *Object) IsBlocker() bool { return o.Terminating() && !o.waiting }
 
 // IsCircular reports whether it waits for an object that waits for it.
 func (o *Object) IsCircular() bool { return o.circular }
+
+// LosesTemplate reports whether a template that it owns is terminating. Templates are not among its Children.
+func (o *Object) LosesTemplate() bool { return o.losesTemplate }
 
 // Owners returns those that exist.
 func (o *Object) Owners() []*Object { return o.owners }

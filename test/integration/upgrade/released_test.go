@@ -181,7 +181,9 @@ func requireSameRules(t *testing.T, then, now *config.Config) {
 	}
 }
 
-func TestTheReleasesLogsFlagsAndMetricsLiveOn(t *testing.T) { eachRelease(t, compareLogsFlagsAndMetrics) }
+func TestTheReleasesLogsFlagsAndMetricsLiveOn(t *testing.T) {
+	eachRelease(t, compareLogsFlagsAndMetrics)
+}
 
 func compareLogsFlagsAndMetrics(t *testing.T, release suite.Release) {
 	g := installReleased(t, release, "helm")

@@ -1,0 +1,99 @@
+package logs
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
+)
+
+var (
+	machine = clusterapi.Reference{Namespace: "team", Kind: "AWSMachine", Name: "m0"}
+	start   = time.Date(2026, 12, 26, 12, 0, 0, 0, time.UTC)
+)
+
+// stamped puts the kubelet's time before each line.
+func stamped(second int, record string) (log string) {
+	for line := range strings.Lines(record + "\n") {
+		log += start.Add(time.Duration(second)*time.Second).Format(time.RFC3339Nano) + " " + line
+	}
+	return log
+}
+
+func digest(log string) []snapshot.LogLine {
+	d := NewDigest(sets.New(machine))
+	d.Read([]byte(log))
+	return d.Lines()
+}
+
+func klog(severity, message, values string) string {
+	return fmt.Sprintf(`%s1226 12:00:00.000000       1 controller.go:353] %q %s`, severity, message, values)
+}
+
+const about = `controller="awsmachine" controllerKind="AWSMachine" AWSMachine="team/m0" namespace="team" name="m0"`
+
+func failure(err string) string {
+	return klog("E", "Reconciler error", fmt.Sprintf("err=%q %s", err, about))
+}
+
+func TestEachFormOfAnError(t *testing.T) {
+	for name, tc := range map[string]struct{ record, want string }{
+		"klog":               {failure(`Secret "keys" not found`), `Secret "keys" not found`},
+		"with a message":     {klog("E", "unable to delete", `err="no route" `+about), "unable to delete: no route"},
+		"over several lines": {klog("E", "Reconciler error", "err=<\n\tfailed:\n\tkey=value\n > "+about), "failed: key=value"},
+		"with no controller": {klog("E", "failed", `AWSMachine="team/m0"`), "failed"},
+		"with CRLF":          {failure("no route") + "\r", "no route"},
+		"component-base's JSON": {
+			`{"ts":1.7e12,"msg":"Reconciler error","controllerKind":"AWSMachine","AWSMachine":{"name":"m0","namespace":"team"},"err":"no route"}`,
+			"no route",
+		},
+		"zap's JSON": {
+			`{"level":"error","msg":"Reconciler error","controllerKind":"AWSMachine","namespace":"team","name":"m0","error":"no route"}`, "no route",
+		},
+	} {
+		want := []snapshot.LogLine{{Object: machine, Text: tc.want, Error: true, First: start, Last: start}}
+		require.Equal(t, want, digest(stamped(0, tc.record)), name)
+	}
+}
+
+func TestWhatIsNotAboutTheObject(t *testing.T) {
+	for name, record := range map[string]string{
+		"a longer name":         strings.ReplaceAll(failure("no"), "m0", "m01"),
+		"another namespace":     strings.ReplaceAll(failure("no"), "team", "other-team"),
+		"its owner's reconcile": klog("E", "Reconciler error", `err="no" controllerKind="Machine" Machine="team/m0" AWSMachine="team/m0"`),
+		"its name in an error":  klog("E", "Reconciler error", fmt.Sprintf("err=%q", about)),
+		"a lost race":           failure("the object has been modified; please apply your changes"),
+		"JSON that was cut":     `{"msg":"Reconciler error","controllerKind":"AWSMachine","namespace":"team","name":"m0`,
+	} {
+		require.Empty(t, digest(stamped(0, record)), name)
+	}
+}
+
+func TestTheLastWord(t *testing.T) {
+	progress := klog("I", "Deleting", about)
+	failing := stamped(0, failure("first")) + stamped(30, progress) + stamped(40, failure("second")) + stamped(41, progress)
+	require.Equal(t, []snapshot.LogLine{{Object: machine, Text: "second", Error: true, First: start, Last: start.Add(40 * time.Second)}},
+		digest(failing), "each try begins with a line that is no error")
+
+	recovered := digest(failing + stamped(100, progress))
+	require.False(t, recovered[0].Error)
+
+	refused := digest(failing + stamped(50, failure("AuthFailure")))
+	require.Equal(t, start.Add(50*time.Second), refused[0].First, "a refusal is timed from its own start")
+}
+
+func FuzzRead(f *testing.F) {
+	f.Add(stamped(0, failure("no")) + stamped(1, klog("E", "x", "err=<\n\ta\n > "+about)))
+	f.Fuzz(func(t *testing.T, log string) {
+		for _, line := range digest(log) {
+			require.Equal(t, machine, line.Object)
+			require.False(t, line.Last.Before(line.First))
+		}
+	})
+}

@@ -1,0 +1,54 @@
+//go:build bench
+
+package answers
+
+import (
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/stretchr/testify/require"
+
+	"github.com/topology-guard/topology-guard/internal/cli/scan"
+	"github.com/topology-guard/topology-guard/internal/cli/why"
+)
+
+func cpuTime(b *testing.B) time.Duration {
+	var usage syscall.Rusage
+	require.NoError(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
+// cost returns the least CPU of three runs, and the size of the output.
+func cost(b *testing.B, command func() *cobra.Command, file, format string) (least time.Duration, size int) {
+	least = time.Hour
+	for range 3 {
+		start := cpuTime(b)
+		out, _, err := execute(command(), file, "-f", "-", "-o", format)
+		require.NoError(b, err)
+		least, size = min(least, cpuTime(b)-start), len(out)
+	}
+	return least, size
+}
+
+// BenchmarkTenTimesTheObjects compares 5,000 machines, or links of a chain, with 500.
+func BenchmarkTenTimesTheObjects(b *testing.B) {
+	const most = 15.0
+	for name, shape := range shapes {
+		small, large := saved(b, shape(b, 500).snapshot()), saved(b, shape(b, 5000).snapshot())
+		for _, command := range []func() *cobra.Command{why.NewCommand, scan.NewCommand} {
+			for _, format := range []string{"table", "json"} {
+				b.Run(name+"/"+command().Name()+"/"+format, func(b *testing.B) {
+					smallCPU, smallSize := cost(b, command, small, format)
+					largeCPU, largeSize := cost(b, command, large, format)
+					cpu, output := float64(largeCPU)/float64(smallCPU), float64(largeSize)/float64(smallSize)
+					b.ReportMetric(cpu, "times-the-CPU")
+					b.ReportMetric(output, "times-the-output")
+					require.LessOrEqual(b, cpu, most)
+					require.LessOrEqual(b, output, most)
+				})
+			}
+		}
+	}
+}

@@ -1,0 +1,158 @@
+package answers
+
+import (
+	"bytes"
+	"encoding/json"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/text/encoding/unicode"
+	"sigs.k8s.io/yaml"
+
+	"github.com/topology-guard/topology-guard/internal/cli/why"
+	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
+)
+
+const sample = "testdata/written/aws-credentials-rejected.yaml"
+
+func read(t *testing.T, path string) string {
+	content, err := os.ReadFile(path)
+	require.NoError(t, err)
+	return string(content)
+}
+
+func ask(t *testing.T, stdin string, args ...string) string {
+	t.Helper()
+	out, _, err := execute(why.NewCommand(), stdin, args...)
+	require.NoError(t, err)
+	return out
+}
+
+// items returns the JSON of each object in the sample.
+func items(t *testing.T) (all []string) {
+	var list struct{ Items []json.RawMessage }
+	require.NoError(t, yaml.Unmarshal([]byte(read(t, sample)), &list))
+	for _, item := range list.Items {
+		all = append(all, string(item))
+	}
+	return all
+}
+
+func saved(t testing.TB, s *snapshot.Snapshot) string {
+	var file strings.Builder
+	require.NoError(t, s.Save(&file))
+	return file.String()
+}
+
+func TestAFileAsPeopleSaveItGivesTheSameAnswer(t *testing.T) {
+	want, objects := ask(t, "", "-f", sample), items(t)
+	require.Contains(t, want, "AuthFailure")
+	for form, clean := range map[string]string{
+		"YAML":           read(t, sample),
+		"JSON":           `{"apiVersion":"v1","kind":"List","items":[` + strings.Join(objects, ",\n") + "]}",
+		"documents":      "---\n" + strings.Join(objects, "\n---\n") + "\n---\n",
+		"a JSON stream":  strings.Join(objects, "\n"),
+		"two that agree": read(t, sample) + "---\n" + read(t, sample),
+		"a snapshot":     saved(t, load(t, sample)),
+	} {
+		wide, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
+		require.NoError(t, err)
+		for habit, content := range map[string]string{
+			"clean": clean, "CRLF": strings.ReplaceAll(clean, "\n", "\r\n"), "a BOM": "\ufeff" + clean, "blank lines": "\n\n" + clean + "\n\n",
+			"UTF-16": wide,
+		} {
+			require.Equal(t, want, ask(t, content, "-f", "-"), "%s, %s", form, habit)
+		}
+	}
+}
+
+func TestAFolder(t *testing.T) {
+	dir, objects := t.TempDir(), items(t)
+	require.NoError(t, os.Mkdir(filepath.Join(dir, "more"), 0o700))
+	for name, content := range map[string]string{
+		"first.json": strings.Join(objects[:3], ""), "more/rest.YML": strings.Join(objects[3:], "\n---\n"), "empty.yaml": "", "notes.txt": "{",
+	} {
+		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
+	}
+	require.Equal(t, ask(t, "", "-f", sample), ask(t, "", "-f", dir))
+}
+
+func TestAKindThatTheFilesLackWasNotRead(t *testing.T) {
+	var kept []string
+	for _, object := range items(t) {
+		if !strings.Contains(object, `"kind":"AWSMachine","metadata"`) && !strings.Contains(object, `"name":"awsmachines.`) {
+			kept = append(kept, object)
+		}
+	}
+	out, _, err := execute(why.NewCommand(), strings.Join(kept, "\n"), "-f", "-", "--stuck-after=0s")
+	require.ErrorContains(t, err, "the answer is incomplete")
+	require.Contains(t, out, "It may wait for awsmachines")
+	require.NotContains(t, out, "topology-guard release")
+}
+
+func TestABadFileGetsAClearError(t *testing.T) {
+	whole := saved(t, load(t, sample))
+	for name, tc := range map[string]struct{ content, want string }{
+		"empty":               {"", "it holds no object"},
+		"comments":            {"# nothing\n---\n", "it holds no object"},
+		"an empty list":       {"{apiVersion: v1, kind: List, items: []}", "it holds no object"},
+		"prose":               {"Dear all,\nthe cluster is stuck.", "neither a saved snapshot nor Kubernetes objects"},
+		"values":              {"mode: deny\n", "neither a saved snapshot nor Kubernetes objects"},
+		"kubectl's table":     {"NAME   PHASE\nprod   Deleting\n", "neither a saved snapshot nor Kubernetes objects"},
+		"binary":              {"\x1f\x8b\x08\x00\x00", "neither YAML nor JSON"},
+		"a manifest":          {"{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}", "they are manifests"},
+		"a snapshot, cut":     {whole[:len(whole)/2], "cut short"},
+		"kubectl's YAML, cut": {"apiVersion: v1\nitems:\n- " + items(t)[0] + "\n", "cut short"},
+		"a later snapshot":    {strings.Replace(whole, `"version": 1`, `"version": 2`, 1), "version 2, and this program reads up to 1"},
+		"a damaged snapshot":  {strings.Replace(whole, `"kinds": [`, `"kinds": [3,`, 1), "the snapshot is damaged"},
+		"two snapshots":       {whole + whole, "must be read alone"},
+	} {
+		out, _, err := execute(why.NewCommand(), tc.content, "-f", "-")
+		require.ErrorContains(t, err, tc.want, name)
+		require.Empty(t, out, name)
+	}
+}
+
+type endless struct{}
+
+func (endless) Read(p []byte) (int, error) { return len(p), nil }
+
+func TestAHugeFileIsNotReadToItsEnd(t *testing.T) {
+	_, err := snapshot.Load(io.MultiReader(strings.NewReader("a: "), endless{}), "-")
+	require.ErrorContains(t, err, "more than 128 MiB")
+}
+
+func TestASavedFileHoldsNoSecret(t *testing.T) {
+	const secrets = `
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  {namespace: team-bill, name: keys, labels: {cluster.x-k8s.io/cluster-name: bill},
+   annotations: {kubectl.kubernetes.io/last-applied-configuration: hunter2}}
+data: {key: hunter2}
+---
+apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
+kind: KubeadmConfig
+metadata: {namespace: team-bill, name: boot}
+spec: {files: [{content: hunter2}], users: [{name: hunter2, passwd: hunter2}], joinConfiguration: {discovery: {token: hunter2}}}
+---
+apiVersion: infrastructure.cluster.x-k8s.io/v1beta2
+kind: AWSMachine
+metadata: {namespace: team-bill, name: other}
+spec: {userData: hunter2, clientSecret: hunter2, credentials: {password: hunter2}}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {namespace: capa-system, name: other}
+spec: {template: {spec: {containers: [{name: manager, args: [--token=hunter2], env: [{name: KEY, value: hunter2}]}]}}}
+`
+	s, err := snapshot.Load(bytes.NewBufferString(read(t, sample)+secrets), "-")
+	require.NoError(t, err)
+	require.Contains(t, saved(t, s), `"name": "keys"`)
+	require.NotContains(t, saved(t, s), "hunter2")
+}
