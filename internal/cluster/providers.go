@@ -99,8 +99,22 @@ func (c *Cluster) Webhooks(ctx context.Context, kind string) (all []clusterapi.W
 	return all, err
 }
 
-// Service looks one up.
-func (c *Cluster) Service(ctx context.Context, name clusterapi.ServiceName) (clusterapi.Service, error) {
+// Services looks up those that the webhooks call.
+func (c *Cluster) Services(ctx context.Context, webhooks []clusterapi.Webhook) (services []clusterapi.Service, err error) {
+	for _, w := range webhooks {
+		if w.Service.Name == "" || slices.ContainsFunc(services, func(s clusterapi.Service) bool { return s.ServiceName == w.Service }) {
+			continue
+		}
+		service, err := c.service(ctx, w.Service)
+		if err != nil {
+			return nil, err
+		}
+		services = append(services, service)
+	}
+	return services, nil
+}
+
+func (c *Cluster) service(ctx context.Context, name clusterapi.ServiceName) (clusterapi.Service, error) {
 	query := BuiltIn("", "services")
 	query.Namespace = name.Namespace
 	raw, err := c.One(ctx, query, name.Name)

@@ -323,3 +323,10 @@ func TestOneProofServesAllThatShareTheCredentials(t *testing.T) {
 		})
 	}
 }
+
+func TestAProofThatIsTakenBackNoLongerCounts(t *testing.T) {
+	r := &run{world: arranged(t, withProof[0], time.Minute), options: byDefault}
+	require.NotEmpty(t, r.due(0))
+	r.log = nil
+	require.Empty(t, r.due(time.Second))
+}

@@ -35,13 +35,13 @@ func (d *demo) stuckCluster() error {
 	d.scene("The usual shortcut would orphan a VM. It is refused.")
 	d.kubectl("would orphan acme://", "patch", "acmemachine", vm.GetName(), "--type=merge", "-p", `{"metadata":{"finalizers":null}}`)
 
-	d.scene("One command finds the cause.")
-	d.show(d.plane.Command(d.binary, "why", "cluster/prod"), "prod-credentials")
+	d.scene("One command finds the cause, and proves it.")
+	d.show(d.plane.Command(d.binary, "why", "cluster/prod"), "prod-credentials, which does not exist")
 	if d.err != nil {
 		return d.err
 	}
 
-	d.scene("The account is closed for good, so one more gives up, and says what is left to do.")
+	d.scene("The account is closed for good, so one more gives up. It lists what that orphans before it writes.")
 	finished := make(chan error, 1)
 	go func() {
 		finished <- errors.Join(d.finishAfter(vm, owners), d.plane.Delete(context.Background(), network))

@@ -149,10 +149,7 @@ func TestClusterctlMove(t *testing.T) {
 			from.scale(2)
 			to.guard(setup.alive, setup.values)
 
-			move := from.Command("clusterctl", "move", "--namespace", from.namespace, "--to-kubeconfig", to.Kubeconfig)
-			move.Env = append(move.Env, "CLUSTERCTL_DISABLE_VERSIONCHECK=true", "XDG_CONFIG_HOME="+t.TempDir())
-			_, err := move.Run()
-			require.NoError(t, err)
+			require.NoError(t, from.move(to, from.Kubeconfig))
 
 			require.Empty(t, from.workers(), "clusterctl can report success and still leave these terminating")
 			from.awaitEmpty()

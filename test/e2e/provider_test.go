@@ -12,6 +12,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/tools/clientcmd"
@@ -35,8 +36,8 @@ const (
 
 var (
 	cloud sync.Map // of provider IDs
-	// revoked holds the namespaces in which it has lost its credentials, and so cannot delete a machine.
-	revoked sync.Map
+	// waitsForMachines holds the namespaces in which its cluster object outlasts the machines, as with some providers.
+	waitsForMachines sync.Map
 )
 
 const providerIdentity = `
@@ -51,6 +52,7 @@ rules:
   - {apiGroups: [infrastructure.cluster.x-k8s.io, controlplane.cluster.x-k8s.io, bootstrap.cluster.x-k8s.io, ipam.cluster.x-k8s.io], resources: ["*"], verbs: ["*"]}
   - {apiGroups: [cluster.x-k8s.io], resources: [clusters], verbs: [get]}
   - {apiGroups: [""], resources: [secrets, events], verbs: [create]}
+  - {apiGroups: [""], resources: [secrets], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -84,12 +86,13 @@ func (m *management) startProvider() error {
 	always := func(status string) func(*controller, *unstructured.Unstructured) (string, error) {
 		return func(*controller, *unstructured.Unstructured) (string, error) { return status, nil }
 	}
+	provisioned := always(`{"initialization":{"provisioned":true}}`)
 	// It tries again at a steady pace, so that no test waits for a back-off.
 	const pace = 300 * time.Millisecond
 	steady := ctrlcontroller.Options{RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](pace, pace)}
 	_, err = plane.StartManager(config, ctrl.Options{}, func(mgr ctrl.Manager) (err error) {
 		for _, c := range []*controller{
-			{kind: "TestCluster", finalizer: "testcluster.infrastructure.cluster.x-k8s.io", create: always(`{"initialization":{"provisioned":true}}`)},
+			{kind: "TestCluster", finalizer: "testcluster.infrastructure.cluster.x-k8s.io", create: provisioned, remove: removeCluster},
 			{kind: "TestConfig", create: always(`{"dataSecretName":"none","initialization":{"dataSecretCreated":true}}`)},
 			{kind: "TestControlPlane", finalizer: "acme.controlplane.cluster.x-k8s.io", create: createControlPlane},
 			{kind: "TestMachine", finalizer: "acme.test/vm", create: createMachine, remove: removeMachine},
@@ -197,9 +200,30 @@ func createMachine(c *controller, obj *unstructured.Unstructured) (string, error
 		c.Patch(ctx, obj, merge(fmt.Sprintf(`{"spec":{"providerID":%q}}`, providerID(obj)))))
 }
 
+func removeCluster(_ *controller, obj *unstructured.Unstructured) error {
+	if _, waits := waitsForMachines.Load(obj.GetNamespace()); waits && len(machinesAt(obj.GetNamespace())) > 0 {
+		return errors.New("it still has machines")
+	}
+	return nil
+}
+
+// logIn needs what a real provider does: its cluster object, and the Secret that this names.
+func (c *controller) logIn(obj *unstructured.Unstructured) error {
+	clusters := newList("TestCluster")
+	if err := c.List(ctx, clusters, client.InNamespace(obj.GetNamespace())); err != nil || len(clusters.Items) == 0 {
+		return errors.Join(errors.New("the TestCluster is not available"), err)
+	}
+	name, _, _ := unstructured.NestedString(clusters.Items[0].Object, "spec", "secretRef", "name")
+	secret := plane.Object("{apiVersion: v1, kind: Secret}")
+	if err := c.Get(ctx, client.ObjectKey{Namespace: obj.GetNamespace(), Name: name}, secret); !apierrors.IsNotFound(err) {
+		return err
+	}
+	return errors.Join(errors.New("no credentials"), c.Status().Patch(ctx, obj, merge(`{"status":`+plane.NoCredentials+`}`)))
+}
+
 func removeMachine(c *controller, obj *unstructured.Unstructured) error {
-	if _, lost := revoked.Load(obj.GetNamespace()); lost {
-		return errors.Join(errors.New("no credentials"), c.Status().Patch(ctx, obj, merge(`{"status":`+plane.NoCredentials+`}`)))
+	if err := c.logIn(obj); err != nil {
+		return err
 	}
 	claim := newObject("IPAddressClaim", obj.GetNamespace(), obj.GetName())
 	err := c.Get(ctx, client.ObjectKeyFromObject(claim), claim)

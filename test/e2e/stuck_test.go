@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/topology-guard/topology-guard/internal/cli/why"
@@ -41,9 +42,14 @@ func (f *fleet) paste(command string) {
 // awaitCause waits until each blocker of the Cluster is of that kind and has that cause, and returns the first.
 func (f *fleet) awaitCause(kind string, reason diagnose.Reason) why.Blocker {
 	f.t.Helper()
+	return f.awaitCauseOf("cluster/prod", kind, reason)
+}
+
+func (f *fleet) awaitCauseOf(subject, kind string, reason diagnose.Reason) why.Blocker {
+	f.t.Helper()
 	var report why.Report
 	f.await(func() error {
-		out, err := f.run("why", "cluster/prod", "-o", "json")
+		out, err := f.run("why", subject, "-o", "json")
 		report = why.Report{}
 		if json.Unmarshal([]byte(out.Stdout), &report) != nil || len(report.Blockers) == 0 {
 			return fmt.Errorf("no blocker: %w %s", err, out.Stdout)
@@ -72,9 +78,9 @@ func running(t *testing.T, machines int, values string) *fleet {
 // stuck returns a Cluster whose deletion waits for a provider that has lost its credentials.
 func stuck(t *testing.T, machines int) *fleet {
 	f := running(t, machines, enforced)
-	revoked.Store(f.namespace, true)
+	f.kubectl("delete", "secret", "prod-credentials")
 	f.kubectl("delete", "cluster", "prod", "--wait=false")
-	f.awaitCause("TestMachine", diagnose.ControllerFailing)
+	f.awaitCause("TestMachine", diagnose.CredentialsGone)
 	return f
 }
 
@@ -84,7 +90,8 @@ func (f *fleet) requireListed(out plane.Output, err error) {
 	require.NoError(f.t, err)
 	f.t.Log(out.Stderr, out.Stdout)
 	require.NotEmpty(f.t, machinesAt(f.namespace))
-	require.ElementsMatch(f.t, machinesAt(f.namespace), regexp.MustCompile(`acme://\S+`).FindAllString(out.Stdout, -1))
+	listed := sets.New(regexp.MustCompile(`acme://\S+`).FindAllString(out.Stdout, -1)...)
+	require.ElementsMatch(f.t, machinesAt(f.namespace), sets.List(listed))
 	require.Empty(f.t, f.list(layers...))
 }
 
@@ -96,12 +103,14 @@ func TestTheProvidersCredentialsAreGoneAndAnOnCallUserGivesUp(t *testing.T) {
 	var out plane.Output
 	f.await(func() (err error) { out, err = f.run("why", "cluster/prod", as); return err })
 	t.Log(out.Stdout)
-	require.Regexp(t, `(?s)2 TestMachines.*acme-system/acme-controller-manager.*prod-credentials.*acme://`, out.Stdout)
+	require.Regexp(t, `(?s)2 TestMachines.*prod-credentials, which could not be looked up, so this is no proof.*acme://`, out.Stdout)
 	out, err := f.run("scan", "--stuck-after=0s", as)
 	require.NoError(t, err)
 	require.Regexp(t, `^NAMESPACE.*\n(\S+ +testmachines/.*prod-credentials.*\n){2}$`, out.Stdout)
 
-	f.requireListed(f.releaseBlockers(as))
+	_, err = f.releaseBlockers(as)
+	require.ErrorContains(t, err, "nothing that is left may be released", "the role may not look at Secrets")
+	f.requireListed(f.releaseBlockers(as, "--stuck-after=0s"))
 	for _, r := range f.audit(policy.Released) {
 		if r.User == f.namespace {
 			require.Contains(t, []string{"TestMachine", "IPAddressClaim"}, r.Kind, "Cluster API does all the rest")

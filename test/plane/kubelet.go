@@ -29,7 +29,7 @@ func (p *Plane) ServeLog(prefix, pod string, log func() string) error {
 	}))
 	p.onStop(kubelet.Close)
 	address := kubelet.Listener.Addr().(*net.TCPAddr)
-	p.network.set(address.String(), address.String(), true)
+	p.LetDial(address.String())
 
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: pod}}
 	node.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: loopback}}

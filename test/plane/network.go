@@ -49,6 +49,9 @@ func (n *network) set(service, endpoint string, ready bool) {
 	}
 }
 
+// LetDial lets the API server reach a server that the test runs.
+func (p *Plane) LetDial(address string) { p.network.set(address, address, true) }
+
 func (n *network) next(service string) (string, bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()

@@ -25,6 +25,8 @@ func partYAML(kind, namespace, name string) string {
 		spec = "{clusterName: prod, bootstrap: {dataSecretName: none}, infrastructureRef: {apiGroup: infrastructure.cluster.x-k8s.io, kind: AcmeMachine, name: " + name + "}}"
 	case "IPAddressClaim":
 		group = "ipam." + group
+	case "AcmeCluster":
+		group, spec = "infrastructure."+group, "{secretRef: {name: prod-credentials}, network: {id: net-"+name+"}}"
 	case "AcmeMachine":
 		group, spec = "infrastructure."+group, "{providerID: 'acme://"+name+"'}"
 	default:
@@ -78,14 +80,14 @@ func (p *Plane) AddPart(namespace, kind, name, words string, status ...string) (
 	return obj, err
 }
 
-// NoCredentials is the status of a provider's machine that cannot be deleted.
+// NoCredentials is the status of a provider's machine that misses the Secret which its AcmeCluster names.
 const NoCredentials = `{"conditions":[{"type":"InstanceReady","status":"False","reason":"NoCredentials","message":"Secret \"prod-credentials\" not found"}]}`
 
 // SetManager gives the cluster the Deployment of a provider's manager, which runs nowhere, and plays its controller.
 func (p *Plane) SetManager(prefix, provider string, ready int) error {
 	ctx := context.Background()
 	obj := Object(fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment,
-		metadata: {namespace: %s-system, name: %[1]s-controller-manager, labels: {cluster.x-k8s.io/provider: %s}},
+		metadata: {namespace: %s-system, name: %[1]s-controller-manager, labels: {cluster.x-k8s.io/provider: %q}},
 		spec: {selector: {matchLabels: {app: %[1]s}}, template: {metadata: {labels: {app: %[1]s}}, spec: {serviceAccountName: %[1]s-manager,
 		containers: [{name: manager, image: manager, args: [--feature-gates=ClusterTopology=true]}]}}}}`, prefix, provider))
 	for _, obj := range []client.Object{Object("{apiVersion: v1, kind: Namespace, metadata: {name: " + prefix + "-system}}"), obj} {
@@ -104,4 +106,21 @@ func (p *Plane) SetLease(prefix string, renewed time.Time) error {
 	return p.ApplyYAML(fmt.Sprintf(`---
 {apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {namespace: %s-system, name: controller-leader-elect-%[1]s},
   spec: {holderIdentity: %s_0, renewTime: %q}}`, prefix, ManagerPod(prefix), renewed.UTC().Format(metav1.RFC3339Micro)))
+}
+
+// AddWebhook gives a manager that SetManager made a webhook on updates of a provider's resource. Nothing answers it.
+func (p *Plane) AddWebhook(prefix, resource string) error {
+	return errors.Join(p.ApplyYAML(fmt.Sprintf(`---
+{apiVersion: v1, kind: Service, metadata: {namespace: %s-system, name: webhook}, spec: {selector: {app: %[1]s}, ports: [{port: 443}]}}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata: {name: %[1]s-webhooks}
+webhooks:
+  - name: validation.%[2]s.test
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    clientConfig: {service: {namespace: %[1]s-system, name: webhook}}
+    rules: [{operations: [UPDATE], apiGroups: [infrastructure.cluster.x-k8s.io], apiVersions: ["*"], resources: [%[2]s]}]
+`, prefix, resource)), p.AwaitWebhooks())
 }

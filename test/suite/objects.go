@@ -92,7 +92,7 @@ func InstallKind(t testing.TB, provider, group, kind string) {
 	t.Helper()
 	crd := plane.Object(plane.ProviderCRD(provider, group, kind))
 	require.NoError(t, Shared.Create(ctx, crd))
-	t.Cleanup(func() { require.NoError(t, Shared.Delete(ctx, crd)) })
+	t.Cleanup(func() { require.NoError(t, client.IgnoreNotFound(Shared.Delete(ctx, crd))) })
 	Await(t, func() error {
 		_, err := Shared.Kubectl("get", crd.GetName())
 		return err

@@ -106,6 +106,11 @@ func fixNetwork(port int32) string {
 		"Where it has no route to pods at all, set the value hostNetwork=true", port)
 }
 
+func fixProxy() string {
+	return "the API server seems to send this call to an HTTP proxy, as kubeadm copies the host's HTTPS_PROXY into its manifest. " +
+		"Add .svc to NO_PROXY in /etc/kubernetes/manifests/kube-apiserver.yaml on each control-plane node, which restarts it"
+}
+
 func fixCertManager(certificate client.ObjectKey) string {
 	return fmt.Sprintf("get cert-manager's controller and CA injector running, and the issuer of Certificate %s ready", certificate)
 }

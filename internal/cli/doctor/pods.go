@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"regexp"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -59,6 +60,9 @@ func (d *doctor) reachable(ctx context.Context) {
 	}
 }
 
+// byProxy matches how Go tells of a proxy that refuses a call, which is by its bare status, or that cannot be reached.
+var byProxy = regexp.MustCompile(`": (Service Unavailable|Bad Gateway|Gateway Time-?out|Forbidden|Proxy Authentication Required|proxyconnect)`)
+
 // reachFix goes by the API server's words, which are all that it tells of a failed call.
 func (d *doctor) reachFix(err error) string {
 	says := func(words string) bool { return strings.Contains(err.Error(), words) }
@@ -69,6 +73,8 @@ func (d *doctor) reachFix(err error) string {
 		return d.fixImage()
 	case says(`service "` + d.installed.Key.Name + `" not found`):
 		return d.fixReapply()
+	case byProxy.MatchString(err.Error()):
+		return fixProxy()
 	case d.deployment == nil:
 		return cmp.Or(d.fixOf(checkEntries, checkReplicas), d.fixNoReplica())
 	case d.deployment.Status.ReadyReplicas == 0:

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/entries"
 	"github.com/topology-guard/topology-guard/internal/shell"
 	"github.com/topology-guard/topology-guard/internal/text"
 	"github.com/topology-guard/topology-guard/pkg/policy"
@@ -28,6 +29,7 @@ func (d *doctor) providers(ctx context.Context) {
 		d.report(checkGate, NotChecked, "the managers are unknown", "")
 		return
 	}
+	d.addUnlabelled(ctx)
 	if len(d.managers) == 0 {
 		d.report(checkProviders, NotChecked, "no Deployment has the label "+clusterapi.ProviderLabel, "")
 	}
@@ -40,6 +42,35 @@ func (d *doctor) providers(ctx context.Context) {
 		}
 	}
 	d.gate()
+}
+
+// addUnlabelled finds a manager by the webhooks of its kinds, as why does. What cannot be read finds none.
+func (d *doctor) addUnlabelled(ctx context.Context) {
+	hasManager := func(crd clusterapi.CRD) bool {
+		return crd.Provider == "" || slices.ContainsFunc(d.managers, func(m clusterapi.Manager) bool { return m.Provider == crd.Provider })
+	}
+	unserved := slices.DeleteFunc(slices.Clone(d.crds), hasManager)
+	if len(unserved) == 0 {
+		return
+	}
+	validating, _ := d.Webhooks(ctx, clusterapi.Validating)
+	mutating, _ := d.Webhooks(ctx, clusterapi.Mutating)
+	var controllers clusterapi.Controllers
+	controllers.Webhooks = slices.DeleteFunc(slices.Concat(validating, mutating), func(w clusterapi.Webhook) bool {
+		return entries.IsOurs(w.Name) || !slices.ContainsFunc(unserved, func(crd clusterapi.CRD) bool { return w.Covers(crd.GroupResource) })
+	})
+	if len(controllers.Webhooks) == 0 {
+		return
+	}
+	controllers.Services, _ = d.Services(ctx, controllers.Webhooks)
+	controllers.Managers, _ = d.Deployments(ctx)
+	for _, crd := range unserved {
+		for _, m := range controllers.Of(clusterapi.Job{CRD: crd, Kind: strings.TrimSuffix(crd.Resource, "s"), Finalizer: policy.Any}) {
+			if m.Provider = crd.Provider; !slices.ContainsFunc(d.managers, m.Is) {
+				d.managers = append(d.managers, m)
+			}
+		}
+	}
 }
 
 // covered returns the kinds of Cluster API and its providers that the rule covers.

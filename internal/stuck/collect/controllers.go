@@ -19,7 +19,7 @@ func (r *reading) readControllers(ctx context.Context) {
 	r.s.Leases = snapshot.From(r.cluster.Leases(ctx))
 	r.s.Mutating = snapshot.From(r.webhooks(ctx, clusterapi.Mutating))
 	r.s.Validating = snapshot.From(r.webhooks(ctx, clusterapi.Validating))
-	r.s.Services = snapshot.From(r.services(ctx))
+	r.s.Services = snapshot.From(r.cluster.Services(ctx, slices.Concat(r.s.Mutating.OrEmpty(), r.s.Validating.OrEmpty())))
 	r.relink()
 	if r.s.Managers.WasRead() && slices.ContainsFunc(r.suspects, r.lacksManager) {
 		r.s.Managers = snapshot.From(r.cluster.Deployments(ctx))
@@ -38,20 +38,6 @@ func (r *reading) webhooks(ctx context.Context, kind string) ([]clusterapi.Webho
 	return slices.DeleteFunc(all, func(w clusterapi.Webhook) bool {
 		return entries.IsOurs(w.Name) || !slices.ContainsFunc(r.suspects, func(o *graph.Object) bool { return w.Covers(o.GroupResource()) })
 	}), err
-}
-
-func (r *reading) services(ctx context.Context) (services []clusterapi.Service, err error) {
-	for _, w := range slices.Concat(r.s.Mutating.OrEmpty(), r.s.Validating.OrEmpty()) {
-		if w.Service.Name == "" || slices.ContainsFunc(services, func(s clusterapi.Service) bool { return s.ServiceName == w.Service }) {
-			continue
-		}
-		service, err := r.cluster.Service(ctx, w.Service)
-		if err != nil {
-			return nil, err
-		}
-		services = append(services, service)
-	}
-	return services, nil
 }
 
 // dropBystanders keeps the rest of the cluster's Deployments and Leases out of a file that may be shared.

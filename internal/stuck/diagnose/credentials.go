@@ -38,7 +38,9 @@ func endKey(chain graph.Chain) string { return fmt.Sprint("end ", chain.Last()) 
 func (d *Diagnosis) shareByCredentials() {
 	shared := d.evidence.byCredentials
 	for _, proof := range d.Proofs {
-		shared[proof.Key] = append(shared[proof.Key], proof.report)
+		if d.ByUID(proof.report.about.Meta.UID) == nil { // An object that is still there speaks for itself.
+			shared[proof.Key] = append(shared[proof.Key], proof.report)
+		}
 	}
 	for _, o := range d.Objects {
 		hasReports := len(o.Conditions) > 0 || d.evidence.events[o.Meta.UID] != nil || d.evidence.lines[o.Reference()] != nil

@@ -26,7 +26,7 @@ const (
 // Report is something that was said about an object.
 type Report struct {
 	medium medium
-	about  string
+	about  *graph.Object
 	// label is an Event's reason, a condition's type, or the manager that wrote the log.
 	label, text string
 	// stranger names who wrote an Event, if it was not the object's controller.
@@ -86,7 +86,7 @@ func (d *Diagnosis) reportsOn(o *graph.Object) []Report {
 		reports = append(reports, d.conditionReport(o, condition))
 	}
 	for i := range reports {
-		reports[i].about = o.String()
+		reports[i].about = o
 	}
 	slices.SortFunc(reports, compareReports)
 	d.evidence.reports[o] = reports
@@ -101,7 +101,7 @@ func compareReports(a, b Report) int {
 		return 0
 	}
 	return cmp.Or(int(a.medium-b.medium), isSummary(a)-isSummary(b), b.last.Compare(a.last), strings.Compare(a.text, b.text),
-		strings.Compare(a.about, b.about), strings.Compare(a.label, b.label))
+		strings.Compare(a.about.String(), b.about.String()), strings.Compare(a.label, b.label))
 }
 
 func (d *Diagnosis) eventReport(o *graph.Object, e snapshot.Event) Report {
@@ -204,8 +204,8 @@ func (r Report) words() string {
 
 func (d *Diagnosis) line(o *graph.Object, r Report) string {
 	on := ""
-	if r.about != o.String() {
-		on = " on " + r.about
+	if r.about.Meta.UID != o.Meta.UID {
+		on = " on " + r.about.String()
 	}
 	switch {
 	case r.medium == inLog:
@@ -215,7 +215,7 @@ func (d *Diagnosis) line(o *graph.Object, r Report) string {
 	case r.medium == inEvent:
 		return "Event " + r.label + on + ", " + d.Age(r.last) + " ago: " + r.text
 	case on != "":
-		return r.about + ": " + r.text
+		return r.about.String() + ": " + r.text
 	}
 	return r.text
 }

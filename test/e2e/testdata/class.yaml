@@ -2,7 +2,11 @@
 apiVersion: infrastructure.cluster.x-k8s.io/v1beta2
 kind: TestClusterTemplate
 metadata: {name: class}
-spec: {template: {spec: {region: local}}}
+spec: {template: {spec: {region: local, secretRef: {name: prod-credentials}}}}
+---
+apiVersion: v1
+kind: Secret
+metadata: {name: prod-credentials, labels: {clusterctl.cluster.x-k8s.io/move: ""}}
 ---
 apiVersion: controlplane.cluster.x-k8s.io/v1beta2
 kind: TestControlPlaneTemplate

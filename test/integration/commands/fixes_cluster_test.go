@@ -2,8 +2,10 @@ package commands
 
 import (
 	"encoding/json"
+	"errors"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"regexp"
 	"strings"
 	"testing"
@@ -59,6 +61,23 @@ func passHelm(t *testing.T, g *suite.Guard, fix, verb, rest string) {
 const apply = "--kube-version=1.30.0 | kubectl apply --server-side --force-conflicts -f -"
 
 var clusterRemedies = remedies{
+	"fixProxy": func(t *testing.T) {
+		proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) }))
+		defer proxy.Close()
+		t.Setenv("HTTPS_PROXY", proxy.URL)
+		t.Setenv("NO_PROXY", "localhost")
+		p := suite.OwnPlane(t)
+		p.LetDial(proxy.Listener.Addr().String())
+		g := suite.InstallOn(t, p)
+		g.Start()
+		require.Contains(t, g.FixFor("reachable failed .*: Service Unavailable"), "Add .svc to NO_PROXY")
+
+		t.Setenv("NO_PROXY", "localhost,.svc")
+		p.KillAPIServer()
+		require.NoError(t, errors.Join(p.StartAPIServer(), p.AwaitWebhooks()))
+		results, _ := g.Doctor()
+		suite.RequireResult(t, results, "reachable ok")
+	},
 	"fixVersion": func(t *testing.T) {
 		behind(t, answer("/version", http.StatusOK, `{"gitVersion":"v1.29.15"}`), "kubernetes-version failed", "upgrade to Kubernetes 1.30")
 	},

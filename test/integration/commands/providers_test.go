@@ -60,3 +60,13 @@ func TestDoctorDoesNotVouchForAControllerThatItCannotFind(t *testing.T) {
 	results, _ := installed(t, "rules: {lone: {group: infrastructure.cluster.x-k8s.io, resource: lonemachines, finalizers: [a.test/b]}}").Doctor()
 	suite.RequireResult(t, results, "releasers warning the controller behind rule lone on lonemachines.* was not found")
 }
+
+func TestDoctorFindsAManagerWithNoLabelByItsWebhook(t *testing.T) {
+	suite.InstallKind(t, "infrastructure-helm", "infrastructure.cluster.x-k8s.io", "HelmMachine")
+	require.NoError(t, suite.Shared.SetManager("helm", "", 1))
+	defer kubectl(t, "delete", "deployment", "helm-controller-manager", "-n", "helm-system")
+	require.NoError(t, suite.Shared.AddWebhook("helm", "helmmachines"))
+	defer kubectl(t, "delete", "validatingwebhookconfiguration", "helm-webhooks")
+	results, _ := installed(t).Doctor()
+	suite.RequireResult(t, results, "providers ok infrastructure-helm: Deployment helm-system/helm-controller-manager")
+}

@@ -5,11 +5,14 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/topology-guard/topology-guard/internal/cli/why"
+	"github.com/topology-guard/topology-guard/test/plane"
 	"github.com/topology-guard/topology-guard/test/suite"
 )
 
@@ -18,9 +21,26 @@ var ctx = context.Background()
 func TestMain(m *testing.M) {
 	suite.Main(m, func() error {
 		p := suite.Shared
-		return errors.Join(p.InstallAcme(), p.SetManager("capi", "cluster-api", 1), p.SetManager("acme", "infrastructure-acme", 1))
+		return errors.Join(p.ApplyYAML(strangersCRD), p.InstallAcme(), p.SetManager("capi", "cluster-api", 1), p.SetManager("acme", "infrastructure-acme", 1))
 	})
 }
+
+// strangersCRD is neither Cluster API's nor a provider's.
+const strangersCRD = `---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: nodeclasses.autoscaler.test}
+spec:
+  group: autoscaler.test
+  scope: Namespaced
+  names: {kind: NodeClass, plural: nodeclasses}
+  versions:
+    - name: v1beta2
+      served: true
+      storage: true
+      subresources: {status: {}}
+      schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}
+`
 
 const (
 	cluster = "finalizer=cluster.cluster.x-k8s.io "
@@ -31,6 +51,15 @@ const (
 
 // bare returns a namespace, and no installation.
 func bare(t *testing.T) *suite.Guard { return suite.Prepare(t, suite.Shared) }
+
+// healthy returns a namespace with a live Cluster, its provider's cluster and its Secret.
+func healthy(t *testing.T) *suite.Guard {
+	g := bare(t)
+	g.Add("Cluster", "prod", cluster)
+	g.Add("AcmeCluster", "prod", "owner=Cluster/prod")
+	require.NoError(t, suite.Shared.Create(ctx, plane.Object("{apiVersion: v1, kind: Secret, metadata: {name: prod-credentials, namespace: "+g.Name+"}}")))
+	return g
+}
 
 // run leaves the installations of other tests alone.
 func run(t *testing.T, g *suite.Guard, args ...string) (stdout, stderr string, err error) {
@@ -52,4 +81,15 @@ func paste(t *testing.T, command string) {
 	require.NotEmpty(t, command)
 	_, err := suite.Shared.Paste(command)
 	require.NoError(t, err)
+}
+
+// answer has the proxy give that status to each request whose path ends so.
+func answer(proxy *plane.Proxy, suffix string, status int) {
+	proxy.Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		if strings.HasSuffix(r.URL.Path, suffix) {
+			w.WriteHeader(status)
+		} else {
+			forward.ServeHTTP(w, r)
+		}
+	})
 }

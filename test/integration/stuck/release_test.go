@@ -5,7 +5,6 @@ import (
 	"os"
 	"os/exec"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -96,6 +95,7 @@ func TestBlockersSparesWhatHasChangedWhileTheUserThought(t *testing.T) {
 	t.Parallel()
 	g := bare(t)
 	g.Add("Cluster", "prod", cluster)
+	g.Add("AcmeCluster", "prod", "")
 	obj := g.Add("AcmeMachine", "m", going+vm, plane.NoCredentials)
 	cmd, until, terminal := onTerminal(t, g, "release", "acmemachine/m", "--blockers", "--reason=test", "--settle=0s")
 	until("[y/N]")
@@ -104,44 +104,4 @@ func TestBlockersSparesWhatHasChangedWhileTheUserThought(t *testing.T) {
 	until("nothing that is left may be released")
 	require.Error(t, cmd.Wait())
 	require.NotEmpty(t, g.Stored(obj))
-}
-
-func TestCleanup(t *testing.T) {
-	t.Parallel()
-	g, proxy, backup := bare(t), suite.NewProxy(t), t.TempDir()+"/backup.yaml"
-	g.Add("Cluster", "prod", cluster)
-	g.Add("AcmeMachineTemplate", "unowned", "")
-	for _, name := range []string{"a", "prod-workers", "z"} {
-		g.Add("AcmeMachineTemplate", name, "owner=Cluster/prod label="+plane.OwnedLabel)
-	}
-	_, notes, err := run(t, g, "cleanup", "--yes")
-	require.NoError(t, err)
-	require.Contains(t, notes, "no verdict on 3 unused templates: they are younger than 1h")
-	for want, args := range map[string][]string{"pass --yes": nil, "file exists; nothing was deleted": {"--yes", "--backup", suite.WriteFile(t, "mine")}} {
-		_, _, err = run(t, g, append([]string{"cleanup", "--older-than=0s"}, args...)...)
-		require.ErrorContains(t, err, want)
-	}
-	_, _, err = run(t, g, "cleanup", "--older-than=0s", "--dry-run", "--backup", backup)
-	require.NoError(t, err)
-	require.Equal(t, "a prod-workers unowned z", left(t, g, "acmemachinetemplates"))
-
-	// After the plan, one comes into use. Another is replaced between its fresh check and its delete.
-	var once sync.Once
-	proxy.Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
-		if r.Method == http.MethodDelete {
-			once.Do(func() { _, _ = suite.Shared.AddPart(g.Name, "MachineSet", "set", "") })
-			if strings.HasSuffix(r.URL.Path, "/z") {
-				_, _ = suite.Shared.Kubectl("delete", "acmemachinetemplate/z", "-n", g.Name)
-				_, _ = suite.Shared.AddPart(g.Name, "AcmeMachineTemplate", "z", "")
-			}
-		}
-		forward.ServeHTTP(w, r)
-	})
-	out, _, err := run(t, g, "cleanup", "--older-than=0s", "--yes", "--backup", backup, suite.KubeconfigOf(t, proxy.Config))
-	require.NoError(t, err)
-	require.Regexp(t, `(?s)/a +deleted.*/prod-workers +kept.*/z +kept`, out)
-	require.Equal(t, "prod-workers unowned z", left(t, g, "acmemachinetemplates"))
-
-	_, err = suite.Shared.Kubectl("create", "-f", backup)
-	require.ErrorContains(t, err, "/a created")
 }

@@ -32,33 +32,32 @@ func TestEachCause(t *testing.T) {
 	for _, tc := range []struct {
 		name, kind, words, status string
 		// want is the reason, and then a pattern for the rest of the cause.
-		want       string
-		releasable bool
+		want string
 		// mends says that its command does away with the cause.
 		mends bool
 	}{
-		{"a provider is at work", "AcmeMachine", vm, condition(`"reason":"Deleting"`), "in-progress Wait", false, false},
-		{"it fails", "AcmeMachine", vm, plane.NoCredentials, "controller-failing acme-system/acme-controller-manager.*prod-credentials", true, false},
-		{"it fails, in v1beta1", "AcmeMachine", vm, condition(`"reason":"Quota","severity":"Warning"`), "controller-failing Quota", true, false},
-		{"it failed before the deletion", "AcmeMachine", vm, condition(`"reason":"CreateFailed","lastTransitionTime":"2020-01-01T00:00:00Z"`), "in-progress CreateFailed", false, false},
-		{"its status has another shape", "AcmeMachine", vm, `{"conditions":"none"}`, "in-progress no failure", false, false},
-		{"it is paused", "AcmeMachine", vm + "annotation=cluster.x-k8s.io/paused", "", "paused unpause", false, true},
-		{"a pre-drain hook", "Machine", machine + preDrain + preTerminate, deleting("WaitingForPreDrainHook", ""), "hook pre-drain.*backup-operator", false, false},
-		{"a pre-terminate hook", "Machine", machine + preDrain + preTerminate, "", "hook kcp-cleanup .owner: the KubeadmControlPlane", false, true},
-		{"a drain, before a hook", "Machine", machine + preTerminate, deleting("DrainingNode", "* Pod db/db-0: cannot evict"), "drain db/db-0", false, true},
-		{"a volume", "Machine", machine, deleting("WaitingForVolumeDetach", "* PersistentVolumeClaims: db/data"), "volumes db/data", false, true},
-		{"Cluster API fails", "Machine", machine, deleting("InternalError", "Please check controller logs"), "controller-failing capi-system/", true, false},
-		{"an extension", "Cluster", cluster, deleting("WaitingForBeforeDeleteHook", ""), "hook BeforeClusterDelete", false, true},
-		{"a stranger's finalizer", "Machine", "finalizer=backup.test/keep", "", "other-finalizer backup.test/keep was added by the field manager", true, false},
-		{"the garbage collector", "Machine", "finalizer=foregroundDeletion", "", "kubernetes garbage collector", false, false},
-		{"no label", "Machine", "finalizer=" + suite.Finalizer, "", "label-missing Put the label back", false, true},
+		{"a provider is at work", "AcmeMachine", vm, condition(`"reason":"Deleting"`), "in-progress Wait", false},
+		{"it fails", "AcmeMachine", vm, plane.NoCredentials, "controller-failing acme-system/acme-controller-manager.*prod-credentials", false},
+		{"it fails, in v1beta1", "AcmeMachine", vm, condition(`"reason":"Quota","severity":"Warning"`), "controller-failing Quota", false},
+		{"its status has another shape", "AcmeMachine", vm, `{"conditions":"none"}`, "in-progress no failure", false},
+		{"it is paused", "AcmeMachine", vm + "annotation=cluster.x-k8s.io/paused", "", "paused unpause", true},
+		{"a pre-drain hook", "Machine", machine + preDrain + preTerminate, deleting("WaitingForPreDrainHook", ""), "hook pre-drain.*backup-operator", false},
+		{"a pre-terminate hook", "Machine", machine + preDrain + preTerminate, "", "hook kcp-cleanup .owner: the KubeadmControlPlane.*destroys", false},
+		{"a drain, before a hook", "Machine", machine + preTerminate, deleting("DrainingNode", "* Pod db/db-0: cannot evict"), "drain db/db-0", true},
+		{"a volume", "Machine", machine, deleting("WaitingForVolumeDetach", "* PersistentVolumeClaims: db/data"), "volumes db/data", true},
+		{"Cluster API fails", "Machine", machine, deleting("InternalError", "Please check controller logs"), "controller-failing capi-system/", false},
+		{"an extension", "Cluster", cluster, deleting("WaitingForBeforeDeleteHook", ""), "hook BeforeClusterDelete", true},
+		{"a stranger's finalizer", "Machine", "finalizer=backup.test/keep", "", "other-finalizer backup.test/keep was added by the field manager", false},
+		{"the garbage collector", "Machine", "finalizer=foregroundDeletion", "", "kubernetes garbage collector", false},
+		{"no label", "Machine", "finalizer=" + suite.Finalizer, "", "label-missing Put the label back", true},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			t.Parallel()
-			g := bare(t)
-			if tc.kind != "Cluster" {
-				g.Add("Cluster", "prod", cluster)
+			prepare := healthy
+			if tc.kind == "Cluster" {
+				prepare = bare
 			}
+			g := prepare(t)
 			g.Add(tc.kind, "prod", going+tc.words, strings.FieldsFunc(tc.status, func(rune) bool { return false })...)
 			blockers := ask(t, g, "cluster/prod").Blockers
 			if tc.kind == "AcmeMachine" { // Nothing ties it to the Cluster.
@@ -69,7 +68,7 @@ func TestEachCause(t *testing.T) {
 			reason, pattern, _ := strings.Cut(tc.want, " ")
 			require.EqualValues(t, reason, cause.Reason)
 			require.Regexp(t, pattern, fmt.Sprint(cause))
-			require.Equal(t, tc.releasable, cause.Releasable != nil)
+			require.Empty(t, cause.Releasable, "none of these is proof")
 			if tc.mends {
 				paste(t, cause.Command)
 				require.NotEqual(t, cause.Reason, ask(t, g, tc.kind+"/prod").Blockers[0].Cause.Reason)
@@ -91,18 +90,17 @@ func TestAMachineSetThatLostItsOwner(t *testing.T) {
 	require.Equal(t, diagnose.ControllerSilent, ask(t, g, "md/md", "--stuck-after=0s").Blockers[0].Cause.Reason)
 }
 
-func TestAWarningEventIsAFailure(t *testing.T) {
+func TestAnEventStaysText(t *testing.T) {
 	t.Parallel()
-	g := bare(t)
-	g.Add("Cluster", "prod", cluster)
+	g := healthy(t)
 	obj := g.Add("AcmeMachine", "m", going+vm)
 	require.NoError(t, suite.Shared.Create(ctx, &corev1.Event{
 		ObjectMeta: metav1.ObjectMeta{Namespace: g.Name, Name: "e"}, InvolvedObject: corev1.ObjectReference{Namespace: g.Name, UID: obj.GetUID()},
-		Type: "Warning", Reason: "FailedTerminate", Message: "protected\n\x1b[2Jinstance",
+		Type: "Warning", Reason: "FailedTerminate", Message: "protected\n\x1b[2Jinstance", Source: corev1.EventSource{Component: "acme-controller"},
 	}))
 	out, _, err := run(t, g, "why", "acmemachine", "m")
 	require.NoError(t, err)
-	require.Contains(t, out, "reports a failure:\n    Event FailedTerminate: protected \\x1b[2Jinstance\n")
+	require.Regexp(t, `reports a failure:\n    Event FailedTerminate, \w+ ago: protected \\x1b\[2Jinstance\n`, out)
 }
 
 func TestFiftyMachinesAreOneLine(t *testing.T) {
@@ -128,14 +126,16 @@ Cluster/prod
 └─ MachineDeployment/md → MachineSet/set → 50 Machines
    └─ 50 AcmeMachines, such as m00   finalizer acme.test/vm
 
-  Its controller, acme-system/acme-controller-manager, is ready and reports a failure:
-    InstanceReady=False: Secret "prod-credentials" not found
-  Put that right, and the deletion finishes by itself:
-    kubectl --kubeconfig=\S+ logs deployment/acme-controller-manager -n acme-system --tail=100
-  To give up, and delete acme://m00, acme://m01, acme://m02 and 47 more by hand:
+  Its credentials are gone:
+    AcmeCluster/prod → Secret \S+/prod-credentials, which does not exist
+    .*InstanceReady=False: Secret "prod-credentials" not found
+  Safe: Create that Secret again, as it was, and the deletion finishes at the controller's next try.
+  Risk \(orphans\): Give up. That orphans acme://m00, acme://m01, acme://m02 and 48 more:
     topology-guard release clusters.cluster.x-k8s.io/prod -n \S+ --blockers --reason=REASON .*
 $`, out)
-	require.Equal(t, proxy.Requests(""), proxy.Requests("GET"), "it only reads")
+	for _, request := range proxy.Requests("") {
+		require.Regexp(t, `^GET |^PATCH .*dryRun=All`, request, "its only write is a dry run")
+	}
 	for _, request := range proxy.Requests("") {
 		if strings.Contains(request, "x-k8s.io/v1beta2/") || strings.Contains(request, "/events") {
 			require.Contains(t, request, "/namespaces/"+g.Name+"/")
@@ -164,9 +164,8 @@ func TestOwnersInACircleStillHaveABlocker(t *testing.T) {
 }
 
 func TestAProviderThatIsNotThere(t *testing.T) {
-	g := bare(t)
+	g := healthy(t)
 	suite.InstallKind(t, "infrastructure-gone", "infrastructure.cluster.x-k8s.io", "GoneMachine")
-	g.Add("Cluster", "prod", cluster)
 	g.Add("GoneMachine", "m", going+vm)
 	require.Equal(t, diagnose.ControllerAbsent, ask(t, g, "gonemachine/m").Blockers[0].Cause.Reason)
 	_, _, err := run(t, g, "release", "gonemachine/m", "--finalizer=*", "--reason=test")

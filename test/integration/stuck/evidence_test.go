@@ -1,0 +1,137 @@
+package stuck
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	"github.com/topology-guard/topology-guard/internal/stuck/diagnose"
+	"github.com/topology-guard/topology-guard/test/plane"
+	"github.com/topology-guard/topology-guard/test/suite"
+)
+
+// ownProvider installs one that no other test has, and returns a live Cluster with its terminating machine m.
+func ownProvider(t *testing.T, prefix, label string) (g *suite.Guard, kind string) {
+	kind = strings.ToUpper(prefix[:1]) + prefix[1:] + "Machine"
+	suite.InstallKind(t, "infrastructure-"+prefix, "infrastructure.cluster.x-k8s.io", kind)
+	require.NoError(t, suite.Shared.SetManager(prefix, label, 1))
+	g = healthy(t)
+	obj := g.Add(kind, "m", going+vm)
+	t.Cleanup(func() { _ = suite.Shared.Patch(ctx, obj, suite.Strip) }) // It may have gone.
+	return g, kind
+}
+
+func TestTheErrorIsFarBackInTheLeadersLog(t *testing.T) {
+	g, kind := ownProvider(t, "log", "infrastructure-log")
+	var log string
+	require.NoError(t, errors.Join(
+		suite.Shared.ServeLog("log", "log-controller-manager-6d9f7c-aaaaa", func() string { return "a standby waits for its Lease\n" }),
+		suite.Shared.ServeLog("log", plane.ManagerPod("log"), func() string { return log }), suite.Shared.SetLease("log", time.Now())))
+	header := time.Now().Format(plane.KlogTime) + " 1 controller.go:353] "
+	for form, line := range map[string]string{
+		"klog": "E" + header + `"Reconciler error" err="disk is \x1b[2Jlocked" controllerKind=%q %[1]s="%s/%s"` + "\n",
+		"JSON": `{"msg":"Reconciler error","err":"disk is \u001b[2Jlocked","controllerKind":%q,%[1]q:{"namespace":%q,"name":%q}}` + "\n",
+	} {
+		for _, back := range []int{1_400, 40_000} {
+			log = fmt.Sprintf(line, kind, g.Name, "m") + strings.Repeat(fmt.Sprintf(line, kind, g.Name, "another"), back)
+			out, _, err := run(t, g, "why", "cluster/prod")
+			require.NoError(t, err)
+			require.Regexp(t, `log-controller-manager, \w+ ago: disk is \\x1b\[2Jlocked\n`, out, "%s, %d lines back", form, back)
+		}
+	}
+	found, err := suite.Shared.Paste(ask(t, g, "cluster/prod").Blockers[0].Cause.Command)
+	require.NoError(t, err)
+	require.Contains(t, found.Stdout, "locked")
+}
+
+func TestAManagerWithNoLabelAndItsOwnWebhook(t *testing.T) {
+	g, _ := ownProvider(t, "helm", "")
+	require.NoError(t, errors.Join(suite.Shared.AddWebhook("helm", "helmmachines"), suite.Shared.SetManager("helm", "", 0)))
+	cause := ask(t, g, "cluster/prod").Blockers[0].Cause
+	require.Equal(t, "Its controller, helm-system/helm-controller-manager, is not ready", cause.Message)
+
+	proxy := suite.NewProxy(t)
+	_, advice, err := run(t, g, append(giveUp, "--stuck-after=0s", suite.KubeconfigOf(t, proxy.Config))...)
+	require.Error(t, err)
+	require.Contains(t, advice, "ValidatingWebhookConfiguration/helm-webhooks does not answer")
+	for _, request := range proxy.Requests("PATCH") {
+		require.Contains(t, request, "dryRun=All")
+	}
+
+	paste(t, cause.Remedies[1].Command)
+	require.NoError(t, suite.Shared.AwaitWebhooks())
+	_, _, err = run(t, g, append(giveUp, "--stuck-after=0s")...)
+	require.NoError(t, err)
+	require.Empty(t, left(t, g, "helmmachines"))
+}
+
+func TestAHealthyWebhookThatRefuses(t *testing.T) {
+	g, _ := ownProvider(t, "tagged", "infrastructure-tagged")
+	server := httptest.NewTLSServer(&admission.Webhook{Handler: admission.HandlerFunc(func(context.Context, admission.Request) admission.Response {
+		return admission.Denied("every machine needs an owner tag")
+	})})
+	defer server.Close()
+	suite.Shared.LetDial(server.Listener.Addr().String())
+	authority := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+	require.NoError(t, errors.Join(suite.Shared.ApplyYAML(fmt.Sprintf(`---
+{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: policies}, webhooks: [{
+  name: tags.policy.test, admissionReviewVersions: [v1], sideEffects: None, clientConfig: {url: %q, caBundle: %s},
+  rules: [{operations: [UPDATE], apiGroups: ["*"], apiVersions: ["*"], resources: [taggedmachines]}]}]}`,
+		server.URL, base64.StdEncoding.EncodeToString(authority))), suite.Shared.AwaitWebhooks()))
+	defer paste(t, "kubectl delete validatingwebhookconfiguration policies")
+
+	cause := ask(t, g, "cluster/prod", "--stuck-after=0s").Blockers[0].Cause
+	require.Equal(t, diagnose.WebhookRefuses, cause.Reason)
+	require.Contains(t, cause.Message, "tags.policy.test of ValidatingWebhookConfiguration/policies")
+	require.Contains(t, cause.Details[0], "every machine needs an owner tag")
+	paste(t, cause.Command)
+}
+
+func TestItSaysWhenItMayNotMakeADryRun(t *testing.T) {
+	t.Parallel()
+	g, proxy := bare(t), suite.NewProxy(t)
+	withoutCredentials(g, 1)
+	answer(proxy, "/acmemachines/m0", http.StatusForbidden)
+	out, notes, err := run(t, g, "why", "cluster/prod", suite.KubeconfigOf(t, proxy.Config))
+	require.NoError(t, err)
+	require.Contains(t, out, "Its credentials are gone")
+	require.Contains(t, notes, "went without the answer to a dry run")
+}
+
+func TestAnotherOperatorsObjectIsFoundWithItsError(t *testing.T) {
+	t.Parallel()
+	g := bare(t)
+	g.Add("Cluster", "prod", going+cluster)
+	owner := g.Add("AcmeMachine", "m", going+vm)
+	child := plane.Object(fmt.Sprintf(`{apiVersion: autoscaler.test/v1beta2, kind: NodeClass, metadata: {namespace: %s, name: child,
+		finalizers: [autoscaler.test/keep], ownerReferences: [{apiVersion: %s, kind: AcmeMachine, name: m, uid: %s}]}}`,
+		g.Name, owner.GetAPIVersion(), owner.GetUID()))
+	require.NoError(t, errors.Join(suite.Shared.Create(ctx, child), suite.Shared.Delete(ctx, child),
+		suite.Shared.Status().Patch(ctx, child, suite.Merge(`{"status":`+condition(`"reason":"Failed","message":"ScopeLocked"`)+`}`))))
+	out, _, err := run(t, g, "why", "cluster/prod")
+	require.NoError(t, err)
+	require.Regexp(t, `(?s)AcmeMachine/m\n +└─ NodeClass/child.*ScopeLocked`, out)
+}
+
+func TestAProvidersCRDIsBeingDeleted(t *testing.T) {
+	g, kind := ownProvider(t, "leaving", "infrastructure-leaving")
+	live := g.Add(kind, "live", vm, plane.NoCredentials)
+	defer func() { _ = suite.Shared.Patch(ctx, live, suite.Strip) }()
+	const crd = "leavingmachines.infrastructure.cluster.x-k8s.io"
+	paste(t, "kubectl delete crd --wait=false "+crd)
+	suite.AwaitEqual(t, 2, func() int { return len(ask(t, g, "crd/"+crd).Blockers) })
+	require.Equal(t, diagnose.ControllerFailing, ask(t, g, "crd/"+crd).Blockers[0].Cause.Reason)
+	out, _, err := run(t, g, "scan", "-A", "--stuck-after=0s")
+	require.NoError(t, err)
+	require.Contains(t, out, "customresourcedefinitions/"+crd)
+}
