@@ -83,9 +83,25 @@ func BenchmarkWhyAndScan(b *testing.B) {
 		suite.Target(b, peak, fmt.Sprint("scan-MiB-at-", 10*namespaces), 150)
 	}
 	suite.Target(b, cpus[1]/cpus[0], "scan-x-CPU", 11)
+	log := longLog("ns-1000")
+	require.NoError(b, errors.Join(p.ServeLog("acme", plane.ManagerPod("acme"), func() string { return log }), p.SetLease("acme", time.Now())))
 	out, took, _, _ := cost(b, suite.CLI(b, p, "why", "cluster/prod", "-n", "ns-1000"))
-	require.Contains(b, out, "3 AcmeMachines")
+	require.Regexp(b, "(?s)3 AcmeMachines.*the disk is locked", out)
 	suite.Target(b, took.Seconds(), "why-s", 2)
+}
+
+// longLog returns 100 MB about 2,000 namespaces. The one error about this one is 45,000 lines back.
+func longLog(namespace string) string {
+	line := func(severity, namespace, err string) string {
+		return fmt.Sprintf(`%s%s       1 controller.go:353] "Reconciler error" err=%q controller="acmemachine" `+
+			`controllerGroup="infrastructure.cluster.x-k8s.io" controllerKind="AcmeMachine" AcmeMachine="%s/a" namespace=%[4]q name="a" `+
+			`reconcileID="35692d6e-bb96-42ed-9aa3-f58a555002f1"`+"\n", severity, time.Now().Format(plane.KlogTime), err, namespace)
+	}
+	var block strings.Builder
+	for i := range 1000 {
+		block.WriteString(line("E", fmt.Sprint("ns-", i), "the request was throttled"))
+	}
+	return strings.Repeat(block.String(), 100e6/block.Len()) + line("E", namespace, "the disk is locked") + strings.Repeat(block.String(), 45)
 }
 
 // The other lines are the service's own, with the prefix that the container runtime gives all.

@@ -108,9 +108,10 @@ func (c *Collector) Read(ctx context.Context, scope Scope) (*snapshot.Snapshot, 
 		step(ctx)
 		r.relink()
 	}
-	inParallel([]func(context.Context){r.readEvents, r.readLogs, r.tryWrites, r.readAPIServices}, func(_ int, step func(context.Context)) {
-		step(ctx)
-	})
+	r.readEvents(ctx)
+	r.readAPIServices(ctx)
+	r.readLogs(ctx)
+	r.tryWrites(ctx)
 	s.Now = c.Now()
 	return s, context.Cause(ctx)
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 )
 
-// Graph is a snapshot, linked.
+// Graph is a snapshot, linked. It remembers answers, so it is not for concurrent use.
 type Graph struct {
 	*snapshot.Snapshot
 	// Objects are those of the snapshot's kinds, and the namespaces and CRDs that are being deleted.

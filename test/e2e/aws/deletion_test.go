@@ -146,6 +146,8 @@ func TestOneRunEndsADeletionWhoseKeyWasRevoked(t *testing.T) {
 func TestTheProviderIsDown(t *testing.T) {
 	n := running(t, "provider-down")
 	require.NoError(t, capa.Crash())
+	restart := sync.OnceValue(capa.Start)
+	defer func() { _ = restart() }() // After a failure, the other tests still need it.
 	n.deleteCluster()
 	n.awaitCause(2, "AWSMachine", "controller-not-ready", "capa-system/capa-controller-manager")
 	n.requireNothingReleased()
@@ -158,6 +160,6 @@ func TestTheProviderIsDown(t *testing.T) {
 	require.Empty(t, out.Stdout)
 	require.Regexp(t, `(?s)webhook.*refuses.*kubectl delete \w+webhookconfiguration.*capa-`, out.Stderr)
 
-	require.NoError(t, capa.Start())
+	require.NoError(t, restart())
 	n.requireEmpty()
 }

@@ -3,6 +3,7 @@ package upgrade
 
 import (
 	"context"
+	"errors"
 	"testing"
 	"time"
 
@@ -16,7 +17,7 @@ var ctx = context.Background()
 
 func TestMain(m *testing.M) {
 	suite.Main(m, func() error {
-		if err := suite.Shared.CreateManagerAccount(); err != nil {
+		if err := errors.Join(suite.Shared.CreateManagerAccount(), suite.Shared.InstallAcme()); err != nil {
 			return err
 		}
 		_, err := suite.Shared.StartCertManager()
