@@ -70,7 +70,10 @@ func (n *tenant) machines() (all []machine) {
 func (n *tenant) join(m machine) {
 	node := &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: m.name, Labels: map[string]string{"node-role.kubernetes.io/control-plane": ""}},
-		Spec:       corev1.NodeSpec{ProviderID: m.providerID},
+		Spec: corev1.NodeSpec{
+			ProviderID: m.providerID,
+			Taints:     []corev1.Taint{{Key: "node-role.kubernetes.io/control-plane", Effect: corev1.TaintEffectNoSchedule}},
+		},
 		Status: corev1.NodeStatus{NodeInfo: corev1.NodeSystemInfo{KubeletVersion: "v1.34.0"}, Conditions: []corev1.NodeCondition{
 			{Type: corev1.NodeReady, Status: "True"}, {Type: corev1.NodeMemoryPressure, Status: "False"},
 			{Type: corev1.NodeDiskPressure, Status: "False"}, {Type: corev1.NodePIDPressure, Status: "False"},
