@@ -78,7 +78,7 @@ var right = map[string]struct {
 	"aws-credentials-rejected":         {`AWSMachine/\S+ credentials-refused`, `(?s)AuthFailure.*orphans aws:///\S+/i-`, `AWSMachine/\S+`},
 	"aws-healthy-dependency-violation": {`AWSCluster/\S+ controller-failing`, "DependencyViolation", ""},
 	"eks-healthy-delete-f":             {`AWSManagedMachinePool/\S+ in-progress`, "under way", ""},
-	"hetzner-namespace-secret-held":    {`HCloudMachine/\S+ controller-failing`, "Event .*protect", ""},
+	"hetzner-namespace-secret-held":    {`HCloudMachine/\S+ controller-failing`, "Event FailedDeleteHCloudServer", ""},
 	"kcp-hook-protects-quorum":         {`Machine/\S+ hook`, `(?s)Safe: Mend Machine/core-cp-c.*Risk \(destroys\).*quorum`, ""},
 	"metal3-healthy-deprovisioning":    {`Metal3Machine/\S+ in-progress`, "BareMetalHost, which is under way", ""},
 	"openstack-manager-down":           {`OpenStackMachine/\S+ controller-not-ready`, `(?s)capo-controller-manager.*refuses any release`, ""},

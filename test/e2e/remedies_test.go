@@ -61,12 +61,7 @@ func TestADeadAPIServiceKeepsAnEmptyNamespace(t *testing.T) {
 	require.NoError(t, f.ApplyYAML(`---
 {apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.metrics.test}, spec: {group: metrics.test, version: v1,
   groupPriorityMinimum: 1, versionPriority: 1, insecureSkipTLSVerify: true, service: {namespace: metrics, name: server}}}`))
-	f.await(func() error { // Until then the namespace would go.
-		if out, _ := f.Kubectl("api-resources"); !strings.Contains(out.Stderr, "metrics.test/v1") {
-			return errors.New("discovery does not miss it yet")
-		}
-		return nil
-	})
+	f.kubectl("wait", "--for=condition=Available=false", "apiservice/v1.metrics.test") // Until then the namespace would go.
 	f.kubectl("delete", "namespace", f.namespace, "--wait=false")
 	cause := f.awaitCauseOf("namespace/"+f.namespace, "Namespace", diagnose.APIUnavailable).Cause
 	require.Contains(t, cause.Details[0], "APIService/v1.metrics.test → Service metrics/server")

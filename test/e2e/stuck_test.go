@@ -112,7 +112,7 @@ func TestTheProvidersCredentialsAreGoneAndAnOnCallUserGivesUp(t *testing.T) {
 	require.ErrorContains(t, err, "nothing that is left may be released", "the role may not look at Secrets")
 	f.requireListed(f.releaseBlockers(as, "--stuck-after=0s"))
 	for _, r := range f.audit(policy.Released) {
-		if r.User == f.namespace {
+		if r.User == f.namespace && !r.DryRun {
 			require.Contains(t, []string{"TestMachine", "IPAddressClaim"}, r.Kind, "Cluster API does all the rest")
 		}
 	}

@@ -109,7 +109,8 @@ func TestWhatAPersonIsTold(t *testing.T) {
 		require.NotRegexp(t, "\x1b|releasers", err, "an administrator is no controller")
 		require.Less(t, len(err.Error()), 1500)
 		require.ErrorContains(t, suite.As(t, cases.Provider, "system:masters").Patch(ctx, machine, suite.Strip), "value rules.cluster-api.releasers")
-		require.NotContains(t, string(g.Pods[0].Stdout()), "vm-1", "the audit log holds no spec")
+		require.Equal(t, []string{"acme://vm-1\x1b[2J"}, g.Audit()[0].ProviderIDs)
+		require.NotContains(t, string(g.Pods[0].Stdout()), "the disk", "the audit log holds no other part of the object")
 	})
 	t.Run("in warnings", func(t *testing.T) {
 		g, person := suite.Install(t), suite.As(t, "root", "system:masters")

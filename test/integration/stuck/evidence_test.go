@@ -125,9 +125,12 @@ func TestAnotherOperatorsObjectIsFoundWithItsError(t *testing.T) {
 
 func TestAProvidersCRDIsBeingDeleted(t *testing.T) {
 	g, kind := ownProvider(t, "leaving", "infrastructure-leaving")
-	live := g.Add(kind, "live", vm, plane.NoCredentials)
-	defer func() { _ = suite.Shared.Patch(ctx, live, suite.Strip) }()
+	g.Add(kind, "live", vm, plane.NoCredentials)
 	const crd = "leavingmachines.infrastructure.cluster.x-k8s.io"
+	t.Cleanup(func() { // A kind that goes in the middle of a reading would leave other tests' answers incomplete.
+		paste(t, "kubectl get -A -o name "+crd+" | xargs -r kubectl patch -n "+g.Name+` --type=merge -p '{"metadata":{"finalizers":null}}'`)
+		paste(t, "kubectl delete crd --ignore-not-found "+crd)
+	})
 	paste(t, "kubectl delete crd --wait=false "+crd)
 	suite.AwaitEqual(t, 2, func() int { return len(ask(t, g, "crd/"+crd).Blockers) })
 	require.Equal(t, diagnose.ControllerFailing, ask(t, g, "crd/"+crd).Blockers[0].Cause.Reason)
