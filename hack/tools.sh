@@ -27,6 +27,19 @@ from_conda() {
   done
 }
 
+# conda-forge has no later Kubernetes than this. For one, only the API server is built, and the rest is this version's.
+packaged=1.34.3
+
+from_source() {
+  "$0" "kubernetes-$packaged"
+  "$root/hack/apiserver.sh" "$1" "$work/bin/kube-apiserver"
+  for program in kube-controller-manager kubectl etcd; do
+    ln -s "../kubernetes-$packaged/$program" "$work/bin/"
+  done
+}
+
+is_unpackaged() { [[ $1 == kubernetes && $2 == *.*.* && $2 > $packaged ]]; }
+
 from_upstream() {
   case $1 in
   kubernetes)
@@ -62,8 +75,12 @@ for tool in "$@"; do
   esac
   echo "Fetching $name $version" >&2
   mkdir "$work/bin"
-  if ! { [ -z "${NO_MICROMAMBA:-}" ] && command -v micromamba >/dev/null && from_conda "$name" "$version"; }; then
+  if [ -n "${NO_MICROMAMBA:-}" ] || ! command -v micromamba >/dev/null; then
     from_upstream "$name" "$version"
+  elif is_unpackaged "$name" "$version"; then
+    from_source "$version"
+  else
+    from_conda "$name" "$version" || from_upstream "$name" "$version"
   fi
   mv "$work/bin" "$root/.tools/$tool" # Last, so that an interrupted fetch is tried again.
 done
