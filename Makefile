@@ -4,7 +4,7 @@ HELM4      ?= 4.2.0
 HELM       ?= $(HELM4)
 # The commits of releases 0.1.0 and 0.2.0, against which the tests hold the API, the files and the running parts.
 RELEASED   := .tools/released/45f5a69 .tools/released/7a1d482
-MATRIX     ?= 1.30.3 1.31.4 1.32.3 1.33.4 1.34.3
+MATRIX     ?= 1.30.3 1.31.4 1.32.3 1.33.4 1.34.3 1.35.4 1.36.3 1.37.2
 LINT       := golangci-lint-2.12.2
 FLUX       := flux-2.8.8
 MOTO       := moto-5.1.22
@@ -67,7 +67,7 @@ test-tools: tools .tools/etcd/etcd .tools/cert-manager/cert-manager $(RELEASED:=
 	go -C hack/capa build -o "$(CURDIR)/$@" tool
 
 e2e-tools: tools .tools/capi/core .tools/capa/capa
-	@hack/tools.sh $(MOTO)
+	@hack/tools.sh $(MOTO) helm-$(HELM3) helm-$(HELM4)
 
 build: ## Build bin/topology-guard
 	$(BUILD) -o bin/topology-guard ./cmd/topology-guard
@@ -112,6 +112,7 @@ test-dist: dist ## Use the packages, a clone and the Go module from outside the 
 e2e: e2e-core e2e-aws ## Test with the real Cluster API, clusterctl, kubeadm managers and AWS provider
 
 e2e-core: tools .tools/capi/core
+	@hack/tools.sh helm-$(HELM3) helm-$(HELM4)
 	PATH="$(CURDIR)/.tools/capi:$$PATH" $(TEST) -tags=e2e ./test/e2e $(ARGS)
 
 e2e-aws: e2e-tools

@@ -75,6 +75,16 @@ rules:
     finalizers: [cluster.x-k8s.io/machinedeployment]
     handover: *move
 
+# Catches a delete that would leave a Cluster's deletion stuck: that of a provider's cluster before its machines, or of an
+# identity or a Secret that is still in use. It covers the providers in rules.cluster-api.groups.
+deletionOrder:
+  #   audit  let it through; warn, and log it
+  #   deny   refuse it
+  #   off    check no delete
+  mode: audit
+  # Covers Secrets too. The service is then shown the contents of each that is deleted; see docs/security.md.
+  secrets: false
+
 backfill:
   # Adds finalizers that admission missed, and feeds the topology_guard_objects and _stuck_deletions gauges.
   enabled: true

@@ -8,6 +8,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,6 +19,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/topology-guard/topology-guard/internal/order"
+	"github.com/topology-guard/topology-guard/internal/users"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
@@ -50,6 +53,8 @@ type Config struct {
 	Named []*policy.Rule
 	// Releasers are those of each rule that names none of its own.
 	Releasers []string
+	// Managers are the users that those stand for.
+	Managers users.Set
 	// Namespaces selects the namespaces in which the rules apply.
 	Namespaces labels.Selector
 
@@ -63,6 +68,28 @@ type Config struct {
 	Window   time.Duration
 	Events   bool
 	SelfTest SelfTest
+
+	DeletionOrder DeletionOrder
+}
+
+// DeletionOrder says which deletes are checked for coming too early.
+type DeletionOrder struct {
+	Mode    order.Mode `json:"mode"`
+	Secrets bool       `json:"secrets"`
+	// Groups are the providers' API groups.
+	Groups []string `json:"groups"`
+}
+
+func (o DeletionOrder) check(path *field.Path) (errs field.ErrorList) {
+	if modes := []order.Mode{order.Off, order.Audit, order.Deny}; !slices.Contains(modes, o.Mode) {
+		errs = append(errs, field.NotSupported(path.Child("mode"), o.Mode, modes))
+	}
+	for i, group := range o.Groups {
+		if len(validation.IsDNS1123Subdomain(group)) > 0 {
+			errs = append(errs, field.Invalid(path.Child("groups").Index(i), group, "must be an API group, with no version"))
+		}
+	}
+	return errs
 }
 
 // SelfTest says how often to have the API server call a replica, and from which namespace. It is zero if that is off.
@@ -76,15 +103,21 @@ func Parse(text []byte) (*Config, error) { return Strict.Parse(text, nil) }
 
 // Parse checks a config file, and its additions if there are any. Keys that they leave out keep their defaults; the file's
 // rules, if given, replace the default rules, and those of the additions join them.
-func (r Reading) Parse(text, additions []byte) (*Config, error) {
-	texts := [][]byte{text}
-	if additions != nil {
-		texts = append(texts, additions)
-	}
+func (r Reading) Parse(text, additions []byte) (*Config, error) { return r.parse(text, additions, nil) }
+
+// parse leaves the later file out of the digest, which binaries of 0.2.0 must arrive at without it.
+func (r Reading) parse(text, additions, later []byte) (*Config, error) {
 	var f file
 	var unknown []error
-	for i, text := range append([][]byte{defaults}, texts...) {
-		more, err := f.decode(text, i == len(texts) && additions != nil)
+	layers := []struct {
+		text      []byte
+		keepRules bool
+	}{{defaults, false}, {text, false}, {additions, true}, {later, true}}
+	for _, layer := range layers {
+		if layer.text == nil && layer.keepRules {
+			continue
+		}
+		more, err := f.decode(layer.text, layer.keepRules)
 		if err != nil {
 			return nil, err
 		}
@@ -97,19 +130,19 @@ func (r Reading) Parse(text, additions []byte) (*Config, error) {
 	if err != nil {
 		return nil, errors.Join(err, utilerrors.NewAggregate(unknown)) // A misspelt key may be the cause.
 	}
-	c.Digest = digest(texts)
+	c.Digest = digest(text, additions)
 	if unknown != nil {
 		c.Skipped = fmt.Sprintf("skipped what this binary does not know, which is misspelt or from a later version: %v", utilerrors.NewAggregate(unknown))
 	}
 	return c, nil
 }
 
-func digest(texts [][]byte) string {
-	var trimmed [][]byte
-	for _, text := range texts {
-		trimmed = append(trimmed, bytes.TrimSpace(text))
+func digest(text, additions []byte) string {
+	whole := bytes.TrimSpace(text)
+	if additions != nil {
+		whole = slices.Concat(whole, []byte("\n"), bytes.TrimSpace(additions))
 	}
-	sum := sha256.Sum256(bytes.Join(trimmed, []byte("\n")))
+	sum := sha256.Sum256(whole)
 	return hex.EncodeToString(sum[:6])
 }
 
@@ -121,11 +154,15 @@ func (f *file) check(r Reading) (*Config, error) {
 	c := &Config{
 		Installation: f.Installation, Rules: rules, Releasers: f.Releasers,
 		Backfill: f.Backfill.Enabled, Deletions: f.Backfill.Deletions, PatchesPerSecond: f.Backfill.PatchesPerSecond,
-		Events: f.Events.Enabled,
+		Events: f.Events.Enabled, DeletionOrder: f.DeletionOrder,
+	}
+	if c.Managers, err = users.Compile(f.Releasers); err != nil {
+		return nil, fmt.Errorf("releasers: %w", err)
 	}
 
 	errs := metavalidation.ValidateLabelSelector(&f.NamespaceSelector,
 		metavalidation.LabelSelectorValidationOptions{}, field.NewPath("namespaceSelector"))
+	errs = append(errs, f.DeletionOrder.check(field.NewPath("deletionOrder"))...)
 	for _, rule := range rules {
 		for _, group := range rule.APIGroups() {
 			if !rule.Wildcard() {

@@ -42,3 +42,7 @@ expectations:
     - {group: cluster.x-k8s.io, resource: machinesets}
 events:
   enabled: true
+deletionOrder:
+  mode: "off" # The chart turns it on, as it also grants the rights to read the providers' objects.
+  secrets: false
+  groups: [infrastructure.cluster.x-k8s.io, controlplane.cluster.x-k8s.io]

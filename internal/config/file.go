@@ -40,6 +40,7 @@ type file struct {
 	Events struct {
 		Enabled bool `json:"enabled"`
 	} `json:"events"`
+	DeletionOrder DeletionOrder `json:"deletionOrder"`
 }
 
 // decode lays the text over what f already holds, and returns the keys that it does not know.

@@ -9,12 +9,17 @@ import (
 	"strings"
 )
 
-// configMapKey holds only keys that 0.1.0 knows, as its binaries refuse any other. Newer ones are in its additions.
-const configMapKey = "config.yaml"
+// A released binary refuses a key that it does not know, and ignores a file that it does not know. So the chart spreads its
+// config over three: configMapKey for 0.1.0, its additions for 0.2.0, and a later one.
+const (
+	configMapKey  = "config.yaml"
+	additionsPart = "additions"
+	laterPart     = "later"
+)
 
-// additionsOf names the file that is read after a config file, if it exists: config.additions.yaml for config.yaml.
-func additionsOf(path string) string {
-	return strings.TrimSuffix(path, filepath.Ext(path)) + ".additions.yaml"
+// beside names a file that is read after a config file, if it exists, such as config.additions.yaml for config.yaml.
+func beside(path, part string) string {
+	return strings.TrimSuffix(path, filepath.Ext(path)) + "." + part + ".yaml"
 }
 
 // Load reads a config file as the service does.
@@ -26,10 +31,19 @@ func (r Reading) Load(path string) (*Config, error) {
 	return c, err
 }
 
-// Text is a config as it was written. Additions is nil if it has none.
+// Text is a config as it was written. A part that it does not have is nil.
 type Text struct {
 	File      string  `json:"file"`
 	Additions *string `json:"additions,omitempty"`
+	Later     *string `json:"later,omitempty"`
+}
+
+func (t *Text) set(part, text string) {
+	if part == additionsPart {
+		t.Additions = &text
+	} else {
+		t.Later = &text
+	}
 }
 
 // LoadText is Load for a caller that keeps the text too.
@@ -42,17 +56,20 @@ func (r Reading) LoadText(path string) (Text, *Config, error) {
 	if err != nil {
 		return Text{}, nil, fmt.Errorf("config: %w", err)
 	}
-	text := Text{File: string(file)}
-	additions, err := os.ReadFile(additionsOf(path))
-	if err == nil {
-		text.Additions = new(string(additions))
-		path += " with " + filepath.Base(additionsOf(path))
-	} else if !errors.Is(err, fs.ErrNotExist) {
-		return Text{}, nil, fmt.Errorf("config: %w", err)
+	text, name := Text{File: string(file)}, path
+	for _, part := range []string{additionsPart, laterPart} {
+		more, err := os.ReadFile(beside(path, part))
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		} else if err != nil {
+			return Text{}, nil, fmt.Errorf("config: %w", err)
+		}
+		text.set(part, string(more))
+		name += " with " + filepath.Base(beside(path, part))
 	}
 	c, err := r.ParseText(text)
 	if err != nil {
-		return Text{}, nil, fmt.Errorf("config %s: %w", path, err)
+		return Text{}, nil, fmt.Errorf("config %s: %w", name, err)
 	}
 	return text, c, nil
 }
@@ -60,18 +77,24 @@ func (r Reading) LoadText(path string) (Text, *Config, error) {
 // TextOf takes the data of the chart's ConfigMap.
 func TextOf(data map[string]string) Text {
 	text := Text{File: data[configMapKey]}
-	if additions, ok := data[additionsOf(configMapKey)]; ok {
-		text.Additions = &additions
+	for _, part := range []string{additionsPart, laterPart} {
+		if more, ok := data[beside(configMapKey, part)]; ok {
+			text.set(part, more)
+		}
 	}
 	return text
 }
 
 // ParseText checks a config.
 func (r Reading) ParseText(text Text) (*Config, error) {
-	if text.Additions == nil {
-		return r.Parse([]byte(text.File), nil)
+	return r.parse([]byte(text.File), bytesOf(text.Additions), bytesOf(text.Later))
+}
+
+func bytesOf(part *string) []byte {
+	if part == nil {
+		return nil
 	}
-	return r.Parse([]byte(text.File), []byte(*text.Additions))
+	return []byte(*part)
 }
 
 // ParseConfigMap reads the data of the chart's ConfigMap.

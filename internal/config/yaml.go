@@ -39,6 +39,10 @@ func toJSON(text []byte) ([]byte, error) {
 	if settings == nil {
 		return nil, errors.New("the first YAML document is empty: remove the extra ---")
 	}
+	// To YAML, a bare off is false.
+	if order, ok := settings["deletionOrder"].(map[string]any); ok && order["mode"] == false {
+		order["mode"] = "off"
+	}
 	return json.Marshal(untype(settings, false))
 }
 

@@ -29,12 +29,19 @@ const (
 	Observer     = "observer" + domain
 	ObserverPath = "/observe"
 
+	// Order checks deletes. Its path is OrderPath, and then the mode.
+	Order     = "order" + domain
+	OrderPath = "/order/"
+
 	// Probe is called only for a dry-run create of a PodTemplate whose ProbeLabel is the installation's name.
 	// A replica answers with a warning: ProbeAnswer, and then its config's digest.
 	Probe       = "probe" + domain
 	ProbePath   = "/probe"
 	ProbeLabel  = "topology-guard.io/probe"
 	ProbeAnswer = "topology-guard answers with config "
+	// A second warning starts with one of these, and tells whether the replica can read what Order needs.
+	OrderReady   = "topology-guard checks deletes against "
+	OrderUnready = "topology-guard cannot check deletes: "
 )
 
 // IsOurs reports whether an entry of that name is.

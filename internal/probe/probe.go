@@ -13,20 +13,30 @@ import (
 	"github.com/topology-guard/topology-guard/internal/entries"
 )
 
-// Send returns the digest of the replica that answered, if one did.
-func Send(ctx context.Context, config *rest.Config, namespace, installation string) (digest string, err error) {
+// Answer is what a replica says of itself. It is zero if none was reached.
+type Answer struct {
+	Digest string
+	// Checks says what it checks deletes against, and CannotCheck why it cannot. One that checks none says neither.
+	Checks, CannotCheck string
+}
+
+// Send has the API server call one replica.
+func Send(ctx context.Context, config *rest.Config, namespace, installation string) (Answer, error) {
 	config, warnings := Listening(config)
 	client, err := corev1client.NewForConfig(config)
 	if err != nil {
-		return "", err
+		return Answer{}, err
 	}
 	_, err = client.PodTemplates(namespace).Create(ctx, &corev1.PodTemplate{
 		ObjectMeta: metav1.ObjectMeta{GenerateName: "topology-guard-probe-", Labels: map[string]string{entries.ProbeLabel: installation}},
 		Template:   corev1.PodTemplateSpec{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "none", Image: "none"}}}},
 	}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-	_, digest, _ = strings.Cut(warnings.String(), entries.ProbeAnswer)
-	digest, _, _ = strings.Cut(digest, "\n")
-	return digest, err
+	after := func(start string) string {
+		_, rest, _ := strings.Cut(warnings.String(), start)
+		line, _, _ := strings.Cut(rest, "\n")
+		return line
+	}
+	return Answer{Digest: after(entries.ProbeAnswer), Checks: after(entries.OrderReady), CannotCheck: after(entries.OrderUnready)}, err
 }
 
 // Failed reports whether the API server tried to call a replica, and could not.

@@ -56,10 +56,15 @@ func (r *Review) Names(v policy.Verdict) string {
 	return cmp.Or(text.List(v.Finalizers, few), "of rule "+text.Safe(r.Rule.Name))
 }
 
+// Warning returns one that starts with our name. The API server drops a warning that has a control character.
+func Warning(format string, args ...any) string {
+	return text.Cut(text.Safe("topology-guard"+fmt.Sprintf(format, args...)), maxWarning)
+}
+
 // warnings are in the order of a denial, each on its own, as the API server takes no long one.
 func (r *Review) warnings(v policy.Verdict) (warnings []string) {
 	add := func(format string, args ...any) {
-		warnings = append(warnings, text.Cut("topology-guard"+fmt.Sprintf(format, args...), maxWarning))
+		warnings = append(warnings, Warning(format, args...))
 	}
 	if r.Rule.Mode != policy.ModeAudit || v.Decision == policy.Released {
 		if v.Decision == policy.Restored {

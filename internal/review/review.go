@@ -75,13 +75,19 @@ func (r *Review) Repairs() []policy.Verdict {
 func (r *Review) Report(to audit.Recorder, v policy.Verdict, resp *admission.Response) {
 	record := r.Record(v)
 	to.Record(record)
-	if resp.AuditAnnotations == nil {
-		resp.AuditAnnotations = map[string]string{"decision": string(v.Decision), "reason": string(v.Reason)}
-		if !record.Enforced {
-			resp.AuditAnnotations["enforced"] = "false"
-		}
-	}
+	Annotate(resp, record)
 	resp.Warnings = append(resp.Warnings, r.warnings(v)...)
+}
+
+// Annotate notes the first decision of a request for the API server's audit log.
+func Annotate(resp *admission.Response, record audit.Record) {
+	if resp.AuditAnnotations != nil {
+		return
+	}
+	resp.AuditAnnotations = map[string]string{"decision": string(record.Decision), "reason": string(record.Reason)}
+	if !record.Enforced {
+		resp.AuditAnnotations["enforced"] = "false"
+	}
 }
 
 // Record describes the verdict for the audit log.

@@ -41,6 +41,7 @@ type Record struct {
 	RequestUID   types.UID       `json:"requestUID"`
 	Note         string          `json:"note"`
 	ProviderIDs  []string        `json:"providerIDs,omitempty"`
+	NeededBy     []string        `json:"neededBy,omitempty"`
 }
 
 // Recorder takes every decision. It must be safe for concurrent use, and deal with its own failures.

@@ -25,10 +25,6 @@ func (w *Writer) Write(r Record) error {
 	if r.Time.IsZero() {
 		r.Time = time.Now()
 	}
-	providerIDs := zap.Skip()
-	if len(r.ProviderIDs) > 0 {
-		providerIDs = zap.Strings("providerIDs", r.ProviderIDs)
-	}
 	// The core is used directly because a zap.Logger does not return write errors.
 	return w.core.Write(zapcore.Entry{LoggerName: loggerName}, []zapcore.Field{
 		zap.Time("ts", r.Time.UTC()),
@@ -50,6 +46,14 @@ func (w *Writer) Write(r Record) error {
 		zap.String("fieldManager", r.FieldManager),
 		zap.String("requestUID", string(r.RequestUID)),
 		zap.String("note", r.Note),
-		providerIDs,
+		optional("providerIDs", r.ProviderIDs),
+		optional("neededBy", r.NeededBy),
 	})
+}
+
+func optional(key string, values []string) zapcore.Field {
+	if len(values) == 0 {
+		return zap.Skip()
+	}
+	return zap.Strings(key, values)
 }

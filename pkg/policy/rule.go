@@ -2,13 +2,13 @@ package policy
 
 import (
 	"fmt"
-	"regexp"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/topology-guard/topology-guard/internal/users"
 )
 
 // Rule is a checked Spec with its defaults filled in. Get one from Compile, and do not change it.
@@ -18,7 +18,7 @@ type Rule struct {
 
 	selector     labels.Selector
 	finalizers   sets.Set[string]
-	releasers    *regexp.Regexp // nil when there are none
+	releasers    users.Set
 	ownReleasers bool
 	// ahead are the rules whose finalizers this one's Any leaves to them.
 	ahead []*Rule
@@ -32,18 +32,8 @@ func newRule(name string, spec Spec) (*Rule, error) {
 			return nil, fmt.Errorf("rules.%s.selector: %w", name, err)
 		}
 	}
-	var patterns []string
-	for _, releaser := range spec.Releasers {
-		parts := strings.Split(releaser, "*")
-		for i := range parts {
-			parts[i] = regexp.QuoteMeta(parts[i])
-		}
-		patterns = append(patterns, strings.Join(parts, "[^:]*"))
-	}
-	if len(patterns) > 0 {
-		if r.releasers, err = regexp.Compile("^(?:" + strings.Join(patterns, "|") + ")$"); err != nil {
-			return nil, fmt.Errorf("rules.%s.releasers: %w", name, err)
-		}
+	if r.releasers, err = users.Compile(spec.Releasers); err != nil {
+		return nil, fmt.Errorf("rules.%s.releasers: %w", name, err)
 	}
 	return r, nil
 }
@@ -63,7 +53,7 @@ func (r *Rule) Scope() labels.Selector {
 
 // IsReleaser reports whether the user is one of the rule's releasers.
 func (r *Rule) IsReleaser(user string) bool {
-	return r.releasers != nil && r.releasers.MatchString(user)
+	return r.releasers.Has(user)
 }
 
 // ReleasersPath is the key in the config that holds the rule's releasers.

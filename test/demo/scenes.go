@@ -25,7 +25,7 @@ func (d *demo) play() error {
 		return err
 	}
 	d.scene("helm install with the whole stack enforced, then the binary with the chart's own arguments and ServiceAccount")
-	release, err := d.plane.Install("topology-guard", "rules: {cluster-api: {mode: restore}}")
+	release, err := d.plane.Install("topology-guard", "{rules: {cluster-api: {mode: restore}}, deletionOrder: {mode: deny}}")
 	if err != nil {
 		return err
 	}
@@ -35,6 +35,9 @@ func (d *demo) play() error {
 	}
 	if d.finalizers(); d.err != nil {
 		return d.err
+	}
+	if err := d.earlyDelete(); err != nil {
+		return err
 	}
 	if err := d.stuckCluster(); err != nil {
 		return err

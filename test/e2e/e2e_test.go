@@ -21,6 +21,8 @@ import (
 
 const enforced = "rules: {cluster-api: {mode: restore}}"
 
+const inOrder = "deletionOrder: {mode: deny, secrets: true}"
+
 const optionalRules = `rules: {machines: {enabled: true}, clusters: {enabled: true},
   machinesets-core: {enabled: true}, machinedeployments-core: {enabled: true}}`
 
@@ -32,7 +34,7 @@ var setups = []struct {
 	{"default", true, ""},
 	{"service dead", false, ""},
 	{"optional rules", true, optionalRules},
-	{"the whole stack", true, enforced},
+	{"the whole stack", true, enforced + "\n" + inOrder},
 	{"the whole stack, optional rules and service dead", false, strings.Replace(optionalRules, "{", "{cluster-api: {mode: restore}, ", 1)},
 }
 

@@ -43,7 +43,7 @@ func newFleet(t *testing.T, m *management) *fleet {
 	f := &fleet{management: m, t: t, namespace: "fleet-" + rand.String(5)}
 	t.Cleanup(func() {
 		if log := m.manager.Stderr(); t.Failed() {
-			t.Logf("the end of Cluster API's log:\n%s", log[max(0, len(log)-8000):])
+			t.Logf("the end of Cluster API's log:\n%s", log[max(0, len(log)-4000):])
 			left, _ := m.Kubectl("get", "-n", f.namespace, strings.Join(layers, ","), "-o",
 				`jsonpath={range .items[*]}{.kind} {.metadata.name} {.metadata.deletionTimestamp} {.metadata.finalizers} {.status.conditions[?(@.type=="Deleting")].message}{"\n"}{end}`)
 			t.Logf("what is left:\n%s", left.Stdout)

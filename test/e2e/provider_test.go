@@ -38,6 +38,8 @@ var (
 	cloud sync.Map // of provider IDs
 	// waitsForMachines holds the namespaces in which its cluster object outlasts the machines, as with some providers.
 	waitsForMachines sync.Map
+	// needsNothing holds those in which it deletes a machine with neither its cluster object nor its Secret.
+	needsNothing sync.Map
 )
 
 const providerIdentity = `
@@ -52,7 +54,7 @@ rules:
   - {apiGroups: [infrastructure.cluster.x-k8s.io, controlplane.cluster.x-k8s.io, bootstrap.cluster.x-k8s.io, ipam.cluster.x-k8s.io], resources: ["*"], verbs: ["*"]}
   - {apiGroups: [cluster.x-k8s.io], resources: [clusters], verbs: [get]}
   - {apiGroups: [""], resources: [secrets, events], verbs: [create]}
-  - {apiGroups: [""], resources: [secrets], verbs: [get]}
+  - {apiGroups: [""], resources: [secrets], verbs: [get, delete]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -86,13 +88,12 @@ func (m *management) startProvider() error {
 	always := func(status string) func(*controller, *unstructured.Unstructured) (string, error) {
 		return func(*controller, *unstructured.Unstructured) (string, error) { return status, nil }
 	}
-	provisioned := always(`{"initialization":{"provisioned":true}}`)
 	// It tries again at a steady pace, so that no test waits for a back-off.
 	const pace = 300 * time.Millisecond
 	steady := ctrlcontroller.Options{RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](pace, pace)}
 	_, err = plane.StartManager(config, ctrl.Options{}, func(mgr ctrl.Manager) (err error) {
 		for _, c := range []*controller{
-			{kind: "TestCluster", finalizer: "testcluster.infrastructure.cluster.x-k8s.io", create: provisioned, remove: removeCluster},
+			{kind: "TestCluster", finalizer: "testcluster.infrastructure.cluster.x-k8s.io", create: createCluster, remove: removeCluster},
 			{kind: "TestConfig", create: always(`{"dataSecretName":"none","initialization":{"dataSecretCreated":true}}`)},
 			{kind: "TestControlPlane", finalizer: "acme.controlplane.cluster.x-k8s.io", create: createControlPlane},
 			{kind: "TestMachine", finalizer: "acme.test/vm", create: createMachine, remove: removeMachine},
@@ -200,15 +201,41 @@ func createMachine(c *controller, obj *unstructured.Unstructured) (string, error
 		c.Patch(ctx, obj, merge(fmt.Sprintf(`{"spec":{"providerID":%q}}`, providerID(obj)))))
 }
 
-func removeCluster(_ *controller, obj *unstructured.Unstructured) error {
+// has reports whether the spec switches a behaviour on.
+func has(obj *unstructured.Unstructured, field string) bool {
+	on, _, _ := unstructured.NestedBool(obj.Object, "spec", field)
+	return on
+}
+
+func createCluster(_ *controller, obj *unstructured.Unstructured) (string, error) {
+	if has(obj, "network") {
+		cloud.Store(providerID(obj), true)
+	}
+	return `{"initialization":{"provisioned":true}}`, nil
+}
+
+func removeCluster(c *controller, obj *unstructured.Unstructured) error {
 	if _, waits := waitsForMachines.Load(obj.GetNamespace()); waits && len(machinesAt(obj.GetNamespace())) > 0 {
 		return errors.New("it still has machines")
 	}
-	return nil
+	if _, exists := cloud.Load(providerID(obj)); exists {
+		if err := c.logIn(obj); err != nil {
+			return err
+		}
+		cloud.Delete(providerID(obj))
+	}
+	if !has(obj, "deletesSecret") { // As vSphere's does.
+		return nil
+	}
+	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: obj.GetNamespace(), Name: "prod-credentials"}}
+	return client.IgnoreNotFound(c.Delete(ctx, secret))
 }
 
 // logIn needs what a real provider does: its cluster object, and the Secret that this names.
 func (c *controller) logIn(obj *unstructured.Unstructured) error {
+	if _, free := needsNothing.Load(obj.GetNamespace()); free {
+		return nil
+	}
 	clusters := newList("TestCluster")
 	if err := c.List(ctx, clusters, client.InNamespace(obj.GetNamespace())); err != nil || len(clusters.Items) == 0 {
 		return errors.Join(errors.New("the TestCluster is not available"), err)

@@ -51,7 +51,8 @@ func ClusterAPI(dir string) *Provider {
 // ones only twice a minute.
 func (p *Plane) StartGarbageCollector() error {
 	_, err := p.Spawn(nil, "kube-controller-manager", "--kubeconfig="+p.Kubeconfig,
-		"--controllers=garbage-collector-controller,namespace-controller", "--secure-port=0", "--leader-elect=false")
+		"--use-service-account-credentials", "--controllers=garbage-collector-controller,namespace-controller",
+		"--secure-port=0", "--leader-elect=false")
 	return err
 }
 

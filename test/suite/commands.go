@@ -18,11 +18,17 @@ import (
 	"github.com/topology-guard/topology-guard/test/plane"
 )
 
+// CommandIn returns the command in a denial that starts with those words.
+func CommandIn(t testing.TB, denial error, program string) string {
+	t.Helper()
+	require.Error(t, denial)
+	return strings.TrimSpace(regexp.MustCompile("(?m)^  " + program + " .*").FindString(denial.Error()))
+}
+
 // RunFromDenial pastes a command from a denial into a shell.
 func (g *Guard) RunFromDenial(denial error, program string) {
 	g.t.Helper()
-	require.Error(g.t, denial)
-	command := strings.TrimSpace(regexp.MustCompile("(?m)^  " + program + " .*").FindString(denial.Error()))
+	command := CommandIn(g.t, denial, program)
 	if rest, ours := strings.CutPrefix(command, "topology-guard"); ours {
 		command = CLI(g.t, g.Plane).Program + rest + " --installation=" + g.Name
 	}

@@ -129,3 +129,20 @@ false
 {{ include "topology-guard.cel.loses" . }} &&
 {{ include "topology-guard.cel.permitted" . }}
 {{- end -}}
+
+{{/*
+A delete that may come too early. It mirrors the first row of internal/order, and keeps from the service each Secret whose
+type says that it is something else than a provider's credentials. Takes the values.
+*/}}
+{{- define "topology-guard.cel.order" -}}
+{{- $otherTypes := list "helm.sh/release.v1" "cluster.x-k8s.io/secret" "addons.cluster.x-k8s.io/resource-set"
+  "bootstrap.kubernetes.io/token" "kubernetes.io/service-account-token" "kubernetes.io/tls" "kubernetes.io/dockercfg"
+  "kubernetes.io/dockerconfigjson" -}}
+oldObject != null && !has(oldObject.metadata.deletionTimestamp) &&
+!("clusterctl.cluster.x-k8s.io/delete-for-move" in oldObject.metadata.?annotations.orValue({})) &&
+!{{ include "topology-guard.cel.releaser" . }} &&
+(request.resource.group == ""
+ ? !(oldObject.?type.orValue("") in {{ toJson $otherTypes }})
+ : request.kind.kind.matches("(Cluster|ControlPlane|Identity)$") ||
+   !request.kind.kind.endsWith("Template") && oldObject.metadata.?ownerReferences.orValue([]).exists(o, o.kind == "Cluster"))
+{{- end -}}

@@ -8,6 +8,8 @@ add a newer chart's defaults, so a template must also work without any value tha
 {{- range $key, $value := $own }}{{ $_ := set $.Values $key $value }}{{ end -}}
 {{- $selfTest := .Values.selfTest | default dict -}}
 {{- $_ := set .Values "selfTest" (dict "enabled" (dig "enabled" true $selfTest) "interval" (dig "interval" "1m" $selfTest)) -}}
+{{- $order := .Values.deletionOrder | default dict -}}
+{{- $_ = set .Values "deletionOrder" (dict "mode" (dig "mode" "audit" $order | default "off") "secrets" (dig "secrets" false $order)) -}}
 {{- if not (kindIs "map" .Values.rules) -}}
 {{- fail "rules: the key has no value, which would switch every rule off. Remove it to keep the defaults, or set rules.NAME.enabled to false" -}}
 {{- end -}}

@@ -32,6 +32,8 @@ Takes a dict: root; roles, those of a rule; others, the entries of no rule; live
   {{- include "topology-guard.probeEntry" $entry | nindent 2 }}
   {{- else if and (eq $name "observer") $root.Values.expectations.enabled $root.Values.expectations.resources }}
   {{- include "topology-guard.observerEntry" $entry | nindent 2 }}
+  {{- else if and (eq $name "order") (ne $root.Values.deletionOrder.mode "off") }}
+  {{- include "topology-guard.orderEntry" $entry | nindent 2 }}
   {{- else if and (contains "." $name) $rule (has $role $.roles) (has $role $rule.roles) }}
   {{- include "topology-guard.ruleEntry" (merge (dict "name" $ruleName "role" $role "digest" $digest "rules" $rules) $entry) | nindent 2 }}
   {{- else }}
@@ -117,6 +119,24 @@ rules:
 {{- range .root.Values.expectations.resources }}
   - {apiGroups: [{{ .group | default "" | toJson }}], apiVersions: ["*"], resources: [{{ toJson .resource }}], operations: [DELETE], scope: "*"}
 {{- end }}
+{{- end -}}
+
+{{- define "topology-guard.orderEntry" -}}
+{{- $order := .root.Values.deletionOrder -}}
+failurePolicy: Ignore
+timeoutSeconds: {{ min 3 .root.Values.webhook.timeoutSeconds }}
+{{ include "topology-guard.entry" (set . "path" (print "/order/" $order.mode)) }}
+{{- with .root.Values.webhook.namespaceSelector }}
+namespaceSelector: {{ toJson . }}
+{{- end }}
+rules:
+  - {apiGroups: {{ include "topology-guard.providerGroups" .root }}, apiVersions: ["*"], resources: ["*"], operations: [DELETE], scope: "*"}
+  {{- if $order.secrets }}
+  - {apiGroups: [""], apiVersions: [v1], resources: [secrets], operations: [DELETE], scope: "*"}
+  {{- end }}
+matchConditions:
+  - name: order
+    expression: |- {{- include "topology-guard.cel.order" .root.Values | nindent 6 }}
 {{- end -}}
 
 {{/* doctor's way to make the API server call a pod, in any mode. Nothing uses PodTemplates, so it costs no other write. */}}

@@ -19,7 +19,8 @@ spec:
   template:
     metadata:
       labels: {{- merge (dict) $selector (.Values.podLabels | default dict) (include "topology-guard.labels" . | fromYaml) | toYaml | nindent 8 }}
-      annotations: {{- merge (dict "checksum/config" (include "topology-guard.digest" .)) (.Values.podAnnotations | default dict) | toYaml | nindent 8 }}
+      {{- $checksums := dict "checksum/config" (include "topology-guard.digest" .) "checksum/later" (include "topology-guard.later" . | sha256sum | trunc 12) }}
+      annotations: {{- merge $checksums (.Values.podAnnotations | default dict) | toYaml | nindent 8 }}
     spec:
       serviceAccountName: {{ include "topology-guard.serviceAccountName" . | quote }}
       {{- include "topology-guard.podSpec" . | nindent 6 }}

@@ -25,6 +25,19 @@ rules:
     resources: [{{ toJson .resource }}]
     verbs: [get]
   {{- end }}
+  {{- if ne .Values.deletionOrder.mode "off" }}
+  # To see what still needs an object that is being deleted.
+  - apiGroups: {{ include "topology-guard.providerGroups" . }}
+    resources: ["*"]
+    verbs: [get, list, watch]
+  - {apiGroups: [cluster.x-k8s.io], resources: [clusters], verbs: [get]}
+  - {apiGroups: [cluster.x-k8s.io], resources: [machines, machinepools], verbs: [list]}
+  {{- if .Values.deletionOrder.secrets }}
+  # To find the namespace of a provider's manager, where a cluster-scoped identity keeps its Secret.
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get]}
+  - {apiGroups: [apps], resources: [deployments], verbs: [list]}
+  {{- end }}
+  {{- end }}
   {{- if .Values.backfill.enabled }}
   {{- include "topology-guard.backfillRights" . | nindent 2 }}
   - apiGroups: [cluster.x-k8s.io]

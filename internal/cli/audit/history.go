@@ -17,7 +17,7 @@ var historyColumns = []string{"time", "object", "user", "decision", "why", "fina
 
 // Cells implements output.Row.
 func (e entry) Cells() []string {
-	what := decision(e.Decision, e.Enforced)
+	what := decision(e.Decision, e.Rule, e.Enforced)
 	if e.DryRun {
 		what += " (dry run)"
 	}

@@ -11,6 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/topology-guard/topology-guard/internal/order"
 	"github.com/topology-guard/topology-guard/internal/review"
 	"github.com/topology-guard/topology-guard/internal/text"
 	"github.com/topology-guard/topology-guard/pkg/audit"
@@ -26,10 +27,10 @@ func weight(r audit.Record) int {
 	for _, field := range slices.Concat([]string{
 		string(r.Reason), r.Rule, r.Operation, r.Group, r.Version, r.Kind, r.Resource, r.Namespace, r.Name, string(r.UID), r.User,
 		r.FieldManager, string(r.RequestUID), r.Note,
-	}, r.Finalizers, r.ProviderIDs) {
+	}, r.Finalizers, r.ProviderIDs, r.NeededBy) {
 		size += len(field)
 	}
-	return size + headerSize*(len(r.Finalizers)+len(r.ProviderIDs))
+	return size + headerSize*(len(r.Finalizers)+len(r.ProviderIDs)+len(r.NeededBy))
 }
 
 // headerSize is what a string in a list takes beside its bytes.
@@ -87,11 +88,15 @@ type Offender struct {
 // Columns are the headings of Offender.Cells.
 var Columns = []string{"count", "user", "field manager", "decision", "resource", "last object", "finalizers", "last seen", "stated reason"}
 
-func decision(d policy.Decision, enforced bool) string {
-	if !enforced {
-		return string(d) + " (audit)"
+func decision(d policy.Decision, rule string, enforced bool) string {
+	words := string(d)
+	if rule == order.Rule {
+		words += " early delete"
 	}
-	return string(d)
+	if !enforced {
+		words += " (audit)"
+	}
+	return words
 }
 
 func orNone(cells ...string) []string {
@@ -107,7 +112,7 @@ func (o *Offender) Cells() []string {
 	if o.rank >= routine {
 		return []string{count, o.User, "", string(o.Decision), "", "", "", last, ""}
 	}
-	return append(orNone(count, o.User, o.FieldManager, decision(o.Decision, o.Enforced), o.Resource, o.LastObject,
+	return append(orNone(count, o.User, o.FieldManager, decision(o.Decision, o.Rule, o.Enforced), o.Resource, o.LastObject,
 		strings.ReplaceAll(text.List(o.LastFinalizers, 3), ", ", ","), last), text.Cut(o.note, 200))
 }
 
@@ -193,8 +198,8 @@ func (t *Tally) Orphans() []string { return sets.List(t.orphans) }
 // Sorted returns the groups by rank, and then the most frequent first.
 func (t *Tally) Sorted() []*Offender {
 	return slices.SortedFunc(maps.Values(t.groups), func(a, b *Offender) int {
-		if order := cmp.Or(int(a.rank-b.rank), b.Count-a.Count); order != 0 {
-			return order
+		if byRank := cmp.Or(int(a.rank-b.rank), b.Count-a.Count); byRank != 0 {
+			return byRank
 		}
 		return cmp.Or(slices.Compare(a.Cells(), b.Cells()), strings.Compare(a.Rule, b.Rule))
 	})

@@ -18,6 +18,7 @@ import (
 	"github.com/topology-guard/topology-guard/internal/cluster"
 	"github.com/topology-guard/topology-guard/internal/clusterapi"
 	"github.com/topology-guard/topology-guard/internal/config"
+	"github.com/topology-guard/topology-guard/internal/probe"
 	"github.com/topology-guard/topology-guard/internal/shell"
 )
 
@@ -37,6 +38,7 @@ const (
 	checkReleasers    Check = "releasers"
 	checkGate         Check = "topology-gate"
 	checkCoverage     Check = "coverage"
+	checkOrder        Check = "deletion-order"
 	checkStrip        Check = "dry-run-strip"
 	checkWatch        Check = "watch-versions"
 )
@@ -99,6 +101,7 @@ type doctor struct {
 	// crds and managers are those of Cluster API and its providers, as far as they could be read.
 	crds     []clusterapi.CRD
 	managers clusterapi.Managers
+	answer   probe.Answer
 	results  []Result
 }
 
@@ -116,6 +119,7 @@ func Run(ctx context.Context, c *cluster.Cluster, o Options) []Result {
 		d.providers(ctx)
 		d.releasers(ctx)
 		d.rules(ctx)
+		d.deletionOrder()
 	}
 	if o.ProbeNamespace != "" {
 		d.probeWatch(ctx)

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/topology-guard/topology-guard/internal/entries"
+	"github.com/topology-guard/topology-guard/internal/order"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
@@ -128,6 +129,16 @@ func (d *doctor) wantedEntries() map[string]wanted {
 	}
 	if len(c.Children) > 0 {
 		want[entries.Observer] = wanted{entries.ObserverPath, registrationv1.Ignore, registrationv1.Delete, c.Children, c.Namespaces, nil}
+	}
+	if settings := c.DeletionOrder; settings.Mode != order.Off {
+		var resources []schema.GroupResource
+		for _, group := range settings.Groups {
+			resources = append(resources, schema.GroupResource{Group: group, Resource: policy.Any})
+		}
+		if settings.Secrets {
+			resources = append(resources, schema.GroupResource{Resource: "secrets"})
+		}
+		want[entries.Order] = wanted{entries.OrderPath + string(settings.Mode), registrationv1.Ignore, registrationv1.Delete, resources, c.Namespaces, nil}
 	}
 	if d.stamped() {
 		want[entries.Probe] = wanted{entries.ProbePath, registrationv1.Fail, registrationv1.Create, []schema.GroupResource{{Resource: "podtemplates"}}, labels.Everything(), nil}

@@ -39,11 +39,12 @@ func (d *doctor) reachable(ctx context.Context) {
 		d.report(checkReachable, NotChecked, "chart 0.1.0 has no probe entry", "")
 		return
 	}
-	digest, err := probe.Send(ctx, d.Cluster.Config, d.installed.Key.Namespace, d.installed.Validating.Name)
-	if digest == "" && !probe.Failed(err) { // A managed cluster may have excluded that namespace.
-		digest, err = probe.Send(ctx, d.Cluster.Config, metav1.NamespaceDefault, d.installed.Validating.Name)
+	answer, err := probe.Send(ctx, d.Cluster.Config, d.installed.Key.Namespace, d.installed.Validating.Name)
+	if answer.Digest == "" && !probe.Failed(err) { // A managed cluster may have excluded that namespace.
+		answer, err = probe.Send(ctx, d.Cluster.Config, metav1.NamespaceDefault, d.installed.Validating.Name)
 	}
-	switch {
+	d.answer = answer
+	switch digest := answer.Digest; {
 	case digest == d.config.Digest:
 		d.report(checkReachable, OK, "the API server reaches and trusts a replica", "")
 	case digest != "":

@@ -114,10 +114,19 @@ func (d *doctor) move() {
 	d.report(checkMove, severity(blocking), "rule "+names(blocking)+" has no handover for clusterctl move, and refuses it when enforced", d.fixValues(settings...))
 }
 
+// wholeStack returns the shipped rule for every provider, or nil if it is off.
+func (d *doctor) wholeStack() *policy.Rule {
+	for _, rule := range d.config.Rules {
+		if rule.Name == wholeStack && rule.Resource == policy.Any {
+			return rule
+		}
+	}
+	return nil
+}
+
 // uncoveredGroups finds providers that have an API group of their own.
 func (d *doctor) uncoveredGroups() {
-	i := slices.IndexFunc(d.config.Rules, func(r *policy.Rule) bool { return r.Name == wholeStack && r.Resource == policy.Any })
-	if i < 0 {
+	if d.wholeStack() == nil {
 		return
 	}
 	groups := sets.New[string]()
@@ -127,8 +136,7 @@ func (d *doctor) uncoveredGroups() {
 		}
 	}
 	if len(groups) > 0 {
-		d.report(checkCoverage, Warning, "no rule covers the provider kinds in "+text.List(sets.List(groups), 10),
-			d.fixValues(shell.Setting{Key: "rules." + wholeStack + ".groups", List: slices.Concat(d.config.Rules[i].APIGroups(), sets.List(groups))}))
+		d.report(checkCoverage, Warning, "no rule covers the provider kinds in "+text.List(sets.List(groups), 10), d.fixGroups(groups))
 	}
 }
 

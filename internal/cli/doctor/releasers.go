@@ -15,6 +15,7 @@ import (
 	"github.com/topology-guard/topology-guard/internal/clusterapi"
 	"github.com/topology-guard/topology-guard/internal/discovery"
 	"github.com/topology-guard/topology-guard/internal/shell"
+	"github.com/topology-guard/topology-guard/internal/users"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
@@ -170,13 +171,12 @@ func (d *doctor) exists(ctx context.Context, releaser string) (found bool, err e
 		}
 		return err == nil, err
 	}
-	pattern := policy.Spec{Resource: accounts.Resource, Finalizers: []string{"any"}, Releasers: []string{releaser}}
-	rules, err := policy.Compile(policy.Config{Mode: policy.ModeAudit, Rules: map[string]policy.Spec{"pattern": pattern}})
+	pattern, err := users.Compile([]string{releaser})
 	if err != nil {
 		return false, err
 	}
 	err = d.EachMetadata(ctx, cluster.Query{Resource: accounts}, func(account *metav1.ObjectMeta) error {
-		found = found || rules[0].IsReleaser(serviceAccount+account.Namespace+":"+account.Name)
+		found = found || pattern.Has(serviceAccount+account.Namespace+":"+account.Name)
 		return nil
 	})
 	return found, err

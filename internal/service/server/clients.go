@@ -1,9 +1,8 @@
 package server
 
 import (
-	"errors"
-
 	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/dynamic"
 	authorizationv1client "k8s.io/client-go/kubernetes/typed/authorization/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/metadata"
@@ -20,6 +19,7 @@ type clients struct {
 	reviews   validate.AccessReviewer
 	core      corev1client.EventsGetter
 	metadata  metadata.Interface
+	dynamic   dynamic.Interface
 	discovery *discovery.DiscoveryClient
 }
 
@@ -33,9 +33,17 @@ func newClients(cluster *rest.Config) (*clients, error) {
 		return nil, err
 	}
 	c := &clients{reviews: authorization.SubjectAccessReviews()}
-	var errs [3]error
-	c.core, errs[0] = corev1client.NewForConfig(cluster)
-	c.metadata, errs[1] = metadata.NewForConfig(cluster)
-	c.discovery, errs[2] = discovery.NewDiscoveryClientForConfig(cluster)
-	return c, errors.Join(errs[:]...)
+	if c.core, err = corev1client.NewForConfig(cluster); err != nil {
+		return nil, err
+	}
+	if c.metadata, err = metadata.NewForConfig(cluster); err != nil {
+		return nil, err
+	}
+	if c.dynamic, err = dynamic.NewForConfig(cluster); err != nil {
+		return nil, err
+	}
+	if c.discovery, err = discovery.NewDiscoveryClientForConfig(cluster); err != nil {
+		return nil, err
+	}
+	return c, nil
 }

@@ -4,14 +4,18 @@ import (
 	"context"
 	"net/http"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/topology-guard/topology-guard/internal/config"
 	"github.com/topology-guard/topology-guard/internal/entries"
+	"github.com/topology-guard/topology-guard/internal/order"
+	"github.com/topology-guard/topology-guard/internal/service/ordering"
 	"github.com/topology-guard/topology-guard/internal/service/rollout"
 	"github.com/topology-guard/topology-guard/internal/service/telemetry"
+	"github.com/topology-guard/topology-guard/internal/text"
 	"github.com/topology-guard/topology-guard/pkg/audit"
 	"github.com/topology-guard/topology-guard/pkg/mutate"
 	"github.com/topology-guard/topology-guard/pkg/policy"
@@ -25,6 +29,7 @@ type Routes struct {
 	Recorder audit.Recorder
 	Errors   *telemetry.Errors
 	Observer admission.Handler
+	Deletes  *ordering.Checker
 }
 
 // Register hands each path and its handler to register. After drain is called, every answer closes its connection.
@@ -44,12 +49,39 @@ func (r Routes) Register(register func(path string, handler http.Handler)) (drai
 	register("/validate/{rule}", t.endpoint(telemetry.Guard, rules.guard))
 	register("/witness/{rule}/{digest}", t.endpoint(telemetry.Witness, rules.witness))
 	register(entries.ObserverPath, t.endpoint(telemetry.Observer, always(r.Observer)))
-	register(entries.ProbePath, t.endpoint(telemetry.Probe, always(admission.HandlerFunc(r.probe))))
+	register(entries.OrderPath+"{mode}", t.endpoint(telemetry.Order, r.order))
+	register(entries.ProbePath, t.endpoint(telemetry.Probe, r.probe))
 	return func() { t.draining.Store(true) }
 }
 
-func (r Routes) probe(context.Context, admission.Request) admission.Response {
-	return admission.Allowed("").WithWarnings(entries.ProbeAnswer + r.Config.Digest)
+// order never denies on an error, whatever the mode.
+func (r Routes) order(req *http.Request) (entry, bool) {
+	return entry{Handler: r.Deletes.Handler(order.Mode(req.PathValue("mode")), patience(req))}, true
+}
+
+// patience leaves time to answer within the timeout that the API server says it has.
+func patience(req *http.Request) time.Duration {
+	timeout, err := time.ParseDuration(req.URL.Query().Get("timeout"))
+	if err != nil {
+		timeout = ioTimeout
+	}
+	return min(timeout, ioTimeout) * 3 / 4
+}
+
+func (r Routes) probe(req *http.Request) (entry, bool) {
+	return entry{Handler: admission.HandlerFunc(func(ctx context.Context, _ admission.Request) admission.Response {
+		resp := admission.Allowed("").WithWarnings(entries.ProbeAnswer + r.Config.Digest)
+		if r.Config.DeletionOrder.Mode == order.Off {
+			return resp
+		}
+		ctx, cancel := context.WithTimeout(ctx, patience(req)/2)
+		defer cancel()
+		watched, err := r.Deletes.Ready(ctx)
+		if err != nil {
+			return resp.WithWarnings(entries.OrderUnready + text.Line(err.Error(), 400))
+		}
+		return resp.WithWarnings(entries.OrderReady + text.Count(watched, "provider kind"))
+	})}, true
 }
 
 func always(handler admission.Handler) func(*http.Request) (entry, bool) {
@@ -74,9 +106,9 @@ func (r router) mutator(req *http.Request) (entry, bool) {
 }
 
 func (r router) guard(req *http.Request) (entry, bool) {
-	name, text, _ := strings.Cut(req.PathValue("rule"), ".")
+	name, stamped, _ := strings.Cut(req.PathValue("rule"), ".")
 	own, ok := r.byName[name]
-	stamp, whole := entries.ParseStamp(text)
+	stamp, whole := entries.ParseStamp(stamped)
 	if !whole || stamp == own.stamp {
 		return own.guard, ok
 	}

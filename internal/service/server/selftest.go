@@ -24,10 +24,10 @@ func selfTest(ctx context.Context, o Options, registry prometheus.Registerer) {
 		case <-ticks:
 		}
 		limited, cancel := context.WithTimeout(ctx, 20*time.Second)
-		digest, err := probe.Send(limited, o.Cluster, o.Config.SelfTest.Namespace, o.Config.Installation)
+		answer, err := probe.Send(limited, o.Cluster, o.Config.SelfTest.Namespace, o.Config.Installation)
 		cancel()
 		switch {
-		case digest != "":
+		case answer.Digest != "":
 			reachable.WithLabelValues().Set(1)
 		case probe.Failed(err):
 			reachable.WithLabelValues().Set(0)

@@ -25,6 +25,7 @@ import (
 	"github.com/topology-guard/topology-guard/internal/config"
 	"github.com/topology-guard/topology-guard/internal/service/backfill"
 	"github.com/topology-guard/topology-guard/internal/service/companion"
+	"github.com/topology-guard/topology-guard/internal/service/ordering"
 	"github.com/topology-guard/topology-guard/internal/service/telemetry"
 	"github.com/topology-guard/topology-guard/internal/version"
 	"github.com/topology-guard/topology-guard/pkg/audit"
@@ -77,8 +78,12 @@ func Run(ctx context.Context, o Options) error {
 		Children: o.Config.Children, Window: o.Config.Window, Metadata: api.metadata, Events: api.core,
 		Recorder: recorder, Errors: failures, Registry: registry, Log: o.Log.WithName("companion"),
 	})
+	deletes := ordering.New(running, ordering.Options{
+		Config: o.Config, Dynamic: api.dynamic, Metadata: api.metadata, Discovery: api.discovery, Reviews: api.reviews,
+		Recorder: recorder, Errors: failures, Registry: registry,
+	})
 	drain := Routes{
-		Config: o.Config, Reviews: api.reviews, Recorder: recorder, Errors: failures, Observer: receipts,
+		Config: o.Config, Reviews: api.reviews, Recorder: recorder, Errors: failures, Observer: receipts, Deletes: deletes,
 	}.Register(hooks.Register)
 
 	metrics := http.NewServeMux()

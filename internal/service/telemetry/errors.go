@@ -16,6 +16,7 @@ const (
 	Guard     Component = "guard"
 	Witness   Component = "witness"
 	Observer  Component = "observer"
+	Order     Component = "order"
 	Probe     Component = "probe"
 	Audit     Component = "audit"
 	Companion Component = "companion"
@@ -33,7 +34,7 @@ func NewErrors(log logr.Logger, registry prometheus.Registerer) *Errors {
 	total := promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
 		Name: "topology_guard_errors_total", Help: "Failures, by the part of the service that met them.",
 	}, []string{"component"})
-	for _, c := range []Component{Mutate, Guard, Witness, Observer, Probe, Audit, Companion, Backfill} {
+	for _, c := range []Component{Mutate, Guard, Witness, Observer, Order, Probe, Audit, Companion, Backfill} {
 		total.WithLabelValues(string(c))
 	}
 	return &Errors{log: log, total: total}

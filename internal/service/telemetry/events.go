@@ -3,6 +3,7 @@ package telemetry
 import (
 	"context"
 	"fmt"
+	"path"
 	"strings"
 
 	"golang.org/x/time/rate"
@@ -12,6 +13,7 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/record"
 
+	"github.com/topology-guard/topology-guard/internal/order"
 	"github.com/topology-guard/topology-guard/pkg/audit"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
@@ -34,27 +36,52 @@ func NewEvents(ctx context.Context, client corev1client.EventsGetter) audit.Reco
 	broadcaster.StartRecordingToSink(&corev1client.EventSinkImpl{Interface: client.Events("")})
 	events := broadcaster.NewRecorder(runtime.NewScheme(), corev1.EventSource{Component: "topology-guard"})
 
-	type style struct {
-		kind, reason, verb string
-		limit              *rate.Limiter
-	}
-	styles := map[policy.Decision]style{
-		policy.Restored: {corev1.EventTypeWarning, "FinalizerRestored", "Restored", rate.NewLimiter(eventsPerSecond, eventBurst)},
-		policy.Denied:   {corev1.EventTypeWarning, "FinalizerRemovalDenied", "Kept", rate.NewLimiter(eventsPerSecond, eventBurst)},
-		policy.Released: {corev1.EventTypeNormal, "FinalizerReleased", "Released", rate.NewLimiter(eventsPerSecond, eventBurst)},
+	limits := map[string]*rate.Limiter{}
+	for _, reason := range []string{restored, denied, released, order.RefusedEvent} {
+		limits[reason] = rate.NewLimiter(eventsPerSecond, eventBurst)
 	}
 	return audit.RecorderFunc(func(r audit.Record) {
-		s, ok := styles[r.Decision]
-		if !ok || !s.limit.Allow() {
+		reason, message := describe(r)
+		if reason == "" || !limits[reason].Allow() {
 			return
 		}
-		message := fmt.Sprintf("%s %s in a request by %q (%s)", s.verb, strings.Join(r.Finalizers, ", "), r.User, r.Reason)
-		if r.Note != "" {
-			message += fmt.Sprintf(": %q", r.Note)
+		eventType := corev1.EventTypeWarning
+		if reason == released {
+			eventType = corev1.EventTypeNormal
 		}
 		events.Event(&corev1.ObjectReference{
 			APIVersion: schema.GroupVersion{Group: r.Group, Version: r.Version}.String(), Kind: r.Kind,
 			Namespace: r.Namespace, Name: r.Name, UID: r.UID,
-		}, s.kind, s.reason, strings.ToValidUTF8(message[:min(len(message), maxEventMessage)], ""))
+		}, eventType, reason, strings.ToValidUTF8(message[:min(len(message), maxEventMessage)], ""))
 	})
+}
+
+// The reasons of the Events on finalizers.
+const (
+	restored = "FinalizerRestored"
+	denied   = "FinalizerRemovalDenied"
+	released = "FinalizerReleased"
+)
+
+// describe returns no reason for a decision that gets no Event.
+func describe(r audit.Record) (reason, message string) {
+	var verb string
+	switch {
+	case r.Reason == order.InUse:
+		subject := r.Kind + " " + path.Join(r.Namespace, r.Name)
+		return order.RefusedEvent, fmt.Sprintf("Refused a delete by %q: %s", r.User, order.Need(subject, r.NeededBy))
+	case r.Rule == order.Rule: // The object is on its way out.
+		return "", ""
+	case r.Decision == policy.Restored:
+		reason, verb = restored, "Restored"
+	case r.Decision == policy.Denied:
+		reason, verb = denied, "Kept"
+	case r.Decision == policy.Released:
+		reason, verb = released, "Released"
+	}
+	message = fmt.Sprintf("%s %s in a request by %q (%s)", verb, strings.Join(r.Finalizers, ", "), r.User, r.Reason)
+	if r.Note != "" {
+		message += fmt.Sprintf(": %q", r.Note)
+	}
+	return reason, message
 }

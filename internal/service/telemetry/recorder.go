@@ -3,13 +3,14 @@ package telemetry
 import (
 	"io"
 	"strconv"
-	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/topology-guard/topology-guard/internal/order"
 	"github.com/topology-guard/topology-guard/internal/review"
+	"github.com/topology-guard/topology-guard/internal/users"
 	"github.com/topology-guard/topology-guard/pkg/audit"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
@@ -28,7 +29,7 @@ type Recorder struct {
 // NewRecorder registers the decision counters. out must be safe for concurrent use, and events may be nil.
 func NewRecorder(out io.Writer, rules []*policy.Rule, events audit.Recorder, errors *Errors, registry prometheus.Registerer) *Recorder {
 	r := &Recorder{
-		out: out, errors: errors, events: events, rules: sets.New[string](),
+		out: out, errors: errors, events: events, rules: sets.New(order.Rule),
 		decisions: promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
 			Name: "topology_guard_decisions_total", Help: "Decisions, one for each audit line.",
 		}, []string{"rule", "decision", "reason", "enforced", "dry_run"}),
@@ -69,7 +70,8 @@ func (r *Recorder) Record(record audit.Record) {
 	if record.DryRun || !record.Enforced {
 		return
 	}
-	if record.Decision == policy.Denied && strings.HasPrefix(record.User, "system:serviceaccount:") {
+	// A controller whose delete came too early is not blocked. It tries again.
+	if record.Decision == policy.Denied && users.IsServiceAccount(record.User) && rule != order.Rule {
 		r.denials.WithLabelValues(rule).Inc()
 	}
 	if r.events != nil {
@@ -82,7 +84,7 @@ const strip = "strip"
 // byHand says how a person has removed a finalizer, if one has.
 func byHand(r audit.Record) string {
 	switch {
-	case r.DryRun:
+	case r.DryRun, r.Rule == order.Rule:
 	case r.Decision == policy.Released && r.Note != "":
 		return string(policy.ReasonStated)
 	case !review.ByPerson(r):

@@ -13,6 +13,7 @@ import (
 	"github.com/topology-guard/topology-guard/internal/cluster"
 	"github.com/topology-guard/topology-guard/internal/clusterapi"
 	"github.com/topology-guard/topology-guard/internal/entries"
+	"github.com/topology-guard/topology-guard/internal/order"
 	"github.com/topology-guard/topology-guard/internal/patch"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
@@ -20,6 +21,7 @@ import (
 )
 
 // readEvents keeps those on the suspects and their neighbours, and on the providers' objects that may share their credentials.
+// It keeps our refusals of deletes too.
 func (r *reading) readEvents(ctx context.Context) {
 	if len(r.suspects) == 0 {
 		return
@@ -36,7 +38,8 @@ func (r *reading) readEvents(ctx context.Context) {
 	query.Namespace = r.scope.Namespace
 	err := cluster.EachAs(ctx, r.cluster, query, func(e *corev1.Event) {
 		o := r.graph.ByUID(e.InvolvedObject.UID)
-		if o != nil && (wanted.Has(o.Meta.UID) || affected.Has(o.Meta.Namespace) && o.IsOwn() && !o.IsCore()) {
+		isProviders := o != nil && o.IsOwn() && !o.IsCore()
+		if wanted.Has(e.InvolvedObject.UID) || affected.Has(e.InvolvedObject.Namespace) && (isProviders || e.Reason == order.RefusedEvent) {
 			events = append(events, snapshot.NewEvent(e))
 		}
 	})

@@ -109,8 +109,8 @@ func (c *Cause) Finalizers(o *graph.Object) []string {
 // explain takes the first cause that applies, so whatever has a way out comes before what may be released.
 func (d *Diagnosis) explain(o *graph.Object) *Cause {
 	for _, check := range []func(*graph.Object) *Cause{
-		d.namespace, d.namespaceGone, d.move, d.clusterPaused, d.paused, d.kubernetes, d.inUse, d.waitsForMachines, d.clusterGone,
-		d.extension, d.node, d.hooks, d.notKnown, d.guardRefuses, d.labelMissing, d.noOwner,
+		d.deleteRefused, d.namespace, d.namespaceGone, d.move, d.clusterPaused, d.paused, d.kubernetes, d.inUse, d.waitsForMachines,
+		d.clusterGone, d.extension, d.node, d.hooks, d.notKnown, d.guardRefuses, d.labelMissing, d.noOwner,
 	} {
 		if cause := check(o); cause != nil {
 			return cause

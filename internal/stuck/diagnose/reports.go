@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/order"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 )
@@ -41,6 +42,9 @@ func (r Report) isOwn() bool { return r.stranger == "" }
 
 // evidence is the reports of a snapshot.
 type evidence struct {
+	// refusedDeletes are our own Events on deletes that came too early.
+	refusedDeletes []snapshot.Event
+
 	events map[types.UID][]snapshot.Event
 	lines  map[clusterapi.Reference][]Report
 	// byCredentials has the controllers' own reports on all the objects that share some credentials.
@@ -60,6 +64,9 @@ func (d *Diagnosis) gatherEvidence() {
 	}
 	for _, event := range d.Events.OrEmpty() {
 		d.evidence.events[event.Object] = append(d.evidence.events[event.Object], event)
+		if event.Author == guardComponent && event.Reason == order.RefusedEvent {
+			d.evidence.refusedDeletes = append(d.evidence.refusedDeletes, event)
+		}
 	}
 	for _, log := range d.Logs {
 		_, manager, _ := strings.Cut(log.Manager, "/")

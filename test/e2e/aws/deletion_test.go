@@ -91,7 +91,7 @@ func TestAHealthyDeletionIsLeftAlone(t *testing.T) {
 
 func withoutCredentials(t *testing.T, name string) (*tenant, blocker) {
 	n := running(t, name)
-	n.kubectl("delete", "secret", name+"-keys", "-n", "capa-system")
+	n.deleteAnyway("secret", name+"-keys", "-n", "capa-system")
 	n.deleteCluster()
 	return n, n.awaitCause(2, "AWSMachine", "credentials-gone", "Secret capa-system/"+name+"-keys, which does not exist", "not found")
 }

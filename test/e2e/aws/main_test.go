@@ -46,7 +46,8 @@ func run(m *testing.M) (err error) {
 	if err := startManagers(); err != nil {
 		return err
 	}
-	if guard, err = management.Install("topology-guard", "rules: {cluster-api: {mode: restore}}"); err != nil {
+	const enforced = "{rules: {cluster-api: {mode: restore}}, deletionOrder: {mode: deny, secrets: true}}"
+	if guard, err = management.Install("topology-guard", enforced); err != nil {
 		return err
 	}
 	if guardPod, err = guard.StartPod(); err != nil {

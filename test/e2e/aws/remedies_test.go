@@ -16,7 +16,7 @@ func TestCreatingTheProvidersClusterAgain(t *testing.T) {
 	n := running(t, "all-at-once")
 	n.kubectl("annotate", "machines", "--all", "pre-terminate.delete.hook.machine.cluster.x-k8s.io/test=")
 	n.deleteCluster()
-	n.kubectl("delete", "awscluster", "prod", "--wait=false")
+	n.deleteAnyway("awscluster", "prod")
 	_, err := n.run("release", "awscluster/prod", "--finalizer=*", "--reason=test")
 	require.NoError(t, err)
 	n.kubectl("annotate", "machines", "--all", "pre-terminate.delete.hook.machine.cluster.x-k8s.io/test-")
@@ -32,7 +32,7 @@ func TestCreatingTheProvidersClusterAgain(t *testing.T) {
 func TestCreatingTheIdentityAgain(t *testing.T) {
 	t.Parallel()
 	n := running(t, "identity-gone")
-	n.kubectl("delete", "awsclusterstaticidentity", n.name)
+	n.deleteAnyway("awsclusterstaticidentity", n.name)
 	n.deleteCluster()
 	b := n.awaitCause(2, "AWSMachine", "credentials-gone", "AWSClusterStaticIdentity/identity-gone, which does not exist", "not found")
 	require.Contains(t, b.Cause.Fix, "Create that AWSClusterStaticIdentity again")

@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/topology-guard/topology-guard/internal/config"
+	"github.com/topology-guard/topology-guard/internal/order"
 	"github.com/topology-guard/topology-guard/internal/receipt"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 	"github.com/topology-guard/topology-guard/test/plane"
@@ -82,7 +83,7 @@ func mixPodsAndEntries(t *testing.T, release suite.Release) {
 		forced = suite.Shared.Patch(ctx, set, suite.Strip)
 		require.Equal(t, []string{anchor, ours}, g.Stored(set))
 		require.NoError(t, suite.As(t, plane.Manager).Patch(ctx, set, without(set, ours)))
-		require.Regexp(t, "^injected missing,restored drop,(denied terminating,)?released ", strings.Join(g.Decisions(set), ","))
+		require.Regexp(t, "^injected missing,restored drop,(denied terminating,){0,2}released ", strings.Join(g.Decisions(set), ","))
 		return forced
 	}
 	t.Run("its pods behind today's entries", func(t *testing.T) {
@@ -151,6 +152,8 @@ func compareValues(t *testing.T, release suite.Release) {
 		then, now := configOf(release.Chart(t)), configOf(plane.Chart())
 		requireSameRules(t, then, now)
 		now.Digest, now.Rules, now.Named = then.Digest, then.Rules, then.Named
+		require.Equal(t, order.Audit, now.DeletionOrder.Mode, "an upgrade refuses nothing new")
+		now.DeletionOrder = then.DeletionOrder
 		if release == suite.V010 {
 			now.Installation, now.Deletions, now.SelfTest = "", false, config.SelfTest{}
 		}

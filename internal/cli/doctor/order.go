@@ -1,0 +1,74 @@
+package doctor
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/order"
+	"github.com/topology-guard/topology-guard/internal/shell"
+	"github.com/topology-guard/topology-guard/internal/text"
+)
+
+// deletionOrder matters as the entry fails open: nothing else shows that it checks no delete.
+func (d *doctor) deletionOrder() {
+	settings := d.config.DeletionOrder
+	switch {
+	case d.installed == nil:
+		return
+	case settings.Mode == order.Off:
+		d.report(checkOrder, NotChecked, "deletionOrder is off, or the chart is older than 0.3.0", "")
+		return
+	}
+	status := Warning
+	if settings.Mode == order.Deny {
+		status = Failed
+	}
+	switch answer := d.answer; {
+	case answer.Digest == "":
+		d.report(checkOrder, NotChecked, "no replica answered, and every delete goes through while none does", "")
+	case answer.CannotCheck != "":
+		d.report(checkOrder, status, "the service cannot read all that it needs, so deletes may go through unchecked: "+answer.CannotCheck,
+			"if that names a provider's webhook, get that provider running. If it names a right, "+d.fixReapply())
+	case answer.Checks == "":
+		d.report(checkOrder, status, "the replica that answered checks no delete, as its image or its config is older than the chart",
+			cmp.Or(d.fixOf(checkReachable), "wait for the rollout. If there is none, "+d.fixImage()))
+	default:
+		covered := map[bool]string{true: "with", false: "without"}[settings.Secrets]
+		d.report(checkOrder, OK, fmt.Sprintf("mode %s, %s Secrets; a replica reads %s", settings.Mode, covered, answer.Checks), "")
+	}
+	if d.config.Managers.Has(order.NamespaceController) {
+		d.report(checkOrder, Warning, "the value releasers admits the namespace controller, so the deletion of a namespace is not checked; "+
+			"name only Cluster API's manager there", "")
+	}
+	d.uncheckedGroups()
+}
+
+// uncheckedGroups finds a provider's cluster, control plane or identity in a group that the entry leaves out.
+func (d *doctor) uncheckedGroups() {
+	groups := sets.New[string]()
+	for _, crd := range d.crds {
+		isChecked := func(ending string) bool { return strings.HasSuffix(crd.Resource, ending) }
+		if crd.Group != clusterapi.Group && slices.ContainsFunc([]string{"clusters", "controlplanes", "identities"}, isChecked) {
+			groups.Insert(crd.Group)
+		}
+	}
+	groups.Delete(d.config.DeletionOrder.Groups...)
+	if len(groups) > 0 {
+		d.report(checkOrder, Warning, "deletes are not checked in "+text.List(sets.List(groups), 10), d.fixGroups(groups))
+	}
+}
+
+// fixGroups adds to the groups of the shipped rule, which are those whose deletes are checked too.
+func (d *doctor) fixGroups(more sets.Set[string]) string {
+	groups := d.config.DeletionOrder.Groups
+	if rule := d.wholeStack(); rule != nil {
+		groups = rule.APIGroups()
+	}
+	more = more.Clone().Delete(groups...)
+	return d.fixValues(shell.Setting{Key: "rules." + wholeStack + ".groups", List: slices.Concat(groups, sets.List(more))})
+}

@@ -1,0 +1,187 @@
+package order_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/order"
+)
+
+// teardown deletes every object of some Clusters in a random order, among controllers that take random turns.
+type teardown struct {
+	world
+	random  *rand.Rand
+	guarded bool
+	// credentials are, by namespace, all that its provider needs to log in.
+	credentials map[string][]*order.Object
+	refusals    int
+}
+
+func newTeardown(seed uint64, guarded bool) *teardown {
+	d := &teardown{random: rand.New(rand.NewPCG(seed, 0)), guarded: guarded, credentials: map[string][]*order.Object{}}
+	shared := []*order.Object{d.add("/AcmeIdentity/shared", "spec: {secretRef: keys}"), d.add(keys, "")}
+	for i := range 1 + d.random.IntN(3) {
+		d.addCluster(fmt.Sprint("team-", i), shared)
+	}
+	return d
+}
+
+func (d *teardown) addCluster(namespace string, shared []*order.Object) {
+	add := func(name, content string) *order.Object { return d.add(namespace+"/"+name, content) }
+	login := "spec: {secretRef: {name: own}}"
+	switch d.random.IntN(4) {
+	case 0:
+		login = "spec: {identityRef: {kind: AcmeIdentity, name: shared}}"
+		d.credentials[namespace] = shared
+	case 1:
+		d.credentials[namespace] = []*order.Object{add("Secret/own", "")}
+	default: // The provider deletes its Secret as it cleans up, and may hold it until then.
+		secret := add("Secret/own", "")
+		secret.Owners = []types.UID{types.UID(namespace + "/AcmeCluster/prod")}
+		secret.Finalizers = []string{finalizer}[:d.random.IntN(2)]
+		d.credentials[namespace] = []*order.Object{secret}
+	}
+	controlPlane := []string{"KubeadmControlPlane", "AcmeManagedControlPlane", "AcmeCluster"}[d.random.IntN(3)]
+	add("Cluster/prod", "spec: {infrastructureRef: {kind: AcmeCluster, name: prod}, controlPlaneRef: {kind: "+controlPlane+", name: prod}}")
+	add("AcmeCluster/prod", login)
+	if controlPlane != "AcmeCluster" {
+		add(controlPlane+"/prod", "")
+	}
+	for i := range d.random.IntN(4) {
+		kind := []string{"Machine", "MachinePool"}[d.random.IntN(2)]
+		add(fmt.Sprint(kind, "/w", i), "")
+		add(fmt.Sprint("Acme", kind, "/w", i), "").Owners = []types.UID{types.UID(fmt.Sprint(namespace, "/", kind, "/w", i))}
+	}
+}
+
+// delete reports whether the delete went through.
+func (d *teardown) delete(user string, o *order.Object) bool {
+	if d.guarded && order.Decide(d.ask(user, o)) == order.Refused {
+		d.refusals++
+		return false
+	}
+	o.Terminating = true
+	if len(o.Finalizers) == 0 {
+		d.remove(o)
+	}
+	return true
+}
+
+// deleteAsManager goes by the state alone, as if the manager were missing from the releasers.
+func (d *teardown) deleteAsManager(t *testing.T, objects []*order.Object) (gone bool) {
+	for _, o := range objects {
+		require.True(t, d.delete("system:serviceaccount:elsewhere:capi-manager", o), "Cluster API may not delete %s", o)
+	}
+	return len(objects) == 0
+}
+
+func (d *teardown) in(namespace string, kinds ...string) []*order.Object {
+	return slices.DeleteFunc(slices.Clone(d.objects), func(o *order.Object) bool {
+		return o.Namespace != namespace || !slices.Contains(kinds, o.Kind)
+	})
+}
+
+// reconcile plays the controller of a terminating object, and reports whether its cleanup is done.
+func (d *teardown) reconcile(t *testing.T, o *order.Object) bool {
+	switch o.Kind {
+	case "Cluster":
+		return d.deleteAsManager(t, d.in(o.Namespace, "Machine", "MachinePool")) &&
+			d.deleteAsManager(t, d.in(o.Namespace, "KubeadmControlPlane", "AcmeManagedControlPlane")) &&
+			d.deleteAsManager(t, d.in(o.Namespace, "AcmeCluster"))
+	case "Machine", "MachinePool":
+		return d.deleteAsManager(t, slices.DeleteFunc(d.in(o.Namespace, "Acme"+o.Kind), func(own *order.Object) bool { return own.Name != o.Name }))
+	case "KubeadmControlPlane":
+		return len(d.in(o.Namespace, "Machine", "MachinePool")) == 0
+	case "AcmeMachinePool":
+		cluster := d.in(o.Namespace, "Cluster")[0]
+		isOrphaned := strings.Contains(cluster.ControlPlane.Kind, "Managed") && d.lookUp(cluster.ControlPlane) == nil
+		return !isOrphaned && d.canLogIn(o)
+	case "AcmeCluster":
+		return d.canLogIn(o) && d.deleteOwnSecret(t, o)
+	case "Secret":
+		return false
+	}
+	return d.canLogIn(o)
+}
+
+func (d *teardown) canLogIn(o *order.Object) bool {
+	isGone := func(needed *order.Object) bool { return !slices.Contains(d.objects, needed) }
+	return len(d.in(o.Namespace, "AcmeCluster")) > 0 && !slices.ContainsFunc(d.credentials[o.Namespace], isGone)
+}
+
+func (d *teardown) deleteOwnSecret(t *testing.T, cluster *order.Object) bool {
+	if secret := d.credentials[cluster.Namespace][0]; slices.Contains(secret.Owners, cluster.UID) {
+		secret.Finalizers = nil
+		require.True(t, d.delete([]string{provider, almighty}[d.random.IntN(2)], secret), "the provider may not delete its Secret")
+	}
+	return true
+}
+
+// run reports whether everything went. An object with a finalizer goes only when its cleanup is done, so the cloud is then empty.
+func (d *teardown) run(t *testing.T) bool {
+	user := []string{person, order.NamespaceController, order.GarbageCollector, gitOps}[d.random.IntN(4)]
+	for turns := 0; len(d.objects) > 0 && turns < 3000; turns++ {
+		if d.random.IntN(20) == 0 {
+			d.freeze()
+		}
+		switch o := d.objects[d.random.IntN(len(d.objects))]; {
+		case !o.Terminating:
+			d.delete(user, o)
+		case d.reconcile(t, o):
+			d.remove(o)
+		}
+		if d.guarded && turns%10 == 0 {
+			d.requireNoCircle(t, user)
+		}
+	}
+	return len(d.objects) == 0
+}
+
+// requireNoCircle peels off each refusal that waits for no other, until none is left.
+func (d *teardown) requireNoCircle(t *testing.T, user string) {
+	waits := map[clusterapi.Reference][]order.Object{}
+	for _, o := range d.objects {
+		if facts := d.ask(user, o); order.Decide(facts) == order.Refused {
+			waits[o.Reference] = facts.Needs
+		}
+	}
+	for before := len(waits) + 1; len(waits) < before; {
+		before = len(waits)
+		for refused, needs := range waits {
+			if !slices.ContainsFunc(needs, func(need order.Object) bool { return waits[need.Reference] != nil }) {
+				delete(waits, refused)
+			}
+		}
+	}
+	require.Empty(t, sets.KeySet(waits), "these refusals wait for each other")
+}
+
+func TestEveryOrderOfDeletesEndsEmpty(t *testing.T) {
+	const seeds = 2000
+	refusals := 0
+	for seed := range uint64(seeds) {
+		d := newTeardown(seed, true)
+		require.True(t, d.run(t), "seed %d leaves %v", seed, d.objects)
+		refusals += d.refusals
+	}
+	require.Greater(t, refusals, seeds)
+}
+
+func TestMostOrdersGetStuckWithNoGuard(t *testing.T) {
+	const seeds = 100
+	stuck := 0
+	for seed := range uint64(seeds) {
+		if !newTeardown(seed, false).run(t) {
+			stuck++
+		}
+	}
+	require.Greater(t, stuck, seeds/2)
+}

@@ -1,0 +1,85 @@
+// Package order decides whether a delete comes too early, as when it takes a provider's cluster or its credentials before
+// the machines that need them. It touches no client and no clock.
+package order
+
+import (
+	"slices"
+
+	"github.com/topology-guard/topology-guard/pkg/policy"
+)
+
+const (
+	// Rule stands in the audit log where a rule's name would. No rule can have it, as it has a capital.
+	Rule = "deletionOrder"
+	// ReasonAnnotation states why an object is deleted though it is needed. It is not the annotation of a release, which stays
+	// on an object, and would then excuse a delete a year later.
+	ReasonAnnotation = "topology-guard.io/delete-anyway"
+	// InUse is the reason of each refusal.
+	InUse policy.Reason = "in-use"
+	// RefusedEvent is the reason of the Event that a refusal leaves.
+	RefusedEvent = "DeletionRefused"
+)
+
+// Mode is what happens to a delete that comes too early.
+type Mode string
+
+// The modes.
+const (
+	Off   Mode = "off"
+	Audit Mode = "audit"
+	Deny  Mode = "deny"
+)
+
+// Result is how a delete came out.
+type Result string
+
+// The results. Only Refused holds a delete up.
+const (
+	Passed     Result = "passed"
+	Overridden Result = "overridden"
+	Unsure     Result = "unsure"
+	Refused    Result = "refused"
+)
+
+// Facts are all that a decision goes by.
+type Facts struct {
+	Object Object
+	// ByManager says that the user is Cluster API's manager.
+	ByManager bool
+	// Doubt is what could not be read, if that leaves it open whether the object is needed.
+	Doubt error
+	// Needs are the objects that cannot be deleted cleanly without it.
+	Needs []Object
+	// ByProvider says that the user is the controller of one of those.
+	ByProvider bool
+}
+
+// Decide is the table in docs/deletion-order.md, row by row.
+func Decide(f Facts) Result {
+	switch {
+	case f.isExempt():
+		return Passed
+	case f.Object.Reason != "":
+		return Overridden
+	case f.Doubt != nil:
+		return Unsure
+	case len(f.Needs) == 0:
+		return Passed
+	case f.isHeld():
+		return Passed
+	case f.ByProvider:
+		return Passed
+	}
+	return Refused
+}
+
+// isExempt is what the chart's filter passes too.
+func (f Facts) isExempt() bool { return f.Object.Terminating || f.Object.Moving || f.ByManager }
+
+// isHeld reports whether a provider keeps the Secret, by a finalizer, for as long as it needs it. An identity's finalizer
+// promises no such thing: vSphere's only takes the Secret along.
+func (f Facts) isHeld() bool {
+	return f.Object.IsSecret() && slices.ContainsFunc(f.Needs, func(need Object) bool {
+		return slices.ContainsFunc(f.Object.Finalizers, need.claims)
+	})
+}

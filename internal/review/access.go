@@ -1,0 +1,45 @@
+package review
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	authorizationv1client "k8s.io/client-go/kubernetes/typed/authorization/v1"
+
+	"github.com/topology-guard/topology-guard/pkg/policy"
+)
+
+// accessTimeout leaves time to answer within the chart's default webhook timeout of five seconds.
+const accessTimeout = 3 * time.Second
+
+// AccessReviewer creates SubjectAccessReviews.
+type AccessReviewer = authorizationv1client.SubjectAccessReviewInterface
+
+// Authorized asks the API server whether a user has a right on an object, or with no name on a whole namespace.
+func Authorized(
+	ctx context.Context, reviews AccessReviewer, user authenticationv1.UserInfo, need policy.Permission, on types.NamespacedName,
+) (bool, error) {
+	attributes := &authorizationv1.ResourceAttributes{Namespace: on.Namespace, Name: on.Name, Verb: need.Verb, Group: need.Group}
+	attributes.Resource, attributes.Subresource, _ = strings.Cut(need.Resource, "/")
+	spec := authorizationv1.SubjectAccessReviewSpec{
+		ResourceAttributes: attributes, User: user.Username, UID: user.UID, Groups: user.Groups,
+		Extra: make(map[string]authorizationv1.ExtraValue, len(user.Extra)),
+	}
+	for key, values := range user.Extra {
+		spec.Extra[key] = authorizationv1.ExtraValue(values)
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, accessTimeout)
+	defer cancel()
+	answer, err := reviews.Create(ctx, &authorizationv1.SubjectAccessReview{Spec: spec}, metav1.CreateOptions{})
+	if err != nil {
+		return false, fmt.Errorf("SubjectAccessReview: %w", err)
+	}
+	return answer.Status.Allowed, nil
+}

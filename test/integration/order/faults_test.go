@@ -1,0 +1,123 @@
+package order
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/topology-guard/topology-guard/test/suite"
+)
+
+const impatient = "webhook: {timeoutSeconds: 2}"
+
+func (f *fleet) requireAllPass() {
+	f.t.Helper()
+	require.NoError(f.t, try(f.network))
+	require.NoError(f.t, try(f.secret))
+}
+
+func TestEachDeleteGoesThroughWhileNoReplicaAnswers(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, deny, impatient)
+	f.awaitRefusal(f.secret, "AcmeCluster")
+	f.Pods[0].Hang()
+	f.requireAllPass()
+	f.Pods[0].Crash()
+	f.requireAllPass()
+}
+
+func TestEachDeleteGoesThroughWhileTheServiceCannotRead(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, deny)
+	role := &rbacv1.ClusterRole{}
+	require.NoError(t, suite.Shared.Get(ctx, client.ObjectKey{Name: f.Name}, role))
+	role.Rules = slices.DeleteFunc(role.Rules, func(rule rbacv1.PolicyRule) bool {
+		return slices.Contains(rule.APIGroups, infrastructure) || slices.Contains(rule.Resources, "machinepools")
+	})
+	require.NoError(t, suite.Shared.Update(ctx, role))
+	suite.Await(t, func() error { return try(f.secret) })
+	f.Restart()
+
+	user := suite.As(t, "alice", "system:masters")
+	for _, obj := range []client.Object{f.network, f.secret} {
+		require.NoError(t, user.Delete(ctx, obj, client.DryRunAll))
+		require.Regexp(t, "could not tell whether .* is still needed: .*forbidden", user.Heard()[0])
+	}
+	require.NoError(t, user.Delete(ctx, f.addSecret(f.Name, "other", "Opaque")))
+	require.Equal(t, 1, f.Metric(checked, `result="unsure"`))
+
+	f.Follow(f.FixFor("deletion-order failed the service cannot read"))
+	f.awaitRefusal(f.network, "Machine")
+	f.awaitRefusal(f.secret, "AcmeCluster")
+}
+
+// The service must give up before the API server does, or it would log the refusal of a delete that went through.
+func TestASlowReadLetsTheDeleteThroughWithAWarning(t *testing.T) {
+	t.Parallel()
+	f, proxy := newFleet(t, deny), suite.NewProxy(t)
+	f.Pods[0].Crash()
+	proxy.Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		if strings.HasSuffix(r.URL.Path, "/machinepools") {
+			<-r.Context().Done()
+		}
+		forward.ServeHTTP(w, r)
+	})
+	f.StartVia(proxy.Config)
+	require.NoError(t, suite.Shared.Delete(ctx, f.network))
+	f.AwaitMetric(1, checked, `result="unsure"`)
+	require.Empty(t, f.records())
+}
+
+func TestTheWatchGoesOnAfterItIsCut(t *testing.T) {
+	t.Parallel()
+	f, proxy := newFleet(t, deny), suite.NewProxy(t)
+	f.Pods[0].Crash()
+	f.StartVia(proxy.Config)
+	f.awaitRefusal(f.secret, "AcmeCluster")
+	release := proxy.Hold("acmeclusters")
+	f.patch(f.network, `{"spec":{"secretRef":{"name":"new"}}}`)
+	require.NoError(t, try(f.secret), "a stale watch refuses nothing")
+	proxy.Cut("acmeclusters")
+	release()
+	f.awaitRefusal(f.addSecret(f.Name, "new", "Opaque"), "AcmeCluster")
+}
+
+func TestAChangeOfModeNeedsNoRollout(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	f.requireAllPass()
+	f.Upgrade(deny)
+	require.Error(t, try(f.network))
+	f.Upgrade("deletionOrder: {mode: off}") // To YAML that is false.
+	f.requireAllPass()
+	require.Contains(t, f.Entries(), "order.topology-guard.io")
+
+	f.Restart()
+	f.Upgrade(deny)
+	f.requireAllPass() // This replica has no watches.
+	suite.RequireResult(t, f.FixFor("deletion-order failed the replica that answered checks no delete"), "wait for the rollout")
+}
+
+func TestAReleasedBinaryBehindTheEntry(t *testing.T) {
+	t.Parallel()
+	for release, finding := range map[suite.Release]string{
+		suite.V010: "reachable failed", suite.V020: "deletion-order failed the replica that answered checks no delete",
+	} {
+		f := newFleet(t, deny)
+		f.Binary = release.Binary(t)
+		f.Restart()
+		f.requireAllPass()
+		require.Contains(t, f.FixFor(finding), "push an image of the chart's own version")
+	}
+}
+
+func TestDoctorWarnsOfReleasersThatAdmitTheNamespaceController(t *testing.T) {
+	t.Parallel()
+	results, _ := newFleet(t, deny, `releasers: ["system:serviceaccount:*:*"]`).Doctor()
+	suite.RequireResult(t, results, "deletion-order warning the value releasers admits the namespace controller")
+}

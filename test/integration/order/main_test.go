@@ -1,0 +1,108 @@
+// Package order tests the entry on deletes, beside Kubernetes' own garbage collector and namespace controller.
+package order
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/topology-guard/topology-guard/test/plane"
+	"github.com/topology-guard/topology-guard/test/suite"
+)
+
+const (
+	infrastructure = "infrastructure.cluster.x-k8s.io"
+	deny           = "deletionOrder: {mode: deny, secrets: true}"
+	checked        = "topology_guard_deletes_checked_total"
+)
+
+var ctx = context.Background()
+
+func TestMain(m *testing.M) {
+	suite.Main(m, func() error {
+		p := suite.Shared
+		identities := strings.NewReplacer("identitys", "identities", "Namespaced", "Cluster").
+			Replace(plane.ProviderCRD("infrastructure-acme", infrastructure, "AcmeIdentity"))
+		return errors.Join(
+			p.ApplyYAML(identities+plane.ProviderCRD("infrastructure-acme", "controlplane.cluster.x-k8s.io", "AcmeControlPlane")),
+			p.InstallAcme(), p.InstallClusterAPI("machinepools"), p.CreateManagerAccount(), p.StartGarbageCollector())
+	})
+}
+
+// fleet is the Cluster prod with one Machine. Its AcmeCluster names its Secret.
+type fleet struct {
+	*suite.Guard
+	t                                 *testing.T
+	cluster, network, machine, secret *unstructured.Unstructured
+}
+
+func newFleet(t *testing.T, values ...string) *fleet {
+	f := &fleet{Guard: suite.InstallOn(t, suite.Shared, values...), t: t}
+	f.cluster = f.Add("Cluster", "prod", "")
+	f.network = f.Add("AcmeCluster", "prod", "owner=Cluster/prod finalizer=acmecluster."+infrastructure)
+	f.machine = f.Add("Machine", "worker", "")
+	f.secret = f.addSecret(f.Name, "prod-credentials", "Opaque")
+	f.Start()
+	return f
+}
+
+func (f *fleet) create(format string, args ...any) *unstructured.Unstructured {
+	f.t.Helper()
+	obj := plane.Object(fmt.Sprintf(format, args...))
+	require.NoError(f.t, suite.Shared.Create(ctx, obj))
+	return obj
+}
+
+// password is in every Secret, and in base64 is "bmV2ZXItdG8tYmUtc2hvd24h".
+const password = "never-to-be-shown!"
+
+func (f *fleet) addSecret(namespace, name, kind string) *unstructured.Unstructured {
+	return f.create("{apiVersion: v1, kind: Secret, metadata: {namespace: %s, name: %s}, type: %q, stringData: {password: %q}}",
+		namespace, name, kind, password)
+}
+
+func (f *fleet) patch(obj client.Object, patch string) {
+	f.t.Helper()
+	require.NoError(f.t, suite.Shared.Patch(ctx, obj, suite.Merge(patch)))
+}
+
+// try deletes in a dry run.
+func try(obj client.Object) error { return suite.Shared.Delete(ctx, obj, client.DryRunAll) }
+
+// awaitRefusal allows for the service's watches, and for rights that were just granted.
+func (f *fleet) awaitRefusal(obj client.Object, words string) {
+	f.t.Helper()
+	suite.Await(f.t, func() error {
+		if err := try(obj); err == nil || !strings.Contains(err.Error(), words) {
+			return errors.Join(fmt.Errorf("want a refusal with %q", words), err)
+		}
+		return nil
+	})
+}
+
+func (f *fleet) awaitGone(obj client.Object) {
+	f.t.Helper()
+	suite.Await(f.t, func() error {
+		if err := suite.Shared.Get(ctx, client.ObjectKeyFromObject(obj), obj); err != nil {
+			return client.IgnoreNotFound(err)
+		}
+		return fmt.Errorf("%s is still there", obj.GetName())
+	})
+}
+
+// account returns a ServiceAccount of the fleet's namespace that has these rules everywhere. They must let it delete Secrets.
+func (f *fleet) account(name, rules string) *suite.User {
+	role, user := f.Name+"-"+name, "system:serviceaccount:"+f.Name+":"+name
+	f.create("{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: %s}, rules: %s}", role, rules)
+	f.create(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: %s},
+		roleRef: {kind: ClusterRole, name: %[1]s}, subjects: [{kind: User, name: %q}]}`, role, user)
+	account, absent := suite.As(f.t, user), plane.Object("{apiVersion: v1, kind: Secret, metadata: {namespace: default, name: absent}}")
+	suite.Await(f.t, func() error { return client.IgnoreNotFound(account.Delete(ctx, absent)) })
+	return account
+}

@@ -1,0 +1,164 @@
+package order
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/topology-guard/topology-guard/pkg/audit"
+	"github.com/topology-guard/topology-guard/test/plane"
+	"github.com/topology-guard/topology-guard/test/suite"
+)
+
+func (f *fleet) records() []audit.Record {
+	return slices.DeleteFunc(f.Audit(), func(r audit.Record) bool { return r.DryRun || r.Rule != "deletionOrder" })
+}
+
+func TestByDefaultAnEarlyDeleteOnlyGetsAWarning(t *testing.T) {
+	t.Parallel()
+	f, user := newFleet(t), suite.As(t, "alice", "system:masters")
+	require.NoError(t, user.Delete(ctx, f.secret))
+	require.Empty(t, user.Heard())
+	require.Zero(t, f.Metric(checked), "no Secret is shown to the service")
+
+	require.NoError(t, user.Delete(ctx, f.network))
+	require.Contains(t, user.Heard()[0], "would have refused this delete: AcmeCluster "+f.Name+"/prod is still needed by Machine "+f.Name+"/worker.")
+	record := f.records()[0]
+	require.Equal(t, "denied in-use false DELETE alice", fmt.Sprint(record.Decision, " ", record.Reason, " ", record.Enforced, " ", record.Operation, " ", record.User))
+	require.Equal(t, []string{"Machine " + f.Name + "/worker"}, record.NeededBy)
+	require.Equal(t, 1, f.Metric(checked, `result="warned"`))
+	require.Zero(t, f.Metric("topology_guard_removals_by_hand_total"))
+
+	out, err := suite.CLI(t, suite.Shared, "audit", suite.WriteFile(t, string(f.Pods[0].Stdout()))).Run()
+	require.NoError(t, err)
+	require.Regexp(t, `alice .* denied early delete \(audit\) +acmeclusters`, out.Stdout)
+}
+
+func TestEachLayerWaitsForTheOneBeneathIt(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, deny)
+	f.patch(f.cluster, `{"spec":{"controlPlaneRef":{"apiGroup":"controlplane.cluster.x-k8s.io","kind":"AcmeControlPlane","name":"prod"}}}`)
+	const member = "metadata: {namespace: %s, name: prod, labels: {cluster.x-k8s.io/cluster-name: prod}}"
+	controlPlane := f.create("{apiVersion: controlplane.cluster.x-k8s.io/v1beta2, kind: AcmeControlPlane, "+member+"}", f.Name)
+	pool := f.create("{apiVersion: cluster.x-k8s.io/v1beta2, kind: MachinePool, "+member+`, spec: {clusterName: prod, template: {spec: {
+		clusterName: prod, bootstrap: {dataSecretName: none}, infrastructureRef: {apiGroup: acme.test, kind: Pool, name: prod}}}}}`, f.Name)
+	require.NoError(t, try(controlPlane))
+	require.NoError(t, suite.Shared.Status().Patch(ctx, controlPlane, suite.Merge(`{"status":{"externalManagedControlPlane":true}}`)))
+	require.ErrorContains(t, try(controlPlane), "is still needed by MachinePool "+f.Name+"/prod.")
+
+	for _, next := range []client.Object{f.machine, pool, controlPlane} {
+		err := suite.Shared.Delete(ctx, f.network)
+		require.True(t, apierrors.IsConflict(err), err)
+		require.ErrorContains(t, err, "is still needed by "+next.GetObjectKind().GroupVersionKind().Kind)
+		require.NoError(t, suite.Shared.Delete(ctx, next))
+	}
+	require.NoError(t, suite.Shared.Delete(ctx, f.network))
+	require.ErrorContains(t, suite.Shared.Delete(ctx, f.secret), "is still needed by AcmeCluster "+f.Name+"/prod.")
+	f.patch(f.network, `{"metadata":{"finalizers":null}}`)
+	require.NoError(t, suite.Shared.Delete(ctx, f.secret), "at once, whatever the service's watch has seen")
+
+	require.Equal(t, 4, f.Metric(checked, `result="refused"`))
+	require.Len(t, f.records(), 4)
+	require.Zero(t, f.Metric("topology_guard_errors_total"))
+	everything := string(f.Pods[0].Stdout()) + f.Pods[0].Stderr() + fmt.Sprint(f.Events(f.secret))
+	require.NotRegexp(t, password+"|bmV2ZXItdG8tYmUtc2hvd24h", everything)
+}
+
+func TestAStatedReasonLetsItThrough(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, deny)
+	f.patch(f.secret, `{"metadata":{"annotations":{"topology-guard.io/release":"from long ago","topology-guard.io/delete-anyway":" "}}}`)
+	for _, obj := range []client.Object{f.secret, f.network} {
+		f.RunFromDenial(suite.Shared.Delete(ctx, obj), "kubectl annotate")
+		last := f.records()[len(f.records())-1]
+		require.Equal(t, []string{"released", "stated-reason", "REASON", obj.GetName()},
+			[]string{string(last.Decision), string(last.Reason), last.Note, last.Name})
+	}
+	f.awaitGone(f.secret)
+	require.Equal(t, 2, f.Metric(checked, `result="overridden"`))
+}
+
+func TestWhoMayDeleteASecretInUse(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, deny)
+	const secrets = `{apiGroups: [""], resources: [secrets], verbs: [delete]}`
+	const ownKinds = `{apiGroups: [` + infrastructure + `], resources: ["*"], verbs: ["*"]}`
+	const clusters = `{apiGroups: [cluster.x-k8s.io], resources: ["*"], verbs: ["*"]}`
+	require.Error(t, f.account("janitor", "["+secrets+"]").Delete(ctx, f.secret))
+	require.Error(t, f.account("gitops", "["+secrets+","+ownKinds+","+clusters+"]").Delete(ctx, f.secret))
+	require.Len(t, f.records(), 2)
+	require.Zero(t, f.Metric("topology_guard_service_account_denials_total"), "nothing is blocked, so no alert fires")
+
+	require.NoError(t, f.account("provider", "["+secrets+","+ownKinds+"]").Delete(ctx, f.secret, client.DryRunAll))
+	f.patch(f.secret, `{"metadata":{"finalizers":["`+infrastructure+`/secret"]}}`)
+	require.NoError(t, suite.Shared.Delete(ctx, f.secret), "its provider holds it")
+}
+
+func TestWhatTheFilterKeepsFromTheService(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, deny)
+	for _, obj := range []client.Object{
+		f.addSecret(f.Name, "release", "helm.sh/release.v1"), f.addSecret(f.Name, "prod-ca", "cluster.x-k8s.io/secret"),
+		f.Add("AcmeMachine", "worker", "owner=Machine/worker"), f.Add("AcmeMachineTemplate", "prod", "owner=Cluster/prod"),
+	} {
+		require.NoError(t, suite.Shared.Delete(ctx, obj))
+	}
+	require.NoError(t, suite.As(t, plane.Manager, "system:masters").Delete(ctx, f.network))
+	require.NoError(t, suite.Shared.Delete(ctx, f.network), "it is terminating")
+	f.patch(f.secret, `{"metadata":{"annotations":{"`+plane.MoveAnnotation+`":""}}}`)
+	require.NoError(t, suite.Shared.Delete(ctx, f.secret))
+	require.Zero(t, f.Metric(checked))
+
+	require.NoError(t, suite.Shared.Delete(ctx, f.addSecret(f.Name, "other", "Opaque")))
+	require.Equal(t, 1, f.Metric(checked, `result="passed"`))
+
+	out, _ := suite.Shared.Kubectl("auth", "can-i", "--list", "--as=system:serviceaccount:"+f.Name+":"+f.Name)
+	require.Contains(t, out.Stdout, "machinepools")
+	require.NotContains(t, out.Stdout, "secrets")
+}
+
+// Every installation is shown the delete of a cluster-scoped object, so this one runs alone.
+func TestAnIdentityThatTwoNamespacesShare(t *testing.T) {
+	f := newFleet(t, deny)
+	identity := f.create("{apiVersion: %s/v1beta2, kind: AcmeIdentity, metadata: {name: shared}, spec: {secretRef: keys}}", infrastructure)
+	other, err := suite.Shared.AddPart(suite.NewNamespace(t), "AcmeCluster", "other", "finalizer=acme.test/network")
+	require.NoError(t, err)
+	for _, user := range []client.Object{f.network, other} {
+		f.patch(user, `{"spec":{"secretRef":null,"identityRef":{"kind":"AcmeIdentity","name":"shared"}}}`)
+	}
+	f.awaitRefusal(identity, fmt.Sprintf("AcmeIdentity shared is still needed by AcmeCluster %s/prod, AcmeCluster %s/other.", f.Name, other.GetNamespace()))
+	require.NoError(t, try(f.secret))
+
+	keys := f.addSecret(f.Name, "keys", "Opaque")
+	require.NoError(t, try(keys), "it has the name, but the provider runs elsewhere")
+	f.create(`{apiVersion: apps/v1, kind: Deployment, metadata: {namespace: %s, name: acme, labels: {cluster.x-k8s.io/provider: infrastructure-acme}},
+		spec: {selector: {matchLabels: {app: acme}}, template: {metadata: {labels: {app: acme}}, spec: {containers: [{name: m, image: m}]}}}}`, f.Name)
+	for _, user := range []client.Object{f.network, other} {
+		require.ErrorContains(t, try(keys), "needed by AcmeCluster "+user.GetNamespace())
+		f.patch(user, `{"metadata":{"finalizers":null}}`)
+	}
+	require.NoError(t, try(keys))
+	require.NoError(t, suite.Shared.Delete(ctx, identity))
+}
+
+func TestAProviderThatComesLaterWithAGroupOfItsOwn(t *testing.T) {
+	f := newFleet(t, deny)
+	suite.InstallKind(t, "infrastructure-zeta", "zeta.test", "ZetaCluster")
+	user := f.create("{apiVersion: zeta.test/v1beta2, kind: ZetaCluster, metadata: {namespace: %s, name: z, finalizers: [zeta.test/net]}, "+
+		"spec: {credentialsRef: {name: zeta}}}", f.Name)
+	secret := f.addSecret(f.Name, "zeta", "Opaque")
+	require.NoError(t, try(secret))
+
+	f.Follow(f.FixFor("deletion-order warning deletes are not checked in zeta.test"))
+	f.Restart()
+	f.awaitRefusal(secret, "ZetaCluster")
+	f.patch(user, `{"metadata":{"finalizers":null}}`)
+	results, _ := f.Doctor()
+	suite.RequireResult(t, results, "deletion-order ok mode deny, with Secrets; a replica reads 5 provider kinds")
+	require.Equal(t, 1, strings.Count(results, "deletion-order "))
+}
