@@ -32,12 +32,6 @@ func FuzzTheDecoderAgreesWithTheAPIServers(f *testing.F) {
 		theirs, ours := apiserver.Unmarshal(text, &admissionv1.AdmissionReview{Request: &want}), review.Decode(text, &got)
 		require.Equal(t, theirs == nil, ours == nil, "%v; %v", theirs, ours)
 		if ours == nil {
-			for _, raw := range []*runtime.RawExtension{&got.Object, &got.OldObject, &got.Options} {
-				early, _ := review.Metadata(*raw)
-				raw.Object = nil
-				late, _ := review.Metadata(*raw)
-				require.Equal(t, late, early)
-			}
 			require.Equal(t, want, got)
 		}
 

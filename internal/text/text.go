@@ -3,9 +3,11 @@ package text
 
 import (
 	"fmt"
+	"io"
 	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf16"
 
 	"al.essio.dev/pkg/shellescape"
 )
@@ -18,6 +20,7 @@ func Safe(text string) string {
 // Escape has spell write each rune that cannot be printed.
 func Escape(text string, spell func(rune) string) string {
 	var out strings.Builder
+	out.Grow(len(text))
 	for _, r := range text {
 		if unicode.IsPrint(r) {
 			out.WriteRune(r)
@@ -26,6 +29,30 @@ func Escape(text string, spell func(rune) string) string {
 		}
 	}
 	return out.String()
+}
+
+// SafeJSON escapes what encoders let through and a terminal would act on: DEL, the C1 controls and direction overrides.
+// The JSON means the same afterwards.
+func SafeJSON(encoded string) string {
+	return Escape(encoded, func(r rune) (escaped string) {
+		if r == '\n' {
+			return "\n"
+		}
+		for _, unit := range utf16.Encode([]rune{r}) {
+			escaped += fmt.Sprintf(`\u%04x`, unit)
+		}
+		return escaped
+	})
+}
+
+// JSONWriter applies SafeJSON. Each write must be whole lines.
+type JSONWriter struct{ To io.Writer }
+
+func (w JSONWriter) Write(lines []byte) (int, error) {
+	if _, err := io.WriteString(w.To, SafeJSON(string(lines))); err != nil {
+		return 0, err
+	}
+	return len(lines), nil
 }
 
 // Line is Safe for prose: it joins the lines with spaces, and cuts the result to that many characters.

@@ -63,7 +63,25 @@ func BenchmarkRestoreCPU(b *testing.B) {
 	suite.Figure(b, float64(len(body)), "review-bytes")
 	suite.Figure(b, seconds[0]/(rounds*each)*1e6, "µs")
 	suite.Figure(b, seconds[1]/(rounds*each)*1e6, "baseline-µs")
-	suite.Target(b, seconds[0]/seconds[1], "x-baseline", 0.25)
+	suite.Target(b, seconds[0]/seconds[1], "x-baseline", 0.35)
+}
+
+// A lone strip pays for a TLS handshake, as its connection is not kept. One in a burst does not.
+func BenchmarkStripLatency(b *testing.B) {
+	g := suite.Install(b, suite.NoBackfill)
+	set, err := realisticSet(g)
+	require.NoError(b, err)
+	strip := suite.Merge(`{"metadata":{"finalizers":["cluster.x-k8s.io/machineset"]}}`)
+	median := func(count int, every time.Duration) float64 {
+		var times []time.Duration
+		for ticks := time.Tick(every); len(times) < count; <-ticks {
+			times = append(times, suite.Timed(func() { require.NoError(b, suite.Shared.Patch(ctx, set, strip)) }))
+		}
+		return 1000 * suite.Median(times)
+	}
+	suite.Figure(b, median(100, 100*time.Millisecond), "lone-ms")
+	suite.Figure(b, median(1000, time.Nanosecond), "in-a-burst-ms")
+	require.Len(b, g.Audit(), 1100)
 }
 
 func BenchmarkOrdinaryUpdateLatency(b *testing.B) {

@@ -25,6 +25,9 @@ type network struct {
 
 	mu        sync.Mutex
 	endpoints map[string][]string // by the Service's host:port
+	// lags and open are by endpoint: how long its bytes take to arrive, and how many connections it has.
+	lags map[string]time.Duration
+	open map[string]int
 }
 
 func newNetwork(socket string) (*network, error) {
@@ -32,7 +35,7 @@ func newNetwork(socket string) (*network, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := &network{endpoints: map[string][]string{}}
+	n := &network{endpoints: map[string][]string{}, lags: map[string]time.Duration{}, open: map[string]int{}}
 	n.server = &http.Server{Handler: n, ReadHeaderTimeout: time.Minute}
 	go func() { _ = n.server.Serve(listener) }()
 	return n, nil
@@ -60,6 +63,7 @@ func (n *network) next(service string) (string, bool) {
 		return "", false
 	}
 	n.endpoints[service] = append(endpoints[1:], endpoints[0])
+	n.open[endpoints[0]]++
 	return endpoints[0], true
 }
 
@@ -69,6 +73,7 @@ func (n *network) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "no endpoints", http.StatusServiceUnavailable)
 		return
 	}
+	defer n.closed(endpoint)
 	pod, err := net.Dial("tcp", endpoint)
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusBadGateway)
@@ -85,5 +90,42 @@ func (n *network) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(pod, caller)
 		_ = pod.Close()
 	}()
-	_, _ = io.Copy(caller, pod)
+	_, _ = io.Copy(lagging{caller, n, endpoint}, pod)
+}
+
+func (n *network) closed(endpoint string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.open[endpoint]--
+}
+
+// lagging delays what an endpoint sends, its word that it is closing the connection included.
+type lagging struct {
+	to       io.Writer
+	network  *network
+	endpoint string
+}
+
+func (l lagging) Write(p []byte) (int, error) {
+	l.network.mu.Lock()
+	lag := l.network.lags[l.endpoint]
+	l.network.mu.Unlock()
+	time.Sleep(lag)
+	return l.to.Write(p)
+}
+
+// SetLag makes all that the pod sends to the API server take that long.
+func (p *Pod) SetLag(lag time.Duration) {
+	n := p.release.Plane.network
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.lags[p.endpoint()] = lag
+}
+
+// Connections counts those that the API server has to the pod.
+func (p *Pod) Connections() int {
+	n := p.release.Plane.network
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.open[p.endpoint()]
 }

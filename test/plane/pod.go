@@ -189,13 +189,20 @@ func (p *Pod) SyncCertificate() error {
 
 // SetEndpoint adds the pod to its Service, or withdraws it. Connections that are open stay open.
 func (p *Pod) SetEndpoint(ready bool) {
-	p.release.Plane.network.set(p.service, strings.TrimPrefix(p.Webhook, "https://"), ready)
+	p.release.Plane.network.set(p.service, p.endpoint(), ready)
+}
+
+func (p *Pod) endpoint() string { return strings.TrimPrefix(p.Webhook, "https://") }
+
+// Delete tells the pod to stop, and withdraws it.
+func (p *Pod) Delete() {
+	p.Signal(syscall.SIGTERM)
+	p.SetEndpoint(false)
 }
 
 // Terminate ends the pod gracefully, and returns its exit status.
 func (p *Pod) Terminate() error {
-	p.Signal(syscall.SIGTERM)
-	p.SetEndpoint(false)
+	p.Delete()
 	return p.Wait()
 }
 

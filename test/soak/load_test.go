@@ -50,6 +50,10 @@ type load struct {
 	mu sync.Mutex
 	// outcomes are by the request's field manager.
 	outcomes map[string]outcome
+	// exposed has those that were under way while the API server could be calling a replica that was not ready.
+	exposed map[string]bool
+	// faultEdges counts the starts and ends of such times, and so is odd within one.
+	faultEdges atomic.Int64
 	// releasing holds the objects whose controller has been told to finish, and gone those whose end the watch has seen.
 	releasing, gone map[types.UID]bool
 	versions        int
@@ -58,7 +62,8 @@ type load struct {
 func startLoad(t *testing.T, g *suite.Guard) *load {
 	l := &load{
 		Guard: g, t: t, person: suite.Shared, controller: suite.As(t, plane.Manager, "system:masters"),
-		outcomes: map[string]outcome{}, releasing: map[types.UID]bool{}, gone: map[types.UID]bool{},
+		outcomes: map[string]outcome{}, exposed: map[string]bool{},
+		releasing: map[types.UID]bool{}, gone: map[types.UID]bool{},
 	}
 	l.watch("cluster.x-k8s.io", "machinesets", suite.Finalizer)
 	l.watch("infrastructure.cluster.x-k8s.io", "acmemachines", cases.VM)
@@ -105,12 +110,18 @@ func (l *load) live(kind, finalizer string) {
 	assert.Equal(l.t, released, l.remove(l.controller, obj, released), "a controller was held up")
 }
 
+func (l *load) beginFault() (end func()) {
+	l.faultEdges.Add(1)
+	return func() { l.faultEdges.Add(1) }
+}
+
 // passes is for the senders, which are not the test's own goroutine.
 func (l *load) passes(err error) bool { return assert.NoError(l.t, err) }
 
 func (l *load) remove(by client.Client, obj *unstructured.Unstructured, ifPassed outcome) outcome {
 	l.sent.Add(1)
 	id, told := suite.Unique("removal"), ifPassed
+	edges := l.faultEdges.Load()
 	switch err := by.Patch(ctx, obj.DeepCopy(), suite.Strip, client.FieldOwner(id)); {
 	case err == nil:
 	case strings.Contains(err.Error(), "denied the request"):
@@ -123,6 +134,7 @@ func (l *load) remove(by client.Client, obj *unstructured.Unstructured, ifPassed
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.outcomes[id] = told
+	l.exposed[id] = edges%2 == 1 || l.faultEdges.Load() != edges
 	return told
 }
 
@@ -168,14 +180,16 @@ func (l *load) check(records []audit.Record) {
 	counts, unlogged := map[outcome]int{}, 0
 	for id, told := range l.outcomes {
 		counts[told]++
-		if told == released && logged[id] == nil { // The price of never blocking a controller.
+		switch {
+		case told == failedClosed:
+			require.True(l.t, l.exposed[id], "%s failed, though each replica that it could meet was ready", id)
+		case told == released && logged[id] == nil && l.exposed[id]: // The price of never blocking a controller.
 			unlogged++
-		} else if told != failedClosed {
+		default:
 			require.Contains(l.t, logged[id], told, "%s has no audit line", id)
 		}
 	}
 	require.Len(l.t, counts, 4, "each outcome must have come about: %v", counts)
-	require.Less(l.t, unlogged, counts[released]/2)
-	l.t.Logf("%d writes, %d stored versions, %d audit lines; removals: %v; %d releases met no replica, and have no line",
+	l.t.Logf("%d writes, %d stored versions, %d audit lines; removals: %v; %d releases met no ready replica, and have no line",
 		l.sent.Load(), l.versions, len(records), counts, unlogged)
 }

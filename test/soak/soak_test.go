@@ -31,6 +31,9 @@ type fleet struct {
 	t        *testing.T
 	replicas [2]*plane.Pod
 	upgrades int
+	load     *load
+	// leaving are the pods that an upgrade has replaced. A Deployment does not wait for them.
+	leaving []*plane.Pod
 }
 
 // values enforce in each of the two ways by turns, and switch a named rule on and off beneath the wildcard.
@@ -40,16 +43,25 @@ func (f *fleet) values() []string {
 	}[f.upgrades%2]}
 }
 
+// kill leaves the API server calling a replica that is not ready until it has heard of that, or while there is no other.
 func (f *fleet) kill(which ...int) {
+	end := f.load.beginFault()
 	for _, i := range which {
 		f.replicas[i].Crash()
+		suite.AwaitEqual(f.t, 0, f.replicas[i].Connections)
 	}
+	if len(which) == len(f.replicas) {
+		f.replicas[which[0]] = f.Start()
+		which = which[1:]
+	}
+	end()
 	for _, i := range which {
 		f.replicas[i] = f.Start()
 	}
 }
 
 func (f *fleet) hang(i int) {
+	defer f.load.beginFault()()
 	f.replicas[i].Hang()
 	time.Sleep(3 * time.Second) // The fault itself: longer than the entries' timeout.
 	f.replicas[i].Signal(syscall.SIGCONT)
@@ -68,11 +80,13 @@ func (f *fleet) upgrade() {
 	f.Upgrade(f.values()...)
 	for i, old := range f.replicas {
 		f.replicas[i] = f.Start()
-		require.NoError(f.t, old.Terminate())
+		old.Delete()
+		f.leaving = append(f.leaving, old)
 	}
 }
 
 func TestSoak(t *testing.T) {
+	t.Parallel()
 	suite.StartCertManager(t, suite.Shared)
 	f := &fleet{Guard: suite.Prepare(t, suite.Shared), t: t}
 	f.Install(f.values()...)
@@ -80,6 +94,7 @@ func TestSoak(t *testing.T) {
 	f.replicas = [2]*plane.Pod{f.Start(), f.Start()}
 
 	l := startLoad(t, f.Guard)
+	f.load = l
 	random, counts := rand.New(rand.NewPCG(1, 2)), map[string]int{}
 	faults := []struct {
 		name string
@@ -100,5 +115,9 @@ func TestSoak(t *testing.T) {
 	}
 	l.stop()
 	t.Log(counts)
+	for _, pod := range f.leaving {
+		require.NoError(t, pod.Wait())
+		require.NotContains(t, pod.Stderr(), "Closing the connections", "the API server has dropped them first")
+	}
 	l.check(f.Audit())
 }

@@ -26,8 +26,6 @@ type Stream struct {
 
 	sending sync.RWMutex // held to read while a request is under way
 	dryRun  bool
-	// Strips take turns. Two at once leave a spare connection, which a pod may close just as the API server takes it up.
-	stripping sync.Mutex
 
 	mu            sync.Mutex
 	Answers       map[string]policy.Decision // by the strip's field manager
@@ -69,8 +67,6 @@ func (s *Stream) send(set client.Object, strips bool) {
 	id, patch := Unique("update"), Merge(fmt.Sprintf(`{"spec":{"replicas":%d}}`, Serial.Load()))
 	if strips {
 		id, patch = Unique("strip"), Strip
-		s.stripping.Lock()
-		defer s.stripping.Unlock()
 	}
 	options, dryRun := []client.PatchOption{client.FieldOwner(id)}, strips && s.dryRun
 	if dryRun {

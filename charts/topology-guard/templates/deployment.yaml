@@ -24,7 +24,8 @@ spec:
     spec:
       serviceAccountName: {{ include "topology-guard.serviceAccountName" . | quote }}
       {{- include "topology-guard.podSpec" . | nindent 6 }}
-      terminationGracePeriodSeconds: {{ add .Values.shutdownDelaySeconds 25 }}
+      # A pod that has been busy waits for up to 100 seconds until the API server has dropped its connections.
+      terminationGracePeriodSeconds: {{ add .Values.shutdownDelaySeconds 130 }}
       {{- if .Values.hostNetwork }}
       hostNetwork: true
       dnsPolicy: ClusterFirstWithHostNet

@@ -21,6 +21,7 @@ import (
 	"github.com/topology-guard/topology-guard/internal/config"
 	"github.com/topology-guard/topology-guard/internal/service/server"
 	"github.com/topology-guard/topology-guard/internal/service/telemetry"
+	"github.com/topology-guard/topology-guard/internal/text"
 )
 
 // NewCommand returns the serve command.
@@ -46,7 +47,8 @@ func NewCommand() *cobra.Command {
 			stderr := telemetry.NewStream(os.Stderr, 4<<20, func(error, []byte) {})
 			encoding := zap.NewProductionEncoderConfig()
 			encoding.EncodeTime = zapcore.RFC3339NanoTimeEncoder
-			o.Log = zapr.NewLogger(zap.New(zapcore.NewCore(zapcore.NewJSONEncoder(encoding), zapcore.AddSync(stderr), minimum)))
+			core := zapcore.NewCore(zapcore.NewJSONEncoder(encoding), zapcore.AddSync(text.JSONWriter{To: stderr}), minimum)
+			o.Log = zapr.NewLogger(zap.New(core))
 			ctrllog.SetLogger(o.Log)
 			klog.SetLogger(o.Log)
 

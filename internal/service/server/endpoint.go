@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"os"
 	"runtime/debug"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -31,9 +30,9 @@ const (
 // transport reads reviews and writes answers. It stands in for admission.Webhook, which sets no deadline, has no
 // bound on memory, and turns a panic into a denial whatever the failurePolicy.
 type transport struct {
-	errors   *telemetry.Errors
-	budget   *semaphore.Weighted
-	draining atomic.Bool
+	errors *telemetry.Errors
+	budget *semaphore.Weighted
+	pace   pace
 }
 
 // entry is the handler behind one webhook entry.
@@ -71,13 +70,13 @@ func (t *transport) endpoint(component telemetry.Component, route func(*http.Req
 			return
 		}
 
-		// The server cancels requests as soon as shutdown starts, but those under way must finish.
+		// A decision is logged even if its caller has stopped waiting.
 		resp := e.answer(context.WithoutCancel(r.Context()), req)
 		if resp.Result.Code >= http.StatusInternalServerError {
 			t.errors.Report(component, errors.New(resp.Result.Message), "requestUID", req.UID, "user", req.UserInfo.Username,
 				"resource", req.Resource.Resource, "namespace", req.Namespace, "name", req.Name)
 		}
-		if t.draining.Load() {
+		if !t.pace.keeps(time.Now()) {
 			w.Header().Set("Connection", "close")
 		}
 		w.Header().Set("Content-Type", "application/json")

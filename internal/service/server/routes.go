@@ -51,7 +51,7 @@ func (r Routes) Register(register func(path string, handler http.Handler)) (drai
 	register(entries.ObserverPath, t.endpoint(telemetry.Observer, always(r.Observer)))
 	register(entries.OrderPath+"{mode}", t.endpoint(telemetry.Order, r.order))
 	register(entries.ProbePath, t.endpoint(telemetry.Probe, r.probe))
-	return func() { t.draining.Store(true) }
+	return t.pace.drain
 }
 
 // order never denies on an error, whatever the mode.

@@ -3,13 +3,10 @@ package server
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
-	"strconv"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -19,7 +16,6 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/rest"
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
-	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
 	"github.com/topology-guard/topology-guard/certs"
 	"github.com/topology-guard/topology-guard/internal/config"
@@ -48,10 +44,7 @@ func Run(ctx context.Context, o Options) error {
 	if err != nil {
 		return err
 	}
-	hooks, err := newWebhookServer(o.WebhookAddress, serving)
-	if err != nil {
-		return err
-	}
+	hooks := newHookServer(o.WebhookAddress, serving, o.Log.WithName("webhook"))
 	api, err := newClients(o.Cluster)
 	if err != nil {
 		return err
@@ -137,23 +130,6 @@ func Run(ctx context.Context, o Options) error {
 
 // flushTimeout fits in the chart's grace period, after the drain.
 const flushTimeout = 3 * time.Second
-
-func newWebhookServer(address string, serving *certs.Serving) (webhook.Server, error) {
-	host, portText, err := net.SplitHostPort(address)
-	if err != nil {
-		return nil, fmt.Errorf("--webhook-bind-address: %w", err)
-	}
-	port, err := strconv.ParseUint(portText, 10, 16)
-	if err != nil || port == 0 {
-		return nil, fmt.Errorf("--webhook-bind-address: port %q is not between 1 and 65535", portText)
-	}
-	return webhook.NewServer(webhook.Options{Host: host, Port: int(port), TLSOpts: []func(*tls.Config){func(c *tls.Config) {
-		c.GetCertificate = serving.GetCertificate
-		c.MinVersion = tls.VersionTLS12
-		// Over HTTP/2, a large review that waits for memory would hold up the others on its connection.
-		c.NextProtos = []string{"http/1.1"}
-	}}}), nil
-}
 
 func newRegistry(serving *certs.Serving) *prometheus.Registry {
 	registry := prometheus.NewRegistry()

@@ -3,7 +3,6 @@ package telemetry
 import (
 	"fmt"
 	"io"
-	"os"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -23,9 +22,6 @@ func NewAuditLog(out io.Writer, errors *Errors, registry prometheus.Registerer) 
 		}
 		errors.Report(Audit, fmt.Errorf("standard output: %w", err), "lostLine", string(line))
 	})
-	if file, ok := out.(*os.File); ok {
-		s.descriptor = int32(file.Fd())
-	}
 	promauto.With(registry).NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "topology_guard_audit_lines_waiting", Help: "Audit lines that are not on standard output yet.",
 	}, func() float64 { return float64(s.Waiting()) })

@@ -9,8 +9,6 @@ import (
 	"sync"
 	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
 const (
@@ -23,10 +21,8 @@ const (
 // Stream stands before standard output or error, whose reader may stall or go. A Write waits until its line is out, unless
 // the stream is stalled. Then lines wait in order, up to a limit.
 type Stream struct {
-	out io.Writer
-	// descriptor is negative unless out may be written by the caller.
-	descriptor int32
-	limit      int
+	out   io.Writer
+	limit int
 	// report hears of each line that is lost, and with no line of the first failure in a row.
 	report func(err error, line []byte)
 
@@ -37,42 +33,44 @@ type Stream struct {
 }
 
 type pending struct {
-	line    []byte
-	written int
-	since   time.Time
-	done    chan struct{}
+	line  []byte
+	since time.Time
+	done  chan struct{}
 }
 
 // NewStream returns a Stream that holds at most limit bytes.
 func NewStream(out io.Writer, limit int, report func(err error, line []byte)) *Stream {
-	return &Stream{out: out, descriptor: -1, limit: limit, report: report}
+	return &Stream{out: out, limit: limit, report: report}
 }
 
 // Write takes one line. It never fails, as a loss is reported.
 func (s *Stream) Write(line []byte) (int, error) {
-	s.mu.Lock()
-	if s.size > 0 && s.size+len(line) > s.limit {
-		s.mu.Unlock()
+	p := &pending{line: bytes.Clone(line), since: time.Now(), done: make(chan struct{})}
+	deadline, queued := s.enqueue(p)
+	if !queued {
 		s.report(errors.New("the buffer is full, as nothing can be written"), line)
 		return len(line), nil
-	}
-	p := &pending{line: bytes.Clone(line), since: time.Now(), done: make(chan struct{})}
-	s.queue, s.size = append(s.queue, p), s.size+len(line)
-	first, deadline := len(s.queue) == 1, s.queue[0].since.Add(patience)
-	s.mu.Unlock()
-	if first && s.writeAtOnce(p) {
-		if next := s.advance(p); next != nil {
-			go s.drain(next)
-		}
-		return len(line), nil
-	} else if first {
-		go s.drain(p)
 	}
 	select {
 	case <-p.done:
 	case <-time.After(time.Until(deadline)):
 	}
 	return len(line), nil
+}
+
+// enqueue returns the time at which the stream counts as stalled.
+func (s *Stream) enqueue(p *pending) (deadline time.Time, queued bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.size > 0 && s.size+len(p.line) > s.limit {
+		return time.Time{}, false
+	}
+	s.queue = append(s.queue, p)
+	s.size += len(p.line)
+	if len(s.queue) == 1 {
+		go s.drain(p)
+	}
+	return s.queue[0].since.Add(patience), true
 }
 
 // drain runs while the queue is not empty.
@@ -88,38 +86,25 @@ func (s *Stream) advance(first *pending) *pending {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	close(first.done)
-	if s.queue[0], s.queue, s.size = nil, s.queue[1:], s.size-len(first.line); len(s.queue) == 0 {
+	s.size -= len(first.line)
+	s.queue[0] = nil // The array must not keep the line.
+	s.queue = s.queue[1:]
+	if len(s.queue) == 0 {
 		return nil
 	}
 	return s.queue[0]
 }
 
-// pipeRoom is what a pipe takes without blocking, once it says that it is ready.
-const pipeRoom = 4096
-
-// writeAtOnce spares a healthy stream the cost of waking another thread. Should the write block after all, it holds up
-// this caller alone.
-func (s *Stream) writeAtOnce(p *pending) (done bool) {
-	if s.descriptor < 0 || len(p.line) > pipeRoom || s.Check() != nil {
-		return false
-	}
-	ready := []unix.PollFd{{Fd: s.descriptor, Events: unix.POLLOUT}}
-	if _, err := unix.Poll(ready, 0); err != nil || ready[0].Revents != unix.POLLOUT {
-		return false
-	}
-	p.written, _ = s.out.Write(p.line) // An error comes again with the rest.
-	return p.written == len(p.line)
-}
-
 // write goes on from where a write was cut, so that a full disk joins no line to another.
 func (s *Stream) write(p *pending) {
-	for rest := p.line[p.written:]; ; time.Sleep(retryEvery) {
+	for rest := p.line; ; time.Sleep(retryEvery) {
 		n, err := s.out.Write(rest)
 		s.mu.Lock()
 		first := s.failure == nil
 		s.failure = err
 		s.mu.Unlock()
-		switch rest = rest[n:]; {
+		rest = rest[n:]
+		switch {
 		case err == nil:
 			return
 		case closed(err):
