@@ -136,11 +136,12 @@ test-model: ## Run 1,000,000 interleavings of the tracker's model
 
 fuzz: ## Fuzz the handlers, the decoder and the audit reader, for a minute each
 	go test ./internal/review -run '^$$' -fuzz . -fuzztime 60s -fuzzminimizetime 1s
-	go test ./pkg/audit -run '^$$' -fuzz . -fuzztime 60s -fuzzminimizetime 1s
+	go test ./pkg/audit -run '^$$' -fuzz FuzzAReason -fuzztime 60s -fuzzminimizetime 1s
+	go test ./pkg/audit -run '^$$' -fuzz FuzzWork -fuzztime 60s -fuzzminimizetime 1s
 	go test ./internal/service/server -run '^$$' -fuzz FuzzHandlers -fuzztime 60s -fuzzminimizetime 1s
 
 bench: tools .tools/etcd/etcd build ## Measure the figures in docs/performance.md; Linux only
-	TOPOLOGY_GUARD_BINARY="$(CURDIR)/bin/topology-guard" $(GO_TEST) -p=1 -tags=bench ./test/bench ./test/answers ./test/integration/libraries -run '^$$' -bench . -benchtime 1x $(ARGS)
+	TOPOLOGY_GUARD_BINARY="$(CURDIR)/bin/topology-guard" $(GO_TEST) -p=1 -tags=bench ./test/bench ./test/answers ./pkg/audit ./test/integration/libraries -run '^$$' -bench . -benchtime 1x $(ARGS)
 
 lint: tools ## Run go vet, golangci-lint and helm lint
 	@hack/tools.sh $(LINT)

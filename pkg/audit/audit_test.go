@@ -124,6 +124,9 @@ func TestTheReaderTakesLogsAsPeopleHaveThem(t *testing.T) {
 		"the service's own errors": {log: two + `{"level":"error","logger":"audit","msg":"Failed","requestUID":"r"}`},
 		"joined to a cut line":     {log: line[:100] + two, unreadable: 1},
 		"a cut string":             {log: two + string(wrapped[:90]), unreadable: 1},
+		"parts with no end":        {log: line + `{"log":` + quote(line[:50]) + "}\n" + `{"log":"x"}` + "\n" + string(wrapped), unreadable: 1},
+		"cut before a forged note": {log: two + `"requestUID":"r","note":` + quote(line) + "}", unreadable: 1},
+		"a long indented export":   {log: "{\n \"hits\": [\n  " + bare + ",\n" + strings.Repeat(`  {"msg": "requestUID"},`+"\n", 500_000) + "  " + bare + "]}"},
 		"a string with no end":     {log: line + `"` + strings.Repeat("x", 9<<20) + "\n" + line},
 		"braces with no end":       {log: line + strings.Repeat("{", 9<<20) + "\n" + line},
 	} {
@@ -133,6 +136,35 @@ func TestTheReaderTakesLogsAsPeopleHaveThem(t *testing.T) {
 			require.Equal(t, tc.unreadable, unreadable)
 		})
 	}
+}
+
+func TestAnUnclosedQuoteCostsAtMostItsOwnRow(t *testing.T) {
+	bare := strings.TrimSpace(stored(t))
+	for name, tc := range map[string]struct {
+		header, row, fourth string
+		records, unreadable int
+	}{
+		"bare columns":           {"decision,user,note\n", "denied,a,why\n", "denied,a,\"why\n", 99, 1},
+		"quoted columns":         {"decision,user,note\n", `"denied","a","why"` + "\n", `"denied","a,"why"` + "\n", 99, 1},
+		"before the decision":    {"ts,decision,user\n", ",denied,a\n", "\",denied,a\n", 99, 1},
+		"notes of two lines":     {"decision,user,note\n", "denied,a,\"w\nhy\"\n", "denied,a,\"why\n", 99, 1},
+		"a cell with the record": {"time,message\n", "now," + cell(bare) + "\n", "now," + strings.TrimSuffix(cell(bare), `"`) + "\n", 100, 0},
+		"a cell that is cut":     {"time,message\n", "now," + cell(bare) + "\n", "now," + cell(bare)[:99] + "\n", 99, 1},
+	} {
+		records, unreadable := readAll(t, tc.header+strings.Repeat(tc.row, 3)+tc.fourth+strings.Repeat(tc.row, 96))
+		require.Equal(t, []int{tc.records, tc.unreadable}, []int{len(records), unreadable}, name)
+	}
+}
+
+func TestTheWriterEscapesWhatATerminalWouldActOn(t *testing.T) {
+	record := sample
+	record.Note, record.User = "a\x7f\u009b\u202e\U000e0041ë", "\u0085"
+	var out strings.Builder
+	require.NoError(t, audit.NewWriter(&out).Write(record))
+	require.Contains(t, out.String(), `"user":"\u0085"`)
+	require.Contains(t, out.String(), `"note":"a\u007f\u009b\u202e\udb40\udc41ë"`)
+	records, _ := readAll(t, out.String())
+	require.Equal(t, []audit.Record{record}, records)
 }
 
 func quote(text string) string {

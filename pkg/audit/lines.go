@@ -5,80 +5,113 @@ import (
 	"bytes"
 	"cmp"
 	"io"
+	"slices"
 )
 
-// piece is how much of a long line is handed over at once.
-const piece = 256 << 10
+// line is one without its ending, or a piece of one that is too long to hold. Its text lasts until the next is read.
+type line struct {
+	text []byte
+	// goesOn says that the next piece is of the same line.
+	goesOn bool
+}
 
-// lines cuts a log into lines, and joins those that the container runtime has split.
+// lines cuts a text into lines.
 type lines struct {
-	*bufio.Scanner
-	// ends says that the last piece ended its line, and begins that it began one.
-	ends, begins bool
-	parts        []byte
-	count        int
-	table        *table
+	scanner *bufio.Scanner
+	// count is how many there have been, blank ones aside.
+	count int
+	// goesOn is that of the piece which was scanned last.
+	goesOn bool
+	// afterCR says that the last line ended in one, so that a line feed now is part of that ending.
+	afterCR bool
+	// searched is how much of the next line is known to have no ending.
+	searched int
+	// parts is the start of a line that the container runtime has split.
+	parts []byte
 }
 
 func newLines(text io.Reader) *lines {
-	l := &lines{Scanner: bufio.NewScanner(text), ends: true}
-	l.Buffer(make([]byte, 64<<10), 2*piece)
-	l.Split(l.split)
+	l := &lines{scanner: bufio.NewScanner(text)}
+	l.scanner.Buffer(make([]byte, 64<<10), maxHeld)
+	l.scanner.Split(l.split)
 	return l
 }
 
+// split is bufio.ScanLines, but that a bare CR ends a line too, and no line is too long.
 func (l *lines) split(data []byte, atEOF bool) (advance int, token []byte, err error) {
-	end := bytes.IndexByte(data, '\n')
-	if end < 0 {
-		end = len(data)
+	start := 0
+	if l.afterCR && bytes.HasPrefix(data, []byte("\n")) {
+		start = 1
 	}
-	if cr := bytes.IndexByte(data[:end], '\r'); cr >= 0 {
-		end = cr
-	}
-	if len(data) == 0 || end == len(data) && end < piece && !atEOF {
+	from := max(start, l.searched)
+	end := from + lengthOfLine(data[from:])
+	hasEnding := end < len(data)
+	if !hasEnding && (start == end || !atEOF && len(data) < maxHeld) {
+		l.searched = end
 		return 0, nil, nil
 	}
-	l.begins, l.ends = l.ends, end < len(data) || atEOF
-	return min(end+1, len(data)), data[:end], nil
+	l.searched = 0
+	l.goesOn = !hasEnding && !atEOF
+	l.afterCR = hasEnding && data[end] == '\r'
+	return min(end+1, len(data)), data[start:end], nil
 }
 
-// maxTitle is how many lines may stand above the header of a table.
-const maxTitle = 10
-
-func (l *lines) next(f *finder) error {
-	if !l.Scan() {
-		f.feed(l.parts, true)
-		l.table.finish(f)
-		return cmp.Or(l.Err(), io.EOF)
-	}
-	line := l.Bytes()
-	if l.count++; l.table == nil && l.count <= maxTitle {
-		l.table = newTable(line)
-	}
-	if l.table != nil {
-		l.table.feed(f, line, l.ends)
-		return nil
-	}
-	if l.begins {
-		if content, partial, ok := cutCRI(line); ok && (partial || len(l.parts) > 0) {
-			// Lines of standard error may come between the parts, so those are held back.
-			if l.parts = append(l.parts, content...); partial && len(l.parts) < maxHeld {
-				return nil
-			}
-			line, l.parts = l.parts, nil
+// lengthOfLine looks at a little at a time, so that a log with only one of the two endings is not searched to its end for the other.
+func lengthOfLine(data []byte) (length int) {
+	for chunk := range slices.Chunk(data, 512) {
+		before, _, hasLF := bytes.Cut(chunk, []byte("\n"))
+		before, _, hasCR := bytes.Cut(before, []byte("\r"))
+		length += len(before)
+		if hasLF || hasCR {
+			break
 		}
 	}
-	f.feed(line, l.ends)
-	return nil
+	return length
 }
 
-// cutCRI reads "TIME stdout P TEXT", which is a part of a line, and the same with F, which is the last part.
-func cutCRI(line []byte) (content []byte, partial, ok bool) {
+// next returns io.EOF at the end.
+func (l *lines) next() (line, error) {
+	for {
+		begins := !l.goesOn
+		if !l.scanner.Scan() {
+			break
+		}
+		next := line{l.scanner.Bytes(), l.goesOn}
+		if len(next.text) > 0 {
+			l.count++
+		}
+		content, partial, isCRI := cutCRI(next.text)
+		if !begins || !isCRI || !partial && l.parts == nil {
+			return next, nil
+		}
+		l.parts = append(l.parts, content...)
+		if !partial || len(l.parts) >= maxHeld {
+			return l.takeParts(next.goesOn), nil
+		}
+	}
+	if len(l.parts) > 0 {
+		return l.takeParts(false), nil
+	}
+	return line{}, cmp.Or(l.scanner.Err(), io.EOF)
+}
+
+func (l *lines) takeParts(goesOn bool) line {
+	joined := line{l.parts, goesOn}
+	l.parts = nil
+	return joined
+}
+
+// maxCRIPrefix leaves room for a file's name before the time, as grep prints it.
+const maxCRIPrefix = 300
+
+// cutCRI reads "TIME stdout P TEXT", which is a part of a line, and the same with F, which is the last part. Lines of
+// standard error may come between the parts.
+func cutCRI(text []byte) (content []byte, partial, ok bool) {
 	const stream = " stdout "
-	at := bytes.Index(line[:min(len(line), 300)], []byte(stream))
-	if at < 0 || bytes.IndexByte(line[:at], '"') >= 0 {
+	at := bytes.Index(text[:min(len(text), maxCRIPrefix)], []byte(stream))
+	if at < 0 || bytes.IndexByte(text[:at], '"') >= 0 {
 		return nil, false, false
 	}
-	tag, content, _ := bytes.Cut(line[at+len(stream):], []byte(" "))
+	tag, content, _ := bytes.Cut(text[at+len(stream):], []byte(" "))
 	return content, string(tag) == "P", string(tag) == "P" || string(tag) == "F"
 }

@@ -1,78 +1,86 @@
 package audit
 
-import (
-	"bufio"
-	"bytes"
-	"compress/gzip"
-	"errors"
-	"io"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-)
+import "io"
 
 // maxHeld fits the longest record, a note that fills the 256 KiB of annotations with every byte escaped, and its wrapping.
 const maxHeld = 4 << 20
 
 // Reader streams the records out of a log, wherever a log tool has put them: after any prefix, inside other JSON at any
 // depth, in a string, in a table, or in parts. It accepts gzip, UTF-8 and UTF-16, and any line ending.
+//
+// It works in stages, each in a file of its own:
+//
+//	text.go     bytes to text
+//	lines.go    text to lines, joined again where the container runtime has split one
+//	rows.go     lines to rows, and table.go a row to an object, if the log has a column for each field
+//	entries.go  otherwise lines to entries: a line, or an indented block
+//	values.go   an entry to the JSON objects and strings in it
+//	search.go   each of those to unwrap.go, and what is left over to the count of what could not be read
+//	unwrap.go   a value to the objects in it that have a record's keys, through any strings
+//	parse.go    such an object to a Record
 type Reader struct {
-	in     io.Reader
-	source source
-	finder *finder
-	err    error
+	in  io.Reader
+	err error
+
+	lines   *lines
+	table   *table // nil unless a header has been seen
+	entries *entries
+	yield   *yield
 }
 
-// source hands the finder some more of the log, or returns io.EOF.
-type source interface{ next(*finder) error }
+// yield is what the stages have made of the log so far.
+type yield struct {
+	records    []Record
+	unreadable int
+	// work counts the bytes that were looked at, so that a test can hold it to the size of the log.
+	work int
+}
 
 // NewReader returns a Reader whose memory does not grow with the log.
-func NewReader(in io.Reader) *Reader { return &Reader{in: in, finder: &finder{}} }
+func NewReader(in io.Reader) *Reader { return &Reader{in: in, yield: &yield{}} }
 
 // Read returns the next record, or io.EOF.
 func (r *Reader) Read() (Record, error) {
-	if r.source == nil && r.err == nil {
-		r.source, r.err = open(r.in)
-	}
-	for len(r.finder.found) == 0 {
+	for len(r.yield.records) == 0 {
 		if r.err != nil {
 			return Record{}, r.err
 		}
-		if r.err = r.source.next(r.finder); r.err != nil {
-			r.finder.finish()
-		}
+		r.err = r.advance()
 	}
-	record := r.finder.found[0]
-	r.finder.found = r.finder.found[1:]
+	record := r.yield.records[0]
+	r.yield.records = r.yield.records[1:]
 	return record, nil
 }
 
 // Unreadable counts the lines so far that may have been records, but were cut, damaged or too long.
-func (r *Reader) Unreadable() int { return r.finder.unreadable }
+func (r *Reader) Unreadable() int { return r.yield.unreadable }
 
-func open(in io.Reader) (source, error) {
-	buffered := bufio.NewReaderSize(in, 64<<10)
-	head, err := buffered.Peek(2)
-	if bytes.Equal(head, []byte{0x1f, 0x8b}) {
-		unzipped, err := gzip.NewReader(buffered)
+// maxTitle is how many lines may stand above the header of a table.
+const maxTitle = 10
+
+// advance takes one line through the stages.
+func (r *Reader) advance() error {
+	if r.lines == nil {
+		text, err := decode(r.in)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		buffered = bufio.NewReaderSize(unzipped, 64<<10)
-		if head, err = buffered.Peek(2); err != nil && !errors.Is(err, io.EOF) {
-			return nil, err
-		}
-	} else if err != nil && !errors.Is(err, io.EOF) {
-		return nil, err
+		r.lines = newLines(text)
+		r.entries = &entries{search: &search{yield: r.yield}}
 	}
-	// Logs start with ASCII, so a zero byte betrays UTF-16 that has no byte order mark.
-	var text io.Reader = buffered
-	switch {
-	case len(head) < 2 || head[0] == head[1]:
-	case head[1] == 0, head[0] == 0xff && head[1] == 0xfe:
-		text = transform.NewReader(buffered, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewDecoder())
-	case head[0] == 0, head[0] == 0xfe && head[1] == 0xff:
-		text = transform.NewReader(buffered, unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewDecoder())
+	next, err := r.lines.next()
+	if err != nil {
+		r.entries.flush()
+		r.entries.search.finish()
+		return err
 	}
-	return newLines(text), nil
+	if r.table == nil && r.lines.count <= maxTitle && !r.entries.isOpen() {
+		r.table = newTable(next.text, r.lines, r.entries.search)
+	}
+	if r.table != nil {
+		r.table.add(next)
+	} else {
+		r.entries.add(next)
+	}
+	return nil
 }

@@ -2,104 +2,109 @@ package audit
 
 import (
 	"bytes"
-	"encoding/csv"
 	"encoding/json"
 	"slices"
 	"strconv"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// table reads a table that has a column for each field, as a log console saves the fields that it has parsed.
+// table reads one that has a column for each field, as a log console saves the fields that it has parsed.
 type table struct {
-	comma  rune
+	*rows
+	search *search
 	header []string
 	// fields has each column's, or "" if it is someone else's.
 	fields []string
-	row    []byte
-	quotes int
-}
-
-func cells(row []byte, comma rune) []string {
-	reader := csv.NewReader(bytes.NewReader(row))
-	reader.Comma, reader.LazyQuotes = comma, true
-	all, _ := reader.Read() // With lazy quotes, only an empty row fails.
-	for i := range all {
-		all[i] = strings.TrimSpace(all[i])
-	}
-	return all
-}
-
-// newTable returns nil unless the line is such a header. The names may share a prefix, as in jsonPayload.decision.
-func newTable(line []byte) *table {
-	if bytes.ContainsAny(line, "{}") {
-		return nil
-	}
-	for _, comma := range ",;\t|" {
-		t := &table{comma: comma, header: cells(bytes.TrimPrefix(line, []byte("\ufeff")), comma)}
-		var names []string
-		for _, column := range t.header {
-			names = append(names, strings.ToLower(separators.Replace(column)))
-		}
-		for _, name := range names {
-			if prefix, ok := strings.CutSuffix(name, "decision"); ok && slices.Contains(names, prefix+"user") {
-				t.fields = make([]string, len(names))
-				for i, name := range names {
-					if field, ours := strings.CutPrefix(name, prefix); ours {
-						t.fields[i] = field
-					}
-				}
-				return t
-			}
-		}
-	}
-	return nil
 }
 
 // separators go from a column's name, and so does its case, which the JSON decoder ignores.
 var separators = strings.NewReplacer(" ", "", "_", "", "-", "")
 
-// feed takes the next piece of a line. A row goes on while a quote is open.
-func (t *table) feed(f *finder, piece []byte, ends bool) {
-	if t.row, t.quotes = append(t.row, piece...), t.quotes+bytes.Count(piece, []byte(`"`)); ends {
-		t.row = append(t.row, '\n')
+// newTable returns nil unless the line is such a header.
+func newTable(header []byte, more *lines, s *search) *table {
+	if bytes.ContainsAny(header, "{}") {
+		return nil
 	}
-	open := t.quotes%2 == 1 && (t.row[0] == '"' || bytes.Contains(t.row, []byte(string(t.comma)+`"`)))
-	if ends && !open || len(t.row) > maxHeld {
-		t.finish(f)
+	for _, comma := range ",;\t|" {
+		t := &table{rows: &rows{comma: comma, more: more, yield: s.yield}, search: s}
+		t.header = t.lazily(header)
+		t.fields = fieldsOf(t.header)
+		if t.fields != nil {
+			return t
+		}
+	}
+	return nil
+}
+
+// fieldsOf returns nil unless there are columns for the decision and the user. They may share a prefix, as in jsonPayload.decision.
+func fieldsOf(header []string) (fields []string) {
+	var names []string
+	for _, column := range header {
+		names = append(names, strings.ToLower(separators.Replace(column)))
+	}
+	all := sets.New(names...)
+	i := slices.IndexFunc(names, func(name string) bool {
+		prefix, isDecision := strings.CutSuffix(name, "decision")
+		return isDecision && all.Has(prefix+"user")
+	})
+	if i < 0 {
+		return nil
+	}
+	for _, name := range names {
+		field, ours := strings.CutPrefix(name, strings.TrimSuffix(names[i], "decision"))
+		if !ours {
+			field = ""
+		}
+		fields = append(fields, field)
+	}
+	return fields
+}
+
+func (t *table) add(first line) {
+	for _, r := range t.from(first) {
+		t.read(r)
+		t.search.endItem()
 	}
 }
 
-// finish reads the row. It does nothing on a nil table.
-func (t *table) finish(f *finder) {
-	if t == nil {
+func (t *table) read(r row) {
+	isRule := strings.Trim(strings.Join(r.cells, ""), "-: ") == ""
+	if isRule || slices.Equal(r.cells, t.header) {
 		return
 	}
-	row := cells(t.row, t.comma)
-	t.row, t.quotes = t.row[:0], 0
-	if slices.Equal(row, t.header) || strings.Trim(strings.Join(row, ""), "-: ") == "" {
-		return
-	}
-	defer f.endEntry()
 	fields := map[string]json.RawMessage{}
-	for i, value := range row[:min(len(row), len(t.fields))] {
-		switch f.key = t.fields[i]; f.key {
-		case "enforced", "dryrun":
-			truth, _ := strconv.ParseBool(value) // An empty cell is false.
-			fields[f.key] = strconv.AppendBool(nil, truth)
-		case "finalizers", "providerids":
-			fields[f.key], _ = json.Marshal(strings.FieldsFunc(value, func(r rune) bool { return strings.ContainsRune(`[]"', `, r) }))
-		default:
-			fields[f.key], _ = json.Marshal(value) // Strings always encode.
-			f.seeValue(fields[f.key])              // A column may hold the whole line too.
-		}
+	for i, cell := range r.cells[:min(len(r.cells), len(t.fields))] {
+		fields[t.fields[i]] = encodeCell(t.fields[i], cell)
+		t.search.unwrap(t.fields[i], []byte(cell)) // A column may hold the whole line too.
 	}
-	if len(f.recent) > 0 || len(fields["decision"]) <= len(`""`) {
-		return
+	hasDecision := len(fields["decision"]) > len(`""`)
+	switch {
+	case len(t.search.recent) > 0:
+	case r.broken, hasDecision && len(r.cells) < len(t.fields):
+		t.search.damaged = true
+	case hasDecision:
+		object, _ := json.Marshal(fields) // Each value was encoded above.
+		t.search.record(object)
 	}
-	object, _ := json.Marshal(fields)
-	if record, err := parse(object); err == nil && len(row) >= len(t.fields) {
-		f.add(record)
-	} else {
-		f.damaged = true
+}
+
+func encodeCell(field, cell string) (encoded json.RawMessage) {
+	switch field {
+	case "enforced", "dryrun":
+		truth, _ := strconv.ParseBool(cell) // An empty cell is false.
+		return strconv.AppendBool(nil, truth)
+	case "finalizers", "providerids":
+		encoded, _ = json.Marshal(items(cell, `[]"', `))
+	case "neededby": // Its items have a space in them.
+		encoded, _ = json.Marshal(items(strings.ReplaceAll(cell, ", ", ","), `[]"',`))
+	default:
+		encoded, _ = json.Marshal(cell) // Strings always encode.
 	}
+	return encoded
+}
+
+func items(list, between string) []string {
+	return strings.FieldsFunc(list, func(r rune) bool { return strings.ContainsRune(between, r) })
 }

@@ -6,6 +6,8 @@ import (
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
+
+	"github.com/topology-guard/topology-guard/internal/text"
 )
 
 // Writer writes one line for each record. It is safe for concurrent use.
@@ -17,7 +19,7 @@ type Writer struct {
 func NewWriter(out io.Writer) *Writer {
 	// The logger's name comes first, so that a line that was cut short can still be recognised.
 	encoder := zapcore.NewJSONEncoder(zapcore.EncoderConfig{NameKey: "logger", EncodeTime: zapcore.RFC3339NanoTimeEncoder})
-	return &Writer{core: zapcore.NewCore(encoder, zapcore.Lock(zapcore.AddSync(out)), zapcore.DebugLevel)}
+	return &Writer{core: zapcore.NewCore(encoder, zapcore.Lock(zapcore.AddSync(text.JSONWriter{To: out})), zapcore.DebugLevel)}
 }
 
 // Write writes the record, with the current time if it has none.

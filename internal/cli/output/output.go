@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"unicode/utf16"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/printers"
@@ -50,24 +49,10 @@ func Print[T Row](w io.Writer, format Format, columns []string, items []T) error
 
 // PrintJSON writes one value, on one line if indent is empty.
 func PrintJSON[T any](w io.Writer, value T, indent string) error {
-	var encoded strings.Builder
-	encoder := json.NewEncoder(&encoded)
+	encoder := json.NewEncoder(text.JSONWriter{To: w})
 	encoder.SetIndent("", indent)
 	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(value); err != nil {
-		return err
-	}
-	// The encoder lets DEL, the C1 controls and direction overrides through.
-	_, err := io.WriteString(w, text.Escape(encoded.String(), func(r rune) (escaped string) {
-		if r == '\n' {
-			return "\n"
-		}
-		for _, unit := range utf16.Encode([]rune{r}) {
-			escaped += fmt.Sprintf(`\u%04x`, unit)
-		}
-		return escaped
-	}))
-	return err
+	return encoder.Encode(value)
 }
 
 // PrintError writes a failure as one line.
