@@ -41,7 +41,8 @@ rules:
     # restore or deny enforces it. It does not follow the top-level mode.
     # mode: audit
     # groups: [cluster.x-k8s.io, infrastructure.cluster.x-k8s.io, controlplane.cluster.x-k8s.io,
-    #          bootstrap.cluster.x-k8s.io, ipam.cluster.x-k8s.io, addons.cluster.x-k8s.io]
+    #          bootstrap.cluster.x-k8s.io, ipam.cluster.x-k8s.io, addons.cluster.x-k8s.io,
+    #          vmware.infrastructure.cluster.x-k8s.io]
     # resource: "*"
     # finalizers: ["*"]
     # Any ServiceAccount may remove, and is logged; a person needs a reason. doctor prints a narrower list.

@@ -23,7 +23,8 @@ rules:
   cluster-api:
     mode: audit
     groups: [cluster.x-k8s.io, infrastructure.cluster.x-k8s.io, controlplane.cluster.x-k8s.io,
-             bootstrap.cluster.x-k8s.io, ipam.cluster.x-k8s.io, addons.cluster.x-k8s.io]
+             bootstrap.cluster.x-k8s.io, ipam.cluster.x-k8s.io, addons.cluster.x-k8s.io,
+             vmware.infrastructure.cluster.x-k8s.io]
     resource: "*"
     finalizers: ["*"]
     releasers: ["system:serviceaccount:*:*"]
@@ -45,4 +46,4 @@ events:
 deletionOrder:
   mode: "off" # The chart turns it on, as it also grants the rights to read the providers' objects.
   secrets: false
-  groups: [infrastructure.cluster.x-k8s.io, controlplane.cluster.x-k8s.io]
+  groups: [infrastructure.cluster.x-k8s.io, controlplane.cluster.x-k8s.io, vmware.infrastructure.cluster.x-k8s.io]

@@ -117,7 +117,8 @@ func (r *run) note(format string, args ...any) {
 // read returns how many records the log has.
 func (r *run) read(log io.Reader) (int, error) {
 	found, lost, err := r.Read(log, func(record audit.Record) error {
-		switch r.matched++; {
+		r.matched++
+		switch {
 		case r.Name != "":
 			r.history.add(record)
 		case r.raw:
@@ -127,7 +128,8 @@ func (r *run) read(log io.Reader) (int, error) {
 		}
 		return nil
 	})
-	r.records, r.unreadable = r.records+found, r.unreadable+lost
+	r.records += found
+	r.unreadable += lost
 	return found, err
 }
 

@@ -32,14 +32,17 @@ type history struct {
 }
 
 func (h *history) add(r audit.Record) {
-	if h.entries, h.held = append(h.entries, entry{r}), h.held+weight(r); h.held <= maxHeld {
+	h.entries = append(h.entries, entry{r})
+	h.held += weight(r)
+	if h.held <= maxHeld {
 		return
 	}
 	oldest := 0
 	for sorted := h.sorted(); h.held > maxHeld*3/4; oldest++ {
 		h.held -= weight(sorted[oldest].Record)
 	}
-	h.entries, h.dropped = slices.Delete(h.entries, 0, oldest), h.dropped+oldest
+	h.entries = slices.Delete(h.entries, 0, oldest)
+	h.dropped += oldest
 }
 
 func (h *history) sorted() []entry {

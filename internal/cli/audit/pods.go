@@ -13,11 +13,13 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
+	"k8s.io/apimachinery/pkg/util/sets"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/topology-guard/topology-guard/internal/cli/connection"
+	"github.com/topology-guard/topology-guard/internal/cluster"
 )
 
 const container = "webhook"
@@ -49,6 +51,7 @@ func (r *run) readPods(ctx context.Context, conn *connection.Flags) (failures er
 	if len(pods.Items) == 0 {
 		return fmt.Errorf("there is no pod of Deployment %s, and a log goes with its pod", installed.Key)
 	}
+	r.tally.Managers = managerUsers(ctx, c)
 	for _, pod := range pods.Items {
 		var start time.Time
 		for _, previous := range containers(pod) {
@@ -67,6 +70,16 @@ func (r *run) readPods(ctx context.Context, conn *connection.Flags) (failures er
 	}
 	r.note("what is older, or went to a pod that is gone, is only in your log store")
 	return failures
+}
+
+// managerUsers returns those of Cluster API and its providers. If they cannot be read, each user just gets a line.
+func managerUsers(ctx context.Context, c *cluster.Cluster) sets.Set[string] {
+	users := sets.New[string]()
+	found, _ := c.Managers(ctx)
+	for _, manager := range found {
+		users.Insert(manager.User())
+	}
+	return users
 }
 
 // containers says of each one that has a log whether it is the previous one, which comes first.

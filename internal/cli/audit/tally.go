@@ -65,7 +65,9 @@ type rank int
 const (
 	person rank = iota
 	controller
-	routine
+	// releaser has the permitted removals of one user, and managers those of all the known managers.
+	releaser
+	managers
 	overflow
 )
 
@@ -82,6 +84,8 @@ type Offender struct {
 	// LeftBehind has the provider IDs of all its removals that skipped a cleanup.
 	LeftBehind []string `json:"leftBehind,omitempty"`
 
+	// latest has the columns that a group of rank releaser is not keyed by.
+	latest struct{ fieldManager, resource string }
 	weight int
 }
 
@@ -109,19 +113,22 @@ func orNone(cells ...string) []string {
 // Cells implements output.Row.
 func (o *Offender) Cells() []string {
 	count, last := strconv.Itoa(o.Count), o.Last.UTC().Format(time.RFC3339)
-	if o.rank >= routine {
+	if o.rank >= managers {
 		return []string{count, o.User, "", string(o.Decision), "", "", "", last, ""}
 	}
-	return append(orNone(count, o.User, o.FieldManager, decision(o.Decision, o.Rule, o.Enforced), o.Resource, o.LastObject,
-		strings.ReplaceAll(text.List(o.LastFinalizers, 3), ", ", ","), last), text.Cut(o.note, 200))
+	finalizers := strings.ReplaceAll(text.List(o.LastFinalizers, 3), ", ", ",")
+	what := decision(o.Decision, o.Rule, o.Enforced)
+	cells := orNone(count, o.User, o.latest.fieldManager, what, o.latest.resource, o.LastObject, finalizers, last)
+	return append(cells, text.Cut(o.note, 200))
 }
 
 // Tally groups records.
 type Tally struct {
 	// ForPeople keeps each stated reason apart, and ranks the groups.
 	ForPeople bool
-	// Fold puts the releasers' removals in one group.
-	Fold bool
+	// Fold puts each releaser's removals in one group, and those of all the Managers in one.
+	Fold     bool
+	Managers sets.Set[string]
 	// Overflowed says that some records are only counted, as there were too many groups to hold.
 	Overflowed bool
 
@@ -139,8 +146,10 @@ func (t *Tally) key(r audit.Record) Key {
 	key := Key{User: r.User, FieldManager: r.FieldManager, Decision: r.Decision, Enforced: r.Enforced, Rule: r.Rule, Resource: r.Resource}
 	switch {
 	case !t.ForPeople:
-	case t.Fold && r.Reason == policy.ReasonReleaser:
-		return Key{User: "<controllers>", Decision: r.Decision, rank: routine}
+	case t.Fold && r.Reason == policy.ReasonReleaser && t.Managers.Has(r.User):
+		return Key{User: "<controllers>", Decision: r.Decision, rank: managers}
+	case t.Fold && r.Reason == policy.ReasonReleaser: // Under the rule cluster-api, a GitOps tool is a releaser too.
+		return Key{User: r.User, Decision: r.Decision, Enforced: true, rank: releaser}
 	case review.ByPerson(r) || r.Note != "":
 		key.note = r.Note
 	default:
@@ -151,18 +160,8 @@ func (t *Tally) key(r audit.Record) Key {
 
 // Add counts a record. Records may come in any order, as from several replicas.
 func (t *Tally) Add(r audit.Record) {
-	key, size := t.key(r), weight(r)
-	if t.groups[key] == nil && t.held+size > maxHeld {
-		key, t.Overflowed = Key{User: "<others>", rank: overflow}, true
-	}
-	o := t.groups[key]
-	if o == nil {
-		if o = (&Offender{Key: key, First: r.Time}); t.groups == nil {
-			t.groups = map[Key]*Offender{}
-			t.orphans = sets.New[string]()
-		}
-		t.groups[key] = o
-	}
+	size := weight(r)
+	o := t.groupOf(r, size)
 	o.Count++
 	t.addOrphans(o, leftBehind(r))
 	if r.Time.Before(o.First) {
@@ -171,10 +170,31 @@ func (t *Tally) Add(r audit.Record) {
 	if r.Time.Before(o.Last) {
 		return
 	}
-	if o.Last = r.Time; t.held+size-o.weight <= 2*maxHeld && key.rank != overflow {
-		o.LastObject, o.LastFinalizers, o.LastNote = path.Join(r.Namespace, r.Name), r.Finalizers, r.Note
-		t.held, o.weight = t.held+size-o.weight, size
+	o.Last = r.Time
+	growth := size - o.weight
+	if t.held+growth > 2*maxHeld || o.rank == overflow {
+		return
 	}
+	o.LastObject, o.LastFinalizers, o.LastNote = path.Join(r.Namespace, r.Name), r.Finalizers, r.Note
+	o.latest.fieldManager, o.latest.resource = r.FieldManager, r.Resource
+	o.weight = size
+	t.held += growth
+}
+
+func (t *Tally) groupOf(r audit.Record, size int) *Offender {
+	if t.groups == nil {
+		t.groups = map[Key]*Offender{}
+		t.orphans = sets.New[string]()
+	}
+	key := t.key(r)
+	if t.groups[key] == nil && t.held+size > maxHeld {
+		key = Key{User: "<others>", rank: overflow}
+		t.Overflowed = true
+	}
+	if t.groups[key] == nil {
+		t.groups[key] = &Offender{Key: key, First: r.Time}
+	}
+	return t.groups[key]
 }
 
 // addOrphans lists each once, though a write gives a record for each rule and each try.

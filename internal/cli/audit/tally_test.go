@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"io"
 	"runtime"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/topology-guard/topology-guard/pkg/audit"
 	"github.com/topology-guard/topology-guard/pkg/policy"
@@ -44,6 +46,23 @@ func TestFiltersAndOrder(t *testing.T) {
 		}
 		require.Equal(t, want, got)
 	}
+}
+
+func TestOnlyKnownManagersAreFolded(t *testing.T) {
+	const capi, capa, argo = "system:serviceaccount:capi:manager", "system:serviceaccount:capa:manager", "system:serviceaccount:argocd:argo"
+	table := func(known ...string) (lines []string) {
+		tally := &Tally{ForPeople: true, Fold: true, Managers: sets.New(known...)}
+		for i, user := range []string{capi, capi, capi, capa, capa, argo} {
+			tally.Add(audit.Record{Decision: policy.Released, Reason: policy.ReasonReleaser, User: user, Resource: fmt.Sprint("r", i), Name: "m"})
+		}
+		for _, o := range tally.Sorted() {
+			cells := o.Cells()
+			lines = append(lines, strings.TrimSpace(strings.Join([]string{cells[0], cells[1], cells[4], cells[5]}, " ")))
+		}
+		return lines
+	}
+	require.Equal(t, []string{"1 " + argo + " r5 m", "5 <controllers>"}, table(capi, capa))
+	require.Equal(t, []string{"3 " + capi + " r2 m", "2 " + capa + " r4 m", "1 " + argo + " r5 m"}, table())
 }
 
 func TestMemoryDoesNotGrowWithTheLog(t *testing.T) {

@@ -65,7 +65,7 @@ func TestAuditSaysWhoWhenAndWhy(t *testing.T) {
 	}
 
 	table := audit().Stdout
-	require.Regexp(t, `^COUNT.*\n(1 +admin .*(account closed|region gone)\n){2}1 +dev .*\n6 +<controllers> +released .*\n$`, table)
+	require.Regexp(t, `^COUNT.*\n(1 +admin .*(account closed|region gone)\n){2}1 +dev .*\n6 +`+plane.Manager+` .* released +machinesets .*\n$`, table)
 	require.Regexp(t, `^TIME.*\n.* injected .*\n.* dev +denied +terminating .*\n.* admin +released +stated-reason .*account closed *\n$`, audit("--name", set.GetName()).Stdout)
 	require.Equal(t, 4, strings.Count(audit("-o", "json").Stdout, `"count"`), "JSON is grouped as ever")
 	require.Equal(t, table, audit("--resource=MachineSet.cluster.x-k8s.io", "--until=0s").Stdout)

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -176,7 +177,11 @@ func requireSameRules(t *testing.T, then, now *config.Config) {
 		today[rule.Name] = rule.Spec
 	}
 	for _, rule := range then.Rules {
-		require.Equal(t, rule.Spec, today[rule.Name])
+		spec := today[rule.Name]
+		if rule.Name == "cluster-api" && len(spec.Groups) == len(rule.Groups)+1 { // It left out a provider that it was meant to cover.
+			spec.Groups = slices.DeleteFunc(slices.Clone(spec.Groups), func(group string) bool { return strings.HasPrefix(group, "vmware.") })
+		}
+		require.Equal(t, rule.Spec, spec)
 		delete(today, rule.Name)
 	}
 	for name, added := range today {
