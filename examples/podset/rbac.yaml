@@ -10,7 +10,7 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch, create, delete]
-  # For receipts.
+  # For receipts. expectations.WithoutReceipts does without it.
   - apiGroups: [""]
     resources: [events]
     verbs: [list, watch]

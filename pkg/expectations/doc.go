@@ -13,7 +13,8 @@
 // Time alone clears nothing, and an error holds the expectation. The companion is optional: it only makes the
 // replacement prompt when the watch is stalled.
 //
-// Besides what any controller needs, the tracker needs get on the owner and the child, and list and watch on events.
+// Besides what any controller needs, the tracker needs get on the owner and the child, and list and watch on events
+// unless it is made [WithoutReceipts].
 // Its state is in memory, so run one active controller at a time.
 package expectations
 
@@ -21,7 +22,7 @@ import "github.com/topology-guard/topology-guard/internal/receipt"
 
 // For those who read receipts themselves, or make children without Create.
 const (
-	// ExpectedLabel is "true" on a child whose delete gets a receipt, and which a new leader looks for.
+	// ExpectedLabel is "true" on a child whose delete gets a receipt.
 	ExpectedLabel = receipt.ExpectedLabel
 	// ReceiptLabel is "true" on every receipt.
 	ReceiptLabel = receipt.Label

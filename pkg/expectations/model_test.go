@@ -32,7 +32,15 @@ type run struct {
 	// naive, if set, is a plain set of expected UIDs that is used in place of the tracker.
 	naive sets.Set[types.UID]
 
-	want    int
+	// wants has the owner's wish in each of its generations. The controller's cache has reached known, and so it goes by want.
+	wants []int
+	known int64
+	want  int
+	// hidesGenerations has the API server say nothing of those, as if the tracker did not ask.
+	hidesGenerations bool
+	// crowded says that many other owners have a ledger, so that the timer goes by a census.
+	crowded bool
+
 	scaling bool     // want changes; otherwise any delete by the controller is a false scale-down
 	named   bool     // children have fixed names, as in a StatefulSet
 	indexed bool     // each child has an index, as in Grove
@@ -51,7 +59,33 @@ func newRun(seed uint64) *run {
 	if r.random.IntN(25) == 0 { // Enough for a check to take a list.
 		r.want = maxGets + 2
 	}
+	r.scale(r.want)
+	r.crowded = r.random.IntN(3) == 0
+	r.crowd()
 	return r
+}
+
+func (r *run) crowd() {
+	if r.crowded {
+		r.tracker.controllers[ownerKind].ledgers += fewOwners
+	}
+}
+
+var ownerKind = schema.GroupKind{Kind: "ReplicationController"}
+
+func (r *run) scale(want int) {
+	r.wants = append(r.wants, want)
+	if !r.hidesGenerations {
+		r.generation = int64(len(r.wants))
+	}
+	r.know(len(r.wants))
+}
+
+// know sets the generation of the owner that the controller's cache has.
+func (r *run) know(generation int) {
+	r.woken = r.woken || r.known != int64(generation)
+	r.known = int64(generation)
+	r.want = r.wants[generation-1]
 }
 
 func (r *run) chance(percent int) bool { return !r.calm && r.random.IntN(100) < percent }
@@ -72,6 +106,9 @@ func (r *run) checkCount(child *corev1.Pod) {
 func (r *run) request(verb string, pod *corev1.Pod, request func() error) error {
 	if verb == "delete" && !r.scaling {
 		r.violation = errors.New("a false scale-down")
+	}
+	if verb == "delete" && r.isFromALaterOwner(pod) {
+		r.violation = errors.New("a stale owner has led to a delete")
 	}
 	if verb == "create" {
 		// The server has finished with an earlier request for this name, one way or the other.
@@ -98,6 +135,11 @@ func (r *run) request(verb string, pod *corev1.Pod, request func() error) error 
 		return errTimeout
 	}
 	return err
+}
+
+func (r *run) isFromALaterOwner(pod *corev1.Pod) bool {
+	madeIn, _ := strconv.ParseInt(pod.Spec.Hostname, 10, 64)
+	return madeIn > r.known
 }
 
 // land stores or drops the late creates that match.
@@ -172,11 +214,16 @@ func (r *run) step() {
 		r.land(all)
 		r.stop()
 		r.tracker, r.woken = r.newTracker(), true
-		if r.rewind(r.random.IntN(len(r.history) + 1)); r.chance(30) {
+		r.crowd()
+		r.know(1 + r.random.IntN(len(r.wants)))
+		r.rewind(r.random.IntN(len(r.history) + 1))
+		if r.chance(30) {
 			r.relist()
 		}
 	case roll < 52 && r.scaling:
-		r.want, r.woken = r.random.IntN(4), true
+		r.scale(r.random.IntN(4))
+	case roll < 55:
+		r.know(len(r.wants))
 	default:
 		r.disturb()
 	}
@@ -205,7 +252,8 @@ func (r *run) reconcile() {
 }
 
 func (r *run) reconcileWithTracker(group string) error {
-	ctx := context.Background()
+	ctx, owner := context.Background(), owner.DeepCopy()
+	owner.Generation = r.known
 	view, err := r.tracker.Observe(ctx, owner, client.MatchingLabels{"group": group})
 	if err != nil {
 		return err
@@ -227,6 +275,7 @@ func (r *run) reconcileWithTracker(group string) error {
 	}
 	for i := range r.want {
 		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{GenerateName: "set-", Labels: map[string]string{"group": group}}}
+		pod.Spec.Hostname = fmt.Sprint(r.known) // It says which generation made it.
 		if r.indexed || r.named {
 			pod.Labels["index"] = strconv.Itoa(i)
 		}
@@ -269,7 +318,8 @@ func (r *run) play() error {
 	}
 	r.land(all)
 	r.calm = true
-	for range 10 {
+	r.know(len(r.wants))
+	for range 10 + 1<<maxDoublings {
 		r.finishTerminating()
 		r.deliver(len(r.history))
 		r.tick(r.tracker)
@@ -285,6 +335,7 @@ func (r *run) play() error {
 			r.reconcile()
 		}
 	}
+	takeover := &r.tracker.controllers[ownerKind].takeover
 	switch alive := len(r.alive()); {
 	case r.violation != nil:
 		return r.violation
@@ -292,7 +343,7 @@ func (r *run) play() error {
 		return fmt.Errorf("it settled with %d children alive, and %d wanted in each of %q", alive, r.want, r.groups)
 	case r.requests > requests:
 		return errors.New("it makes requests at rest")
-	case len(r.tracker.ledgers) > 0, len(r.tracker.controllers[schema.GroupKind{Kind: "ReplicationController"}].takeover.differences) > 0:
+	case len(r.tracker.ledgers) > 0, len(takeover.differences) > 0, len(takeover.revisions) > 0:
 		return errors.New("it settled with state left")
 	}
 	return nil
@@ -310,6 +361,16 @@ func TestModelNeverExceedsAndAlwaysConverges(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestModelCatchesATrackerThatTrustsAStaleOwner(t *testing.T) {
+	var failures string
+	for seed := uint64(0); seed < 200; seed += 2 {
+		r := newRun(seed)
+		r.hidesGenerations, r.generation = true, 0
+		failures += fmt.Sprintln(r.play())
+	}
+	require.Contains(t, failures, "a stale owner has led to a delete")
 }
 
 // This shows that the model can fail, in both ways.

@@ -21,8 +21,8 @@ type View[T client.Object] struct {
 	// Terminating are the children that have been deleted, and are not known to be gone. One that the cache has not
 	// caught up with has no deletionTimestamp.
 	Terminating []T
-	// Unlisted are the children that the list does not show yet, as they were sent, and one for each name. Count their
-	// indexes as taken.
+	// Unlisted are the children that the list does not show yet, one for each name. Count their indexes as taken. Each is as
+	// the API server returned it, unless its Create is still under way: then it has no UID, and must not be updated.
 	Unlisted []T
 	// Pending is len(Unlisted).
 	Pending int
@@ -33,7 +33,7 @@ type View[T client.Object] struct {
 // those that are listed.
 //
 // It calls the API server for an expectation that has a cue, and once when a controller starts, to find what an
-// earlier leader did. The view is valid if the error is nil or ErrNotListed.
+// earlier leader did. The view is valid if the error is nil or ErrNotListed. It is not with ErrStaleOwner.
 func (t *Tracker[T]) Observe(ctx context.Context, owner client.Object, opts ...client.ListOption) (View[T], error) {
 	l, err := t.open(owner)
 	if err != nil {
@@ -44,7 +44,7 @@ func (t *Tracker[T]) Observe(ctx context.Context, owner client.Object, opts ...c
 	l.observing.Lock()
 	defer l.observing.Unlock()
 
-	if err := t.inherit(ctx, l); err != nil {
+	if err := t.inherit(ctx, l, owner); err != nil {
 		return View[T]{}, err
 	}
 	seen, err := t.snapshot(ctx, l)
@@ -87,7 +87,7 @@ type group struct {
 }
 
 func (g group) has(child client.Object) bool {
-	return (g.Namespace == "" || g.Namespace == child.GetNamespace()) && (g.LabelSelector == nil || g.LabelSelector.Matches(labels.Set(child.GetLabels())))
+	return within(g.Namespace, child) && (g.LabelSelector == nil || g.LabelSelector.Matches(labels.Set(child.GetLabels())))
 }
 
 func (l *ledger) view(seen *snapshot, g group) (view View[client.Object], err error) {
@@ -97,7 +97,7 @@ func (l *ledger) view(seen *snapshot, g group) (view View[client.Object], err er
 			continue
 		}
 		switch own := l.find(key, uidOf(child)); {
-		case own != nil && own.state.closed():
+		case own != nil && own.state.hidden():
 		case child.GetDeletionTimestamp() != nil, own != nil && own.state.leaving():
 			view.Terminating = append(view.Terminating, child)
 		case !l.supersedes(child):
@@ -112,7 +112,8 @@ func (l *ledger) view(seen *snapshot, g group) (view View[client.Object], err er
 			view.Terminating = append(view.Terminating, e.object)
 		case e.state.expected() && !names.Has(e.key):
 			names.Insert(e.key)
-			if view.Unlisted = append(view.Unlisted, e.object); e.state == pending && e.outside && err == nil {
+			view.Unlisted = append(view.Unlisted, e.object)
+			if e.state.stored() && e.outside && err == nil {
 				err = fmt.Errorf("%s is %w", e.key, ErrNotListed)
 			}
 		}
@@ -125,7 +126,9 @@ func (l *ledger) view(seen *snapshot, g group) (view View[client.Object], err er
 func (l *ledger) supersedes(child client.Object) bool {
 	for _, e := range l.byName[client.ObjectKeyFromObject(child)] {
 		version := child.GetResourceVersion()
-		if e.state != vacant && newer(e.version, version) || e.state.expected() && !atLeast(version, e.version) {
+		knowsLater := e.state != vacant && newer(e.version, version)
+		mayKnowLater := e.state.expected() && !atLeast(version, e.version)
+		if knowsLater || mayKnowLater {
 			return true
 		}
 	}

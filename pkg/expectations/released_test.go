@@ -11,16 +11,21 @@ import (
 	"github.com/topology-guard/topology-guard/pkg/expectations"
 )
 
-// The generic API of release 0.1.0, which apidiff cannot compare. This file stops compiling if it breaks.
+// The generic API of releases 0.1.0 and 0.2.0, which apidiff cannot compare. This file stops compiling if it breaks.
 type releasedTracker interface {
 	Observe(context.Context, client.Object, ...client.ListOption) (expectations.View[*corev1.Pod], error)
 	Create(context.Context, client.Object, *corev1.Pod, ...client.CreateOption) error
 	Delete(context.Context, client.Object, *corev1.Pod, ...client.DeleteOption) error
+	Expect(client.Object, *corev1.Pod) error
+	Forget(client.Object, ...*corev1.Pod)
 	Receipts(client.Object) source.Source
 }
 
+type releasedNew = func(cluster.Cluster, *corev1.Pod, ...expectations.Option) (*expectations.Tracker[*corev1.Pod], error)
+
 var (
-	_ releasedTracker                                                                                        = (*expectations.Tracker[*corev1.Pod])(nil)
-	_ func(cluster.Cluster, *corev1.Pod, ...expectations.Option) (*expectations.Tracker[*corev1.Pod], error) = expectations.New[*corev1.Pod]
-	_                                                                                                        = expectations.View[*corev1.Pod]{Active: []*corev1.Pod{}, Terminating: []*corev1.Pod{}, Pending: int(0)}
+	_ releasedTracker = (*expectations.Tracker[*corev1.Pod])(nil)
+	_ releasedNew     = expectations.New[*corev1.Pod]
+
+	_ = expectations.View[*corev1.Pod]{Active: []*corev1.Pod{}, Terminating: []*corev1.Pod{}, Unlisted: []*corev1.Pod{}, Pending: int(0)}
 )

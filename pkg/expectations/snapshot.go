@@ -53,7 +53,8 @@ func followProgress(informer cache.Informer) (func(namespace string) progress, e
 			events.note(obj)
 		}
 	}
-	_, err := informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{AddFunc: note, DeleteFunc: note, UpdateFunc: func(_, item any) { note(item) }})
+	handler := toolscache.ResourceEventHandlerFuncs{AddFunc: note, DeleteFunc: note, UpdateFunc: func(_, item any) { note(item) }}
+	_, err := informer.AddEventHandler(handler)
 	return func(namespace string) progress {
 		mu.Lock()
 		defer mu.Unlock()
@@ -89,7 +90,8 @@ func (t *Tracker[T]) snapshot(ctx context.Context, l *ledger, opts ...client.Lis
 	seen.children = make(map[client.ObjectKey]client.Object, meta.LenList(list))
 	return seen, each(list, func(child client.Object) {
 		if l.controls(child) {
-			seen.ordered, seen.children[client.ObjectKeyFromObject(child)] = append(seen.ordered, child), child
+			seen.ordered = append(seen.ordered, child)
+			seen.children[client.ObjectKeyFromObject(child)] = child
 			seen.note(child)
 		}
 	})

@@ -4,7 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
+	"sync"
+	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,16 +16,12 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/topology-guard/topology-guard/internal/receipt"
 	"github.com/topology-guard/topology-guard/pkg/monotonic"
 )
-
-// ownerTimeout keeps a request that hangs from stopping an owner's timer.
-const ownerTimeout = 5 * time.Second
 
 // controller is a running controller that the tracker can wake.
 type controller struct {
@@ -34,10 +31,20 @@ type controller struct {
 	kind          schema.GroupVersionKind
 	clusterScoped bool
 	takeover      takeover
+	// ledgers counts those of its owners. Tracker.mu guards it.
+	ledgers int
+	// counting is held while a census is taken.
+	counting sync.Mutex
+	census   atomic.Pointer[census]
+}
+
+// owns reports whether a child's controller reference, which may be nil, is to one of its owners.
+func (c *controller) owns(owner *metav1.OwnerReference) bool {
+	return owner != nil && kindOf(owner) == c.kind.GroupKind()
 }
 
 // Receipts returns the source that wakes the controller of the given kind of owner, for receipts and for the recheck
-// timer. Hand it to the builder's WatchesRawSource. It watches only receipts, and does not hold up the start.
+// timer. Hand it to the builder's WatchesRawSource. It is needed even WithoutReceipts, and does not hold up the start.
 func (t *Tracker[T]) Receipts(owner client.Object) source.Source {
 	return source.Func(func(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
 		kind, err := apiutil.GVKForObject(owner, t.scheme)
@@ -47,36 +54,50 @@ func (t *Tracker[T]) Receipts(owner client.Object) source.Source {
 		if t.forTest {
 			return errors.New("expectations: a tracker from NewForTest has no receipts")
 		}
-		namespaced, err := t.writer.IsObjectNamespaced(owner)
-		c := &controller{ctx: ctx, kind: kind, clusterScoped: err == nil && !namespaced, wake: func(key client.ObjectKey) { queue.Add(reconcile.Request{NamespacedName: key}) }}
-		err = nil // The owner's CRD may be yet to come.
-		t.locked(func() {
-			if t.controllers[kind.GroupKind()] != nil {
-				err = fmt.Errorf("expectations: Receipts for %s is already watched; give each controller its own tracker", kind.Kind)
-				return
-			}
-			t.controllers[kind.GroupKind()] = c
-		})
-		if err != nil {
+		c := &controller{ctx: ctx, kind: kind, wake: func(key client.ObjectKey) { queue.Add(reconcile.Request{NamespacedName: key}) }}
+		if namespaced, err := t.writer.IsObjectNamespaced(owner); err == nil { // The owner's CRD may be yet to come.
+			c.clusterScoped = !namespaced
+		}
+		if err := t.register(c); err != nil {
 			return err
 		}
-
-		t.metrics.add(c, func() usage { return t.usage(c) })
-		context.AfterFunc(ctx, func() {
-			t.metrics.remove(c)
-			t.locked(func() { delete(t.controllers, kind.GroupKind()) })
-		})
-		for _, namespace := range t.namespaces {
-			informer := t.receiptInformer(namespace)
-			if _, err := informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{AddFunc: func(item any) {
-				t.onReceipt(ctx, item.(*corev1.Event))
-			}}); err != nil {
-				return fmt.Errorf("expectations: %w", err)
-			}
-			go informer.RunWithContext(ctx)
+		if t.withoutReceipts {
+			return nil
 		}
-		return nil
+		return t.watchReceipts(ctx)
 	})
+}
+
+// register lasts until the controller stops.
+func (t *Tracker[T]) register(c *controller) error {
+	kind, taken := c.kind.GroupKind(), false
+	t.locked(func() {
+		taken = t.controllers[kind] != nil
+		if !taken {
+			t.controllers[kind] = c
+		}
+	})
+	if taken {
+		return fmt.Errorf("expectations: Receipts for %s is already watched; give each controller its own tracker", kind.Kind)
+	}
+	t.metrics.add(c, func() usage { return t.usage(c) })
+	context.AfterFunc(c.ctx, func() {
+		t.metrics.remove(c)
+		t.locked(func() { delete(t.controllers, kind) })
+	})
+	return nil
+}
+
+func (t *Tracker[T]) watchReceipts(ctx context.Context) error {
+	handler := toolscache.ResourceEventHandlerFuncs{AddFunc: func(item any) { t.onReceipt(ctx, item.(*corev1.Event)) }}
+	for _, namespace := range t.namespaces {
+		informer := t.receiptInformer(namespace)
+		if _, err := informer.AddEventHandler(handler); err != nil {
+			return fmt.Errorf("expectations: %w", err)
+		}
+		go informer.RunWithContext(ctx)
+	}
+	return nil
 }
 
 // receiptInformer is not from the manager's cache, which would hold every Event in the cluster.
@@ -103,7 +124,8 @@ func (t *Tracker[T]) onReceipt(ctx context.Context, event *corev1.Event) {
 	var cued, known bool
 	t.locked(func() {
 		if l := t.ledgers[event.InvolvedObject.UID]; l != nil {
-			if cued, known = l.receipted(key, uid); cued {
+			cued, known = l.receipted(key, uid)
+			if cued {
 				l.wake()
 			}
 		}
@@ -126,7 +148,8 @@ func (t *Tracker[T]) doubt(child client.Object) {
 		return
 	}
 	owner := metadataOf(c.kind)
-	if owner.Name, owner.UID = ref.Name, ref.UID; !c.clusterScoped {
+	owner.Name, owner.UID = ref.Name, ref.UID
+	if !c.clusterScoped {
 		owner.Namespace = child.GetNamespace()
 	}
 	l, err := t.open(owner)
@@ -139,46 +162,4 @@ func (t *Tracker[T]) doubt(child client.Object) {
 			l.wake()
 		}
 	})
-}
-
-// tick wakes the controller to recheck, or frees the ledger of an owner that is gone.
-func (t *Tracker[T]) tick(l *ledger) {
-	t.locked(func() { l.users++ })
-	defer t.close(l)
-	defer t.locked(func() { l.timer = nil })
-	ctx, cancel := context.WithTimeout(l.controller.ctx, ownerTimeout)
-	defer cancel()
-	if !t.isWaiting(ctx, l) {
-		return
-	}
-	owner := metadataOf(l.owner.GroupVersionKind())
-	err := t.live.Get(ctx, client.ObjectKeyFromObject(l.owner), owner)
-	if err = client.IgnoreNotFound(err); err != nil && l.controller.ctx.Err() == nil {
-		log.FromContext(ctx).Error(err, "Cannot tell whether the owner of open expectations still exists", "owner", client.ObjectKeyFromObject(l.owner))
-	}
-	t.locked(func() {
-		if err != nil || owner.UID == l.owner.UID {
-			l.wake()
-			return
-		}
-		for _, e := range l.open() {
-			l.end(e)
-		}
-	})
-}
-
-// isWaiting settles the ledger first, which costs no request, as the controller may have no reason to call Observe again.
-func (t *Tracker[T]) isWaiting(ctx context.Context, l *ledger) (waiting bool) {
-	var seen *snapshot
-	if l.observing.TryLock() {
-		defer l.observing.Unlock()
-		seen, _ = t.snapshot(ctx, l) // Observe reports the error.
-	}
-	t.locked(func() {
-		if seen != nil && l.settle(seen) {
-			l.wake()
-		}
-		waiting = l.ticked(seen, t.now(), t.recheck)
-	})
-	return waiting
 }

@@ -8,7 +8,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -16,14 +15,17 @@ import (
 )
 
 // takeover is where a new leader's cache differed from the API server. As a standby it may have been stalled, while the
-// old leader created and deleted.
+// old leader created and deleted. That leader may not have used the tracker, so no label is asked for.
 type takeover struct {
 	mu sync.Mutex
 	// listed has the namespaces that have been compared, with "" for all. If that is false, each needs a list of its own.
 	listed map[string]bool
 	// differences wait, by owner, for its first Observe.
 	differences map[types.UID][]*entry
-	gaps        []gap
+	// revisions are those of the owners that had children, until a caller has one that is as new. One is nil if it is yet
+	// to be read.
+	revisions map[types.UID]*revision
+	gaps      []gap
 }
 
 // gap is the history that a cache had yet to see when it was compared. A child may have come and gone in it.
@@ -35,7 +37,17 @@ type gap struct {
 	checked sets.Set[types.UID]
 }
 
-// doubtGhosts has a child checked that the cache has learnt of from a gap.
+// holds reports whether the cache has learnt of that version of a child from the gap.
+func (g gap) holds(child client.Object) bool {
+	version := child.GetResourceVersion()
+	return within(g.namespace, child) && atLeast(g.until, version) && !g.from.passed(client.ObjectKeyFromObject(child), version)
+}
+
+func within(namespace string, obj client.Object) bool {
+	return namespace == metav1.NamespaceAll || namespace == obj.GetNamespace()
+}
+
+// doubtGhosts has each child checked that may have come and gone in a gap.
 func (t *Tracker[T]) doubtGhosts(l *ledger, seen *snapshot) {
 	o := &l.controller.takeover
 	o.mu.Lock()
@@ -43,9 +55,7 @@ func (t *Tracker[T]) doubtGhosts(l *ledger, seen *snapshot) {
 	o.gaps = slices.DeleteFunc(o.gaps, func(g gap) bool { return seen.exact && atLeast(seen.reached[""], g.until) })
 	for _, g := range o.gaps {
 		for _, child := range seen.ordered {
-			key, version := client.ObjectKeyFromObject(child), child.GetResourceVersion()
-			if (g.namespace == "" || g.namespace == key.Namespace) && atLeast(g.until, version) && !g.from.passed(key, version) &&
-				child.GetLabels()[ExpectedLabel] == "true" && !g.checked.Has(child.GetUID()) {
+			if g.holds(child) && !g.checked.Has(child.GetUID()) {
 				g.checked.Insert(child.GetUID())
 				t.locked(func() { l.doubt(child, cueCache, t.now()) })
 			}
@@ -53,32 +63,34 @@ func (t *Tracker[T]) doubtGhosts(l *ledger, seen *snapshot) {
 	}
 }
 
+// readable returns the namespaces in which a list is known to be allowed, or else the given ones.
+func (o *takeover) readable(otherwise []string) (namespaces []string) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for namespace, allowed := range o.listed {
+		if allowed {
+			namespaces = append(namespaces, namespace)
+		}
+	}
+	if namespaces == nil {
+		return otherwise
+	}
+	return namespaces
+}
+
 // inherit adds to the ledger what the takeover has found of its owner's children.
-func (t *Tracker[T]) inherit(ctx context.Context, l *ledger) error {
+func (t *Tracker[T]) inherit(ctx context.Context, l *ledger, owner client.Object) error {
 	if t.forTest {
 		return nil
 	}
 	o := &l.controller.takeover
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.listed == nil {
-		o.listed, o.differences = map[string]bool{}, map[types.UID][]*entry{}
+	if err := t.compareOnce(ctx, l.controller, owner.GetNamespace()); err != nil {
+		return err
 	}
-	for _, namespace := range t.namespaces {
-		if _, tried := o.listed[namespace]; !tried {
-			err := t.compare(ctx, l.controller, namespace)
-			if err != nil && !apierrors.IsForbidden(err) {
-				return err
-			}
-			o.listed[namespace] = err == nil
-		}
-	}
-	// A controller may have rights in some namespaces only, and not have named them.
-	if own := l.owner.Namespace; own != "" && !o.listed[""] && !o.listed[own] {
-		if err := t.compare(ctx, l.controller, own); err != nil {
-			return err
-		}
-		o.listed[own] = true
+	if err := t.checkOwner(ctx, l, owner); err != nil {
+		return err
 	}
 	t.locked(func() {
 		for _, e := range o.differences[l.owner.UID] {
@@ -91,60 +103,116 @@ func (t *Tracker[T]) inherit(ctx context.Context, l *ledger) error {
 	return nil
 }
 
-func (t *Tracker[T]) compare(ctx context.Context, c *controller, namespace string) error {
-	ours := &client.ListOptions{Namespace: namespace, LabelSelector: labels.SelectorFromSet(labels.Set{ExpectedLabel: "true"})}
-	// The cache comes first, so that it is the older of the two.
-	g := gap{namespace: namespace, from: t.progress(namespace), checked: sets.New[types.UID]()}
-	list, cached := t.newList(), map[types.UID]client.Object{}
-	err := t.cache.List(ctx, list, &client.ListOptions{LabelSelector: ours.LabelSelector}, client.UnsafeDisableDeepCopy)
-	if err == nil {
-		err = each(list, func(child client.Object) {
-			cached[child.GetUID()] = child
-			g.from.note(child)
-		})
+func (t *Tracker[T]) compareOnce(ctx context.Context, c *controller, own string) error {
+	o := &c.takeover
+	if o.listed == nil {
+		o.listed = map[string]bool{}
+		o.differences = map[types.UID][]*entry{}
+		o.revisions = map[types.UID]*revision{}
 	}
-	found := map[types.UID][]*entry{}
-	differs := func(child client.Object, s state) {
-		if owner := metav1.GetControllerOfNoCopy(child); owner != nil && kindOf(owner) == c.kind.GroupKind() {
-			e := &entry{
-				state: s, cue: cueCache, since: t.now(), key: client.ObjectKeyFromObject(child), uid: child.GetUID(), inherited: true,
-				born: child.GetResourceVersion(), version: child.GetResourceVersion(), stale: s != doubted, listed: s == doubted,
-			}
-			found[owner.UID] = append(found[owner.UID], e)
+	for _, namespace := range t.namespaces {
+		if _, tried := o.listed[namespace]; tried {
+			continue
 		}
+		err := t.compare(ctx, c, namespace)
+		if err != nil && !apierrors.IsForbidden(err) {
+			return err
+		}
+		o.listed[namespace] = err == nil
 	}
+	// A controller may have rights in some namespaces only, and not have named them.
+	if own == "" || o.listed[""] || o.listed[own] {
+		return nil
+	}
+	err := t.compare(ctx, c, own)
+	o.listed[own] = err == nil
+	return err
+}
+
+// comparison is one of the cache with the API server, in one namespace or in all.
+type comparison struct {
+	gap
+	// cached are the cache's children, in its order, and alike those that the API server has in the same standing.
+	cached []client.Object
+	alike  sets.Set[types.UID]
+	// missing are the live children that the cache has yet to see.
+	missing []client.Object
+	owners  sets.Set[types.UID]
+}
+
+// compare reads the cache, the children and then the owners, so that each is at least as new as the one before.
+func (t *Tracker[T]) compare(ctx context.Context, c *controller, namespace string) error {
+	found := &comparison{
+		gap:   gap{namespace: namespace, from: t.progress(namespace), checked: sets.New[types.UID]()},
+		alike: sets.New[types.UID](), owners: sets.New[types.UID](),
+	}
+	err := t.compareChildren(ctx, c, found)
 	if err == nil {
-		g.until, err = t.eachLive(ctx, false, ours, func(live client.Object) {
-			unseen := !g.from.passed(client.ObjectKeyFromObject(live), live.GetResourceVersion())
-			if unseen {
-				g.checked.Insert(live.GetUID())
-			}
-			switch known := cached[live.GetUID()]; {
-			case known == nil && unseen:
-				differs(live, pending)
-			case known != nil && sameStanding(known, live):
-				delete(cached, live.GetUID())
-			}
-		})
+		err = t.noteRevisions(ctx, c, namespace, found.owners)
 	}
 	if err != nil {
 		return fmt.Errorf("expectations: looking for the %s objects of an earlier leader: %w", t.kind.Kind, err)
 	}
-	_ = each(list, func(child client.Object) { // It has passed once.
-		if cached[child.GetUID()] != nil && (namespace == "" || namespace == child.GetNamespace()) {
-			differs(child, doubted)
-		}
-	})
-	c.takeover.gaps = append(c.takeover.gaps, g)
-	for owner, entries := range found {
-		c.takeover.differences[owner] = append(c.takeover.differences[owner], entries...)
+
+	o := &c.takeover
+	note := func(child client.Object, e entry) {
+		e.cue, e.since = cueCache, t.now()
+		e.key, e.uid = client.ObjectKeyFromObject(child), child.GetUID()
+		e.born, e.version = child.GetResourceVersion(), child.GetResourceVersion()
+		owner := metav1.GetControllerOfNoCopy(child).UID
+		o.differences[owner] = append(o.differences[owner], &e)
 	}
+	for _, child := range found.missing {
+		note(child, entry{state: inherited, unseen: true})
+	}
+	for _, child := range found.cached {
+		if !found.alike.Has(child.GetUID()) {
+			note(child, entry{state: doubted, listed: true})
+		}
+	}
+	o.gaps = append(o.gaps, found.gap)
 	return nil
 }
 
+func (t *Tracker[T]) compareChildren(ctx context.Context, c *controller, found *comparison) error {
+	list, byUID := t.newList(), map[types.UID]client.Object{}
+	if err := t.cache.List(ctx, list, client.UnsafeDisableDeepCopy); err != nil {
+		return err
+	}
+	err := each(list, func(child client.Object) {
+		found.from.note(child)
+		if owner := metav1.GetControllerOfNoCopy(child); c.owns(owner) && within(found.namespace, child) {
+			found.cached = append(found.cached, child)
+			found.owners.Insert(owner.UID)
+			byUID[child.GetUID()] = child
+		}
+	})
+	if err != nil {
+		return err
+	}
+	found.until, err = t.eachLive(ctx, metadataListOf(t.kind), found.namespace, func(live client.Object) {
+		owner := metav1.GetControllerOfNoCopy(live)
+		if !c.owns(owner) {
+			return
+		}
+		found.owners.Insert(owner.UID)
+		isNew := !found.from.passed(client.ObjectKeyFromObject(live), live.GetResourceVersion())
+		if isNew {
+			found.checked.Insert(live.GetUID())
+		}
+		switch cached := byUID[live.GetUID()]; {
+		case cached == nil && isNew:
+			found.missing = append(found.missing, live)
+		case cached != nil && sameStanding(cached, live):
+			found.alike.Insert(live.GetUID())
+		}
+	})
+	return err
+}
+
 func sameStanding(a, b client.Object) bool {
-	first, second := metav1.GetControllerOfNoCopy(a), metav1.GetControllerOfNoCopy(b)
-	return first != nil && second != nil && first.UID == second.UID && (a.GetDeletionTimestamp() == nil) == (b.GetDeletionTimestamp() == nil)
+	sameOwner := metav1.GetControllerOfNoCopy(a).UID == metav1.GetControllerOfNoCopy(b).UID
+	return sameOwner && (a.GetDeletionTimestamp() == nil) == (b.GetDeletionTimestamp() == nil)
 }
 
 func kindOf(owner *metav1.OwnerReference) schema.GroupKind {

@@ -26,9 +26,10 @@ import (
 type Option func(*options)
 
 type options struct {
-	recheck    time.Duration
-	namespaces []string
-	registry   prometheus.Registerer
+	recheck         time.Duration
+	namespaces      []string
+	registry        prometheus.Registerer
+	withoutReceipts bool
 }
 
 // WithRecheck sets how often an expectation that stays open is checked. The default is ten seconds. While so many
@@ -41,6 +42,12 @@ func WithRecheck(interval time.Duration) Option {
 // for a controller that has no cluster-wide rights.
 func WithNamespaces(namespaces ...string) Option {
 	return func(o *options) { o.namespaces = namespaces }
+}
+
+// WithoutReceipts leaves out the watch on Events, for a cluster with no companion or a controller with no right to them. The
+// timer then finds a child that was deleted unseen.
+func WithoutReceipts() Option {
+	return func(o *options) { o.withoutReceipts = true }
 }
 
 // WithRegistry puts the metrics there, in place of controller-runtime's registry.
@@ -125,27 +132,39 @@ func newTracker[T client.Object](c client.Client, child T, opts []Option) (t *Tr
 	namespaced, err := c.IsObjectNamespaced(child)
 	t.clusterScoped = err == nil && !namespaced // A fake client knows no scope.
 
+	empty, list, err := emptyLike(child, t.kind, t.scheme)
+	if err != nil {
+		return nil, err
+	}
+	t.empty = empty
+	t.newList = func() client.ObjectList { return list.DeepCopyObject().(client.ObjectList) }
+	return t, nil
+}
+
+// emptyLike returns an object and a list in the same form as the child: typed, unstructured or metadata-only.
+func emptyLike(child client.Object, kind schema.GroupVersionKind, scheme *runtime.Scheme) (client.Object, client.ObjectList, error) {
 	var empty, list runtime.Object
-	switch client.Object(child).(type) {
+	switch child.(type) {
 	case *metav1.PartialObjectMetadata:
 		empty, list = &metav1.PartialObjectMetadata{}, &metav1.PartialObjectMetadataList{}
 	case runtime.Unstructured:
 		empty, list = &unstructured.Unstructured{}, &unstructured.UnstructuredList{}
 	default:
-		if empty, err = t.scheme.New(t.kind); err == nil {
-			list, err = t.scheme.New(listKind(t.kind))
+		var err error
+		if empty, err = scheme.New(kind); err != nil {
+			return nil, nil, err
 		}
-		if err != nil {
-			return nil, err
+		if list, err = scheme.New(listKind(kind)); err != nil {
+			return nil, nil, err
 		}
 	}
-	if _, ok := list.(client.ObjectList); !ok {
-		return nil, fmt.Errorf("%s is not a list", listKind(t.kind))
+	empty.GetObjectKind().SetGroupVersionKind(kind)
+	list.GetObjectKind().SetGroupVersionKind(listKind(kind))
+	asList, isList := list.(client.ObjectList)
+	if !isList {
+		return nil, nil, fmt.Errorf("%s is not a list", listKind(kind))
 	}
-	empty.GetObjectKind().SetGroupVersionKind(t.kind)
-	list.GetObjectKind().SetGroupVersionKind(listKind(t.kind))
-	t.empty, t.newList = empty.(client.Object), func() client.ObjectList { return list.DeepCopyObject().(client.ObjectList) }
-	return t, nil
+	return empty.(client.Object), asList, nil
 }
 
 func (t *Tracker[T]) attach(mgr cluster.Cluster) (err error) {
@@ -199,9 +218,10 @@ func (t *Tracker[T]) open(owner client.Object) (*ledger, error) {
 	}
 	l := t.ledgers[uidOf(owner)]
 	if l == nil {
-		l = &ledger{owner: metadataOf(kind), controller: c, byName: map[client.ObjectKey][]*entry{}}
+		l = &ledger{owner: metadataOf(kind), controller: c, since: t.now(), byName: map[client.ObjectKey][]*entry{}}
 		l.owner.Namespace, l.owner.Name, l.owner.UID = owner.GetNamespace(), owner.GetName(), owner.GetUID()
 		t.ledgers[uidOf(owner)] = l
+		c.ledgers++
 	}
 	l.users++
 	return l, nil
@@ -216,12 +236,21 @@ func (t *Tracker[T]) close(l *ledger) {
 	case !idle && l.timer == nil && !t.forTest:
 		l.timer = time.AfterFunc(t.recheck<<l.lists, func() { t.tick(l) })
 	case idle && l.users == 0:
-		if l.timer != nil {
-			l.timer.Stop()
-		}
-		if t.ledgers[uidOf(l.owner)] == l {
-			delete(t.ledgers, uidOf(l.owner))
-		}
+		t.free(l)
+	}
+}
+
+func (t *Tracker[T]) free(l *ledger) {
+	if l.timer != nil {
+		l.timer.Stop()
+	}
+	if t.ledgers[uidOf(l.owner)] != l {
+		return
+	}
+	delete(t.ledgers, uidOf(l.owner))
+	l.controller.ledgers--
+	if l.controller.ledgers == 0 {
+		l.controller.census.Store(nil)
 	}
 }
 

@@ -134,10 +134,18 @@ func TestForget(t *testing.T) {
 	for _, pod := range pods {
 		require.NoError(t, tracker.Create(t.Context(), owner, pod))
 	}
-	tracker.Forget(owner, pods[0])
+	tracker.ForgetChildren(owner, pods[:0]...)
+	requirePending(t, tracker, 3)
+	tracker.ForgetChildren(owner, pods[0])
 	requirePending(t, tracker, 2)
-	tracker.Forget(owner)
+	tracker.Forget(owner, pods[1])
+	requirePending(t, tracker, 1)
+	tracker.ForgetAll(owner)
 	require.Empty(t, tracker.ledgers)
+
+	require.NoError(t, tracker.Create(t.Context(), owner, newPod()))
+	tracker.Forget(owner, pods[:0]...)
+	require.Empty(t, tracker.ledgers, "as it was released")
 	require.ErrorContains(t, tracker.Expect(owner, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: "u"}}), "no controller reference")
 }
 

@@ -6,9 +6,8 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -24,52 +23,66 @@ const (
 // verify settles each entry that has a cue by a live read.
 func (t *Tracker[T]) verify(ctx context.Context, l *ledger, seen *snapshot) error {
 	var due []*entry
-	var taken []entry
-	t.locked(func() {
-		if l.settle(seen); t.forTest { // It has no timer.
-			l.ticked(seen, t.now(), 0)
-		}
-		due = l.due(seen)
-		for _, e := range due {
-			taken, e.cue = append(taken, *e), "" // A cue that comes during the read must count afresh.
-		}
-		if len(due) > maxGets {
-			l.lists = min(l.lists+1, maxDoublings)
-		} else if len(due) > 0 {
-			l.lists = 0
-		}
-	})
+	var before []entry
+	t.locked(func() { due, before = t.takeDue(l, seen) })
 	if len(due) == 0 {
 		return nil
 	}
-	found, err := t.read(ctx, taken, seen)
+	whole := slices.ContainsFunc(before, func(e entry) bool { return e.unseen || e.state.stored() && seen.passed(e.key, e.born) })
+	found, err := t.read(ctx, before, whole)
 	t.locked(func() {
 		for i, e := range due {
 			switch {
 			case err != nil:
-				e.cue = taken[i].cue
-			case e.ended || e.state != taken[i].state:
-			case l.verified(e, found[e.key], seen, t.now()):
-				t.metrics.cleared.WithLabelValues(t.kind.GroupKind().String(), string(taken[i].cue)).Inc()
+				e.cue = before[i].cue
+			case e.state != before[i].state: // Something newer has been learnt meanwhile.
+			case l.verified(e, finding{found[e.key], whole}, seen, t.now()):
+				t.metrics.cleared.WithLabelValues(t.kind.GroupKind().String(), string(before[i].cue)).Inc()
 			}
 		}
 	})
 	if err != nil {
-		return fmt.Errorf("expectations: checking %s %s: %w", t.kind.Kind, taken[0].key, err)
+		return fmt.Errorf("expectations: checking %s %s: %w", t.kind.Kind, before[0].key, err)
 	}
 	return nil
 }
 
-// read returns what the API server holds under the entries' names. It asks for metadata alone if that will do.
-func (t *Tracker[T]) read(ctx context.Context, entries []entry, seen *snapshot) (map[client.ObjectKey]client.Object, error) {
-	whole := slices.ContainsFunc(entries, func(e entry) bool { return e.stale || e.state == pending && seen.passed(e.key, e.born) })
-	found := map[client.ObjectKey]client.Object{}
-	var namespaces []string
-	for _, e := range entries {
-		if len(entries) > maxGets && !t.forTest { // A test's client may hold its lists back.
-			found[e.key], namespaces = nil, append(namespaces, e.key.Namespace)
-			continue
+// takeDue returns the entries that have a cue, and a copy of each as it was. It clears the cues, as one that comes during
+// the read must count afresh.
+func (t *Tracker[T]) takeDue(l *ledger, seen *snapshot) (due []*entry, before []entry) {
+	l.settle(seen)
+	if t.forTest { // It has no timer.
+		l.expire(seen, t.now())
+		for _, e := range l.waiting(t.now()) {
+			e.recheck()
 		}
+	}
+	due = l.due(seen)
+	for _, e := range due {
+		before = append(before, *e)
+		e.cue = ""
+	}
+	if len(due) > maxGets {
+		l.lists = min(l.lists+1, maxDoublings)
+	} else if len(due) > 0 {
+		l.lists = 0
+	}
+	return due, before
+}
+
+// byKey has what the API server holds under some names.
+type byKey = map[client.ObjectKey]client.Object
+
+func (t *Tracker[T]) read(ctx context.Context, entries []entry, whole bool) (byKey, error) {
+	keys := sets.New[client.ObjectKey]()
+	for _, e := range entries {
+		keys.Insert(e.key)
+	}
+	if len(entries) > maxGets && !t.forTest { // A test's client may hold its lists back.
+		return t.readByList(ctx, keys, whole)
+	}
+	found := byKey{}
+	for _, e := range entries {
 		var child client.Object = metadataOf(t.kind)
 		if whole {
 			child = clone(t.empty)
@@ -80,12 +93,26 @@ func (t *Tracker[T]) read(ctx context.Context, entries []entry, seen *snapshot) 
 			return nil, err
 		}
 	}
-	for _, namespace := range slices.Compact(slices.Sorted(slices.Values(namespaces))) {
-		if _, err := t.eachLive(ctx, whole, &client.ListOptions{Namespace: namespace}, func(child client.Object) {
-			if _, wanted := found[client.ObjectKeyFromObject(child)]; wanted {
-				found[client.ObjectKeyFromObject(child)] = child
+	return found, nil
+}
+
+func (t *Tracker[T]) readByList(ctx context.Context, keys sets.Set[client.ObjectKey], whole bool) (byKey, error) {
+	namespaces := sets.New[string]()
+	for key := range keys {
+		namespaces.Insert(key.Namespace)
+	}
+	empty := metadataListOf(t.kind)
+	if whole {
+		empty = t.newList()
+	}
+	found := byKey{}
+	for namespace := range namespaces {
+		_, err := t.eachLive(ctx, empty, namespace, func(child client.Object) {
+			if key := client.ObjectKeyFromObject(child); keys.Has(key) {
+				found[key] = child
 			}
-		}); err != nil {
+		})
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -93,20 +120,24 @@ func (t *Tracker[T]) read(ctx context.Context, entries []entry, seen *snapshot) 
 }
 
 // eachLive lists from the API server, a page at a time, and returns the list's version.
-func (t *Tracker[T]) eachLive(ctx context.Context, whole bool, options *client.ListOptions, visit func(client.Object)) (version string, err error) {
-	for next := ""; ; {
-		var list client.ObjectList = &metav1.PartialObjectMetadataList{TypeMeta: metadataOf(listKind(t.kind)).TypeMeta}
-		if whole {
-			list = t.newList()
-		}
-		if err := t.live.List(ctx, list, options, client.Limit(pageSize), client.Continue(next)); err != nil {
+func (t *Tracker[T]) eachLive(ctx context.Context, empty client.ObjectList, namespace string, visit func(client.Object)) (string, error) {
+	for token := ""; ; {
+		page := empty.DeepCopyObject().(client.ObjectList)
+		if err := t.live.List(ctx, page, client.InNamespace(namespace), client.Limit(pageSize), client.Continue(token)); err != nil {
 			return "", err
 		}
-		if err := each(list, visit); err != nil || list.GetContinue() == "" {
-			return list.GetResourceVersion(), err
+		if err := each(page, visit); err != nil {
+			return "", err
 		}
-		next = list.GetContinue()
+		token = page.GetContinue()
+		if token == "" {
+			return page.GetResourceVersion(), nil
+		}
 	}
+}
+
+func metadataListOf(kind schema.GroupVersionKind) client.ObjectList {
+	return &metav1.PartialObjectMetadataList{TypeMeta: metadataOf(listKind(kind)).TypeMeta}
 }
 
 func metadataOf(kind schema.GroupVersionKind) *metav1.PartialObjectMetadata {
@@ -117,17 +148,4 @@ func metadataOf(kind schema.GroupVersionKind) *metav1.PartialObjectMetadata {
 
 func listKind(kind schema.GroupVersionKind) schema.GroupVersionKind {
 	return kind.GroupVersion().WithKind(kind.Kind + "List")
-}
-
-// hasLeftSelector tells a child that has dropped out of the cache from one that was never in it, which would be made
-// again and again. The cache's selector cannot be read, so it goes by what such selectors test: the phase and the labels.
-func hasLeftSelector(e *entry, live client.Object) bool {
-	for key, value := range e.labels {
-		if now, ok := live.GetLabels()[key]; !ok || now != value {
-			return true
-		}
-	}
-	fields, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(live) // What does not convert has no phase.
-	phase, _, _ := unstructured.NestedString(fields, "status", "phase")
-	return phase == "Failed" || phase == "Succeeded"
 }

@@ -39,6 +39,9 @@ type world struct {
 	// graceful makes a deleted pod linger.
 	graceful bool
 
+	// generation is that of the live owner.
+	generation int64
+
 	// around runs a request. It may skip it, fail it, or let other things happen before and after.
 	around   func(verb string, pod *corev1.Pod, request func() error) error
 	now      time.Time
@@ -96,7 +99,8 @@ func (w *world) commit(name string, pod *corev1.Pod) {
 }
 
 func (c change) applyTo(pods map[string]*corev1.Pod) {
-	if pods[c.name] = c.pod; c.pod == nil {
+	pods[c.name] = c.pod
+	if c.pod == nil {
 		delete(pods, c.name)
 	}
 }
@@ -172,8 +176,10 @@ func (w *world) Delete(_ context.Context, obj client.Object, _ ...client.DeleteO
 
 // Get and List are the live reader.
 func (w *world) Get(_ context.Context, key client.ObjectKey, obj client.Object, _ ...client.GetOption) error {
-	if w.requests++; key.Name == owner.Name {
+	w.requests++
+	if key.Name == owner.Name {
 		obj.SetUID(owner.UID)
+		obj.SetGeneration(w.generation)
 		return nil
 	}
 	return w.around("get", nil, func() error { return get(w.server, key, obj) })
@@ -182,6 +188,11 @@ func (w *world) Get(_ context.Context, key client.ObjectKey, obj client.Object, 
 func (w *world) List(_ context.Context, list client.ObjectList, _ ...client.ListOption) error {
 	w.requests++
 	return w.around("list", nil, func() error {
+		if list.GetObjectKind().GroupVersionKind().Kind == "ReplicationControllerList" {
+			live := metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{UID: owner.UID, Generation: w.generation}}
+			list.(*metav1.PartialObjectMetadataList).Items = []metav1.PartialObjectMetadata{live}
+			return nil
+		}
 		list.SetResourceVersion(strconv.Itoa(len(w.history)))
 		return fill(list, w.server)
 	})

@@ -56,43 +56,52 @@ func (t *Tracker[T]) Create(ctx context.Context, owner client.Object, child T, o
 	}
 	defer t.close(l)
 	e := &entry{state: creating, key: client.ObjectKeyFromObject(child), prefix: child.GetGenerateName(), since: t.now(), object: clone(child)}
-	generated := e.key.Name == ""
+	generated := child.GetName() == ""
 	var earlier *entry
-	t.locked(func() {
-		if earlier = l.takeAttempt(e); earlier != nil {
-			e.key = earlier.key
-		} else if generated {
-			e.key = l.freeKey(e.key.Namespace, e.prefix)
-		}
-		e.object.SetName(e.key.Name)
-		l.add(e)
-	})
+	t.locked(func() { earlier = l.beginCreate(e) })
 	child.SetName(e.key.Name)
 
 	err = errInterrupted
 	defer t.locked(func() {
-		switch receipted := e.cue == cueReceipt; {
-		case e.ended: // It was forgotten meanwhile.
-		case err == nil:
-			if twin := l.find(e.key, uidOf(child)); twin != nil { // A takeover has seen it meanwhile.
-				l.end(twin)
-			}
-			if e.state = pending; receipted { // It overtook the reply.
-				l.wake()
-			}
-			e.stored(child)
 		// AlreadyExists may mean this very child, from an earlier attempt or from one that client-go repeated by itself.
-		case !refused(err), apierrors.IsAlreadyExists(err) && (generated || earlier != nil):
-			e.state, e.cue, e.stale = createUnsure, cueError, earlier != nil || refused(err)
-		case earlier != nil:
-			*e = *earlier
-			e.ended, l.vacancies = false, append(l.vacancies, e)
+		mayBeOurs := apierrors.IsAlreadyExists(err) && (generated || earlier != nil)
+		switch {
+		case e.state == ended: // It was forgotten meanwhile.
+		case err == nil:
+			l.created(e, child)
+		case !refused(err) || mayBeOurs:
+			l.apply(e, callUnsure)
+			e.cue = cueError
+			e.unseen = true
 		default:
-			l.end(e)
+			l.apply(e, callRefused)
+			l.putBack(earlier)
 		}
 	})
 	err = t.send(ctx, child, opts)
 	return err
+}
+
+// beginCreate gives the entry its name, and adds it. It returns the earlier attempt whose place that takes, if any.
+func (l *ledger) beginCreate(e *entry) (earlier *entry) {
+	earlier = l.takeOut(l.attemptBefore(e))
+	if earlier != nil {
+		e.key = earlier.key
+	} else if e.key.Name == "" {
+		e.key = l.freeKey(e.key.Namespace, e.prefix)
+	}
+	e.object.SetName(e.key.Name)
+	l.add(e)
+	return earlier
+}
+
+func (l *ledger) created(e *entry, reply client.Object) {
+	l.discard(l.find(e.key, uidOf(reply))) // A takeover may have seen it meanwhile.
+	l.apply(e, callSucceeded)
+	e.identify(reply)
+	if e.cue == cueReceipt { // That has overtaken the reply.
+		l.wake()
+	}
 }
 
 // send also creates a metadata-only child, which the client would refuse.
@@ -114,7 +123,7 @@ func (t *Tracker[T]) send(ctx context.Context, child client.Object, opts []clien
 }
 
 // Expect counts a child that was made or adopted without Create, as by server-side apply, until Observe lists that
-// version of it. Pass it as the API server returned it. Give it ExpectedLabel yourself, for receipts and takeovers.
+// version of it. Pass it as the API server returned it. Give it ExpectedLabel yourself, for receipts.
 func (t *Tracker[T]) Expect(owner client.Object, child T) error {
 	if child.GetUID() == "" && !t.forTest {
 		return errors.New("expectations: the child has no UID; pass it as the API server returned it")
@@ -127,44 +136,25 @@ func (t *Tracker[T]) Expect(owner client.Object, child T) error {
 	if !l.controls(child) {
 		return fmt.Errorf("expectations: %s %s has no controller reference to %s", t.kind.Kind, child.GetName(), owner.GetName())
 	}
-	e := &entry{state: pending, key: client.ObjectKeyFromObject(child), since: t.now(), object: child}
-	if e.stored(child); child.GetDeletionTimestamp() != nil {
+	e := &entry{state: pending, key: client.ObjectKeyFromObject(child), since: t.now()}
+	e.identify(child)
+	if child.GetDeletionTimestamp() != nil {
 		e.state = terminating
 	}
 	t.locked(func() {
+		known := l.find(e.key, e.uid)
+		if known == nil {
+			l.add(e)
+			return
+		}
 		// A delete is final, and so is what is known of a later version.
-		if known := l.find(e.key, e.uid); known == nil || !known.state.leaving() && known.state != gone && !newer(known.version, e.version) {
-			if l.replace(e); known != nil {
-				e.cue = known.cue
-			}
+		isFinal := known.state.leaving() || known.state == gone || newer(known.version, e.version)
+		if !isFinal {
+			e.cue = known.cue
+			l.replace(e)
 		}
 	})
 	return nil
-}
-
-// Forget drops what is known of these children, or with none of all the owner's, so that the cache alone counts. It is for
-// a child that will never be listed. An owner that is gone needs no call.
-func (t *Tracker[T]) Forget(owner client.Object, children ...T) {
-	var l *ledger
-	t.locked(func() {
-		if l = t.ledgers[uidOf(owner)]; l == nil {
-			return
-		}
-		l.users++
-		var entries []*entry
-		for _, child := range children {
-			entries = append(entries, l.byName[client.ObjectKeyFromObject(child)]...)
-		}
-		if len(children) == 0 {
-			entries = l.open()
-		}
-		for _, e := range entries {
-			l.end(e)
-		}
-	})
-	if l != nil {
-		t.close(l)
-	}
 }
 
 // Delete deletes a child that Observe returned, and keeps it in View.Terminating until it is known to be gone. It deletes
@@ -187,31 +177,31 @@ func (t *Tracker[T]) Delete(ctx context.Context, owner client.Object, child T, o
 		return err
 	}
 	defer t.close(l)
-	e := &entry{state: deleting, key: client.ObjectKeyFromObject(child), since: t.now(), object: child}
-	e.stored(child)
+	e := &entry{state: deleting, key: client.ObjectKeyFromObject(child), since: t.now()}
+	e.identify(child)
 	var earlier *entry
 	t.locked(func() {
+		earlier = l.replace(e)
 		// A child with no entry can only have come from the cache.
-		if earlier = l.replace(e); earlier == nil || earlier.listed || earlier.state == doubted {
-			e.listed = true
-		}
+		e.listed = earlier == nil || earlier.listed || earlier.state == doubted
 	})
 
 	err = errInterrupted
 	defer t.locked(func() {
 		switch {
-		case e.ended:
+		case e.state == ended:
 		case err == nil:
-			e.state = terminating
+			l.apply(e, callSucceeded)
 		case apierrors.IsNotFound(err):
-			e.state = gone
+			l.apply(e, callMissed)
 		case !refused(err) || apierrors.IsConflict(err): // A conflict may mean that a successor has the name.
-			e.state, e.cue = deleteUnsure, cueError
-		case earlier != nil && earlier.state != deleting:
-			*e = *earlier
-			e.ended = false
+			l.apply(e, callUnsure)
+			e.cue = cueError
 		default:
-			l.end(e)
+			l.apply(e, callRefused)
+			if earlier != nil && earlier.state != deleting { // Another call's outcome would never reach the copy.
+				l.putBack(earlier)
+			}
 		}
 	})
 	err = t.writer.Delete(ctx, child, opts...)

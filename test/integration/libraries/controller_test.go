@@ -101,6 +101,7 @@ type rig struct {
 	mgr       ctrl.Manager
 	registry  *prometheus.Registry
 
+	waiting           atomic.Bool
 	wake              atomic.Pointer[func()]
 	started, finished atomic.Int64
 	lastError         atomic.Pointer[error]
@@ -113,6 +114,9 @@ type rigOptions struct {
 	namespace     string
 	recheck       time.Duration // an hour, and so never, by default
 	manager       ctrl.Options
+	more          []expectations.Option
+	// standby has it fill its cache and do nothing, for as long as the rig is waiting.
+	standby bool
 }
 
 func newRig(t testing.TB, o rigOptions) *rig {
@@ -121,6 +125,7 @@ func newRig(t testing.TB, o rigOptions) *rig {
 	if r.namespace == "" {
 		r.namespace = suite.NewNamespace(t)
 	}
+	r.waiting.Store(o.standby)
 	r.Config.Impersonate.UserName = "podset-controller"
 	if o.manager.Cache.DefaultNamespaces == nil { // A field selector, unlike a namespace, leaves the cache its store.
 		o.manager.Cache.DefaultFieldSelector = fields.OneTermEqualSelector("metadata.namespace", r.namespace)
@@ -135,8 +140,8 @@ func newRig(t testing.TB, o rigOptions) *rig {
 			r.naive = &naive{client: mgr.GetClient(), uids: sets.New[types.UID]()}
 			return builder.Complete(r.reconciler(r.naive))
 		}
-		tracker, err := expectations.New(mgr, &corev1.Pod{}, expectations.WithRecheck(cmp.Or(o.recheck, time.Hour)),
-			expectations.WithNamespaces(r.namespace), expectations.WithRegistry(r.registry))
+		tracker, err := expectations.New(mgr, &corev1.Pod{}, append(o.more, expectations.WithRecheck(cmp.Or(o.recheck, time.Hour)),
+			expectations.WithNamespaces(r.namespace), expectations.WithRegistry(r.registry))...)
 		if err != nil {
 			return err
 		}
@@ -159,6 +164,9 @@ func (r *rig) reconciler(pods counter) reconcile.Func {
 	return func(ctx context.Context, req ctrl.Request) (_ ctrl.Result, err error) {
 		r.started.Add(1)
 		defer func() { r.lastError.Store(&err); r.finished.Add(1) }()
+		if r.waiting.Load() {
+			return ctrl.Result{}, nil
+		}
 		set := &podset.PodSet{}
 		if err := r.mgr.GetClient().Get(ctx, req.NamespacedName, set); err != nil {
 			return ctrl.Result{}, client.IgnoreNotFound(err)

@@ -49,7 +49,7 @@ func TestAStandbyWhoseWatchIsStalledTakesOver(t *testing.T) {
 			require.Len(t, standby.pods(), 10)
 			return
 		}
-		require.Equal(t, map[string]int{takeover: 1, "GET pods": 5}, standby.calls())
+		require.Equal(t, map[string]int{takeover: 1, "LIST podsets": 1, "GET pods": 5}, standby.calls())
 	})
 }
 
