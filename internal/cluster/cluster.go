@@ -72,7 +72,8 @@ func (c *Cluster) Skew(ctx context.Context) time.Duration {
 	if err != nil {
 		return 0
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.Discovery.RESTClient().Get().AbsPath("/version").URL().String(), nil)
+	url := c.Discovery.RESTClient().Get().AbsPath("/version").URL()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url.String(), nil)
 	if err != nil {
 		return 0
 	}
@@ -93,19 +94,24 @@ func (c *Cluster) Find(ctx context.Context, resource schema.GroupResource) (disc
 	return discovery.Find(ctx, c.Discovery, resource)
 }
 
-// Guarded returns a test of whether the webhook's namespaceSelector lets the rules see an object.
-func (c *Cluster) Guarded(ctx context.Context, selector labels.Selector) (func(schema.GroupResource, *metav1.ObjectMeta) bool, error) {
-	matching := sets.New("")
-	if !selector.Empty() {
-		namespaces := discovery.Resource{GroupVersionResource: discovery.Namespaces.WithVersion("v1")}
-		if err := c.EachMetadata(ctx, Query{Resource: namespaces, Selector: selector.String()}, func(namespace *metav1.ObjectMeta) error {
-			matching.Insert(namespace.Name)
-			return nil
-		}); err != nil {
-			return nil, err
-		}
+// NamespaceTest reports whether a webhook's namespaceSelector lets it see an object.
+type NamespaceTest func(schema.GroupResource, *metav1.ObjectMeta) bool
+
+// Guarded returns that test for a selector.
+func (c *Cluster) Guarded(ctx context.Context, selector labels.Selector) (NamespaceTest, error) {
+	if selector.Empty() {
+		return func(schema.GroupResource, *metav1.ObjectMeta) bool { return true }, nil
+	}
+	matching := sets.New("") // An object that has no namespace is always seen.
+	namespaces := discovery.Resource{GroupVersionResource: discovery.Namespaces.WithVersion("v1")}
+	err := c.EachMetadata(ctx, Query{Resource: namespaces, Selector: selector.String()}, func(namespace *metav1.ObjectMeta) error {
+		matching.Insert(namespace.Name)
+		return nil
+	})
+	if err != nil {
+		return nil, err
 	}
 	return func(resource schema.GroupResource, obj *metav1.ObjectMeta) bool {
-		return selector.Empty() || matching.Has(discovery.NamespaceOf(resource, obj))
+		return matching.Has(discovery.NamespaceOf(resource, obj))
 	}, nil
 }

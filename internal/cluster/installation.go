@@ -30,7 +30,8 @@ func (e ChoiceError) Error() string {
 type MovedError struct{ Rendered, Applied string }
 
 func (e MovedError) Error() string {
-	return fmt.Sprintf("the chart was rendered for namespace %s, and applied to %s, so its certificate is for the wrong name", e.Rendered, e.Applied)
+	const message = "the chart was rendered for namespace %s, and applied to %s, so its certificate is for the wrong name"
+	return fmt.Sprintf(message, e.Rendered, e.Applied)
 }
 
 // Installation is one Helm release.
@@ -68,10 +69,8 @@ func (c *Cluster) Installation(ctx context.Context, name string) (*Installation,
 	found.Key.Namespace, found.Key.Name, _ = strings.Cut(found.Validating.Annotations[entries.ConfigAnnotation], "/")
 	configMap := &corev1.ConfigMap{}
 	err := c.Get(ctx, found.Key, configMap)
-	for _, entry := range found.Validating.Webhooks {
-		if service := entry.ClientConfig.Service; apierrors.IsNotFound(err) && service != nil && service.Namespace != found.Key.Namespace {
-			return found, MovedError{found.Key.Namespace, service.Namespace}
-		}
+	if applied := found.otherNamespace(); apierrors.IsNotFound(err) && applied != "" {
+		return found, MovedError{found.Key.Namespace, applied}
 	}
 	if err == nil {
 		found.Text = config.TextOf(configMap.Data)
@@ -81,4 +80,14 @@ func (c *Cluster) Installation(ctx context.Context, name string) (*Installation,
 		return found, fmt.Errorf("reading the installed rules from ConfigMap %s: %w", found.Key, err)
 	}
 	return found, nil
+}
+
+// otherNamespace returns that of a Service which the entries call, if it is not the one that the chart was rendered for.
+func (i *Installation) otherNamespace() string {
+	for _, entry := range i.Validating.Webhooks {
+		if service := entry.ClientConfig.Service; service != nil && service.Namespace != i.Key.Namespace {
+			return service.Namespace
+		}
+	}
+	return ""
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"path"
-	"strconv"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
@@ -36,37 +35,43 @@ func (c *Cluster) EachMetadata(ctx context.Context, q Query, visit func(*metav1.
 
 // Each visits the JSON of each object, a page at a time. A page of decoded objects would take ten times the memory.
 func (c *Cluster) Each(ctx context.Context, q Query, visit func(object []byte) error) error {
-	for next, read := "", 0; ; {
-		req := c.request(q, "PartialObjectMetadataList").Param("limit", strconv.FormatInt(c.PageSize, 10))
-		for name, value := range map[string]string{"continue": next, "labelSelector": q.Selector, "fieldSelector": q.Fields} {
-			if value != "" {
-				req.Param(name, value)
-			}
-		}
-		result := req.Do(ctx)
-		if err := result.Error(); err != nil {
+	token, read := "", 0
+	for {
+		p, err := c.page(ctx, q, token)
+		if err != nil {
 			return err
 		}
-		body, _ := result.Raw()
-		var page struct {
-			Metadata metav1.ListMeta   `json:"metadata"`
-			Items    []json.RawMessage `json:"items"`
-		}
-		if err := json.Unmarshal(body, &page); err != nil {
-			return err
-		}
-		for _, item := range page.Items {
+		for _, item := range p.Items {
 			if err := visit(item); err != nil {
 				return err
 			}
 		}
-		if next, read = page.Metadata.Continue, read+len(page.Items); next == "" {
+		token = p.Metadata.Continue
+		if token == "" {
 			return nil
 		}
+		read += len(p.Items)
 		if c.Progress != nil {
 			c.Progress(q.GroupResource(), read)
 		}
 	}
+}
+
+type page struct {
+	Metadata metav1.ListMeta   `json:"metadata"`
+	Items    []json.RawMessage `json:"items"`
+}
+
+func (c *Cluster) page(ctx context.Context, q Query, token string) (p page, err error) {
+	options := &metav1.ListOptions{Limit: c.PageSize, Continue: token, LabelSelector: q.Selector, FieldSelector: q.Fields}
+	result := c.request(q, "PartialObjectMetadataList").
+		SpecificallyVersionedParams(options, metav1.ParameterCodec, metav1.SchemeGroupVersion).Do(ctx)
+	if err := result.Error(); err != nil {
+		return p, err
+	}
+	body, _ := result.Raw()
+	err = json.Unmarshal(body, &p)
+	return p, err
 }
 
 // One returns the JSON of the object of that name.

@@ -75,7 +75,9 @@ func (f *file) decode(text []byte, keepRules bool) (unknown []error, err error) 
 	for _, name := range slices.Sorted(maps.Keys(rules)) {
 		var spec policy.Spec
 		more, err := decodeJSON("rules."+name+".", rules[name], &spec)
-		f.Rules[name], unknown, errs = spec, append(unknown, more...), append(errs, err)
+		f.Rules[name] = spec
+		unknown = append(unknown, more...)
+		errs = append(errs, err)
 	}
 	return unknown, utilerrors.NewAggregate(errs)
 }

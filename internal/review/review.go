@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
-	"strings"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/topology-guard/topology-guard/internal/clusterapi"
 	"github.com/topology-guard/topology-guard/internal/patch"
+	"github.com/topology-guard/topology-guard/internal/users"
 	"github.com/topology-guard/topology-guard/pkg/audit"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
@@ -139,5 +139,6 @@ func Failed(allow bool, err error) admission.Response {
 
 // ByPerson reports whether a record is of a user who is neither a ServiceAccount nor a releaser.
 func ByPerson(r audit.Record) bool {
-	return r.User != "" && !strings.HasPrefix(r.User, "system:serviceaccount:") && r.Reason != policy.ReasonReleaser && r.Reason != policy.ReasonReleaserDrop
+	isReleaser := r.Reason == policy.ReasonReleaser || r.Reason == policy.ReasonReleaserDrop
+	return r.User != "" && !users.IsServiceAccount(r.User) && !isReleaser
 }

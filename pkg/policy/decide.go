@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // ReleaseAnnotation states the reason for a release. It counts only in the request that sets or changes it.
@@ -132,29 +133,23 @@ func (req Request) StatedReason() string {
 
 // restore puts each lost name back behind the nearest surviving name that preceded it.
 func restore(old, current, lost []string) []string {
-	survives := make(map[string]bool, len(current)+len(lost))
-	for _, name := range current {
-		survives[name] = true
-	}
-	for _, name := range lost {
-		survives[name] = false
-	}
+	surviving, unplaced := sets.New(current...).Delete(lost...), sets.New(lost...)
 	behind := map[string][]string{}
-	anchor := ""
+	anchor := "" // That stands for the start of the list.
 	for _, name := range old {
-		switch kept, known := survives[name]; {
-		case kept:
+		if surviving.Has(name) {
 			anchor = name
-		case known:
+		} else if unplaced.Has(name) {
 			behind[anchor] = append(behind[anchor], name)
-			delete(survives, name)
+			unplaced.Delete(name)
 		}
 	}
 
 	repaired := append(make([]string, 0, len(current)+len(lost)), behind[""]...)
 	delete(behind, "")
 	for _, name := range current {
-		repaired = append(append(repaired, name), behind[name]...)
+		repaired = append(repaired, name)
+		repaired = append(repaired, behind[name]...)
 		delete(behind, name)
 	}
 	return repaired

@@ -1,7 +1,7 @@
 package policy
 
 import (
-	"fmt"
+	"cmp"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -25,7 +25,7 @@ func (s Spec) Wildcard() bool { return s.Resource == Any || s.AnyFinalizer() }
 
 // For returns the rule as it applies to one resource, or nil if it does not cover that.
 func (r *Rule) For(resource schema.GroupResource) *Rule {
-	if r == nil || !slices.Contains(r.APIGroups(), resource.Group) || r.Resource != Any && r.Resource != resource.Resource {
+	if r == nil || !r.covers(resource) {
 		return nil
 	}
 	if r.Groups == nil && r.Resource != Any {
@@ -36,20 +36,38 @@ func (r *Rule) For(resource schema.GroupResource) *Rule {
 	return &bound
 }
 
+func (s Spec) covers(resource schema.GroupResource) bool {
+	return slices.Contains(s.APIGroups(), resource.Group) && (s.Resource == Any || s.Resource == resource.Resource)
+}
+
 // settleOverlaps leaves each finalizer to one rule. The chart's _cel.tpl does the same.
 func settleOverlaps(rules []*Rule) {
 	for _, r := range rules {
 		for _, other := range rules {
-			if r.AnyFinalizer() && (!other.AnyFinalizer() || other.rank() < r.rank()) {
+			if r.AnyFinalizer() && (!other.AnyFinalizer() || compareRank(other, r) < 0) {
 				r.ahead = append(r.ahead, other)
 			}
 		}
 	}
 }
 
-// rank orders the rules that protect Any finalizer: the narrower first, and then the one that enforces.
-func (r *Rule) rank() string {
-	return fmt.Sprintf("%t %t %03d %t %s", r.Resource == Any, r.selector.Empty(), len(r.APIGroups()), r.Mode == ModeAudit, r.Name)
+// compareRank orders the rules that protect Any finalizer: the narrower first, and then the one that enforces.
+func compareRank(a, b *Rule) int {
+	namedResource := trueFirst(a.Resource != Any, b.Resource != Any)
+	hasSelector := trueFirst(!a.selector.Empty(), !b.selector.Empty())
+	fewerGroups := cmp.Compare(len(a.APIGroups()), len(b.APIGroups()))
+	enforces := trueFirst(a.Mode != ModeAudit, b.Mode != ModeAudit)
+	return cmp.Or(namedResource, hasSelector, fewerGroups, enforces, cmp.Compare(a.Name, b.Name))
+}
+
+func trueFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	}
+	return 1
 }
 
 // unclaimed returns a test of whether Any covers a finalizer of the object.

@@ -2,12 +2,12 @@ package validate
 
 import (
 	"fmt"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/topology-guard/topology-guard/internal/review"
 	"github.com/topology-guard/topology-guard/internal/text"
+	"github.com/topology-guard/topology-guard/internal/users"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
@@ -29,7 +29,7 @@ func denial(r *review.Review, v policy.Verdict, cause error) string {
 		what = "remove it"
 	}
 	sentences := []string{fmt.Sprintf("Finalizer %s on %s is protected by rule %q. User %q may not %s.", r.Names(v), r.Subject(), r.Rule.Name, r.User, what)}
-	if v.Needs == nil && !r.Rule.IsReleaser(r.User) && strings.HasPrefix(r.User, "system:serviceaccount:") {
+	if v.Needs == nil && !r.Rule.IsReleaser(r.User) && users.IsServiceAccount(r.User) {
 		sentences = append(sentences, fmt.Sprintf("If that is the finalizer's controller, add %q to the Helm value %s.", r.User, r.Rule.ReleasersPath()))
 	}
 	return r.Denial(v, sentences...)

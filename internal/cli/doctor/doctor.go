@@ -1,5 +1,5 @@
-// Package doctor checks an installation, or a cluster that is about to get one. It writes nothing, unless it is
-// asked to probe watches.
+// Package doctor checks an installation, or a cluster that is about to get one. The files read*.go make every request, and
+// return plain facts. The others conclude from those, and touch no client. It writes nothing, unless it is asked to probe watches.
 package doctor
 
 import (
@@ -10,15 +10,11 @@ import (
 	"slices"
 	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/topology-guard/topology-guard/internal/cluster"
-	"github.com/topology-guard/topology-guard/internal/clusterapi"
 	"github.com/topology-guard/topology-guard/internal/config"
-	"github.com/topology-guard/topology-guard/internal/probe"
 	"github.com/topology-guard/topology-guard/internal/shell"
 )
 
@@ -87,44 +83,47 @@ type Options struct {
 	shell.Shell
 }
 
+// doctor concludes.
 type doctor struct {
-	*cluster.Cluster
+	facts
 	Options
-	installed *cluster.Installation // nil in a preflight
-	// config is the one that is checked: the installed one, that of Options, or the default.
-	config *config.Config
-	// live are the entries that are not dormant.
-	live       []entry
-	deployment *appsv1.Deployment // nil if it could not be read
-	// excluded are the terms that the cluster has added to the entries' namespaceSelector.
-	excluded labels.Requirements
-	// crds and managers are those of Cluster API and its providers, as far as they could be read.
-	crds     []clusterapi.CRD
-	managers clusterapi.Managers
-	answer   probe.Answer
-	results  []Result
+	results []Result
 }
 
 // Run runs every check that applies.
 func Run(ctx context.Context, c *cluster.Cluster, o Options) []Result {
-	d := &doctor{Cluster: c, Options: o}
+	return conclude(read(ctx, c, o), o)
+}
+
+// conclude runs the checks in order, so that a later one can repeat the fix of an earlier one.
+func conclude(f facts, o Options) []Result {
+	d := &doctor{facts: f, Options: o}
 	d.version()
-	if d.installation(ctx) {
-		if d.installed != nil {
-			d.registration(ctx)
-			d.reachable(ctx)
-		} else {
-			d.certManagerPresent(ctx)
-		}
-		d.providers(ctx)
-		d.releasers(ctx)
-		d.rules(ctx)
+	d.installation()
+	if d.config != nil {
+		d.service()
+		d.providers()
+		d.releasers()
+		d.rules()
 		d.deletionOrder()
 	}
-	if o.ProbeNamespace != "" {
-		d.probeWatch(ctx)
+	if d.watch != nil {
+		d.watchVersions()
 	}
 	return d.results
+}
+
+// service checks the entries, and what the API server needs in order to call them.
+func (d *doctor) service() {
+	if d.installed == nil {
+		d.certManagerPresent()
+		return
+	}
+	d.webhookEntries()
+	d.replicas()
+	d.caBundle()
+	d.certManager()
+	d.reachable()
 }
 
 func (d *doctor) report(check Check, status Status, detail, fix string) {
@@ -173,12 +172,12 @@ func firstLine(err error) string {
 }
 
 func (d *doctor) version() {
-	switch v, err := version.ParseGeneric(d.Version.GitVersion); {
+	switch v, err := version.ParseGeneric(d.kubernetes); {
 	case err != nil:
 		d.report(checkVersion, NotChecked, err.Error(), "")
 	case v.LessThan(version.MajorMinor(1, 30)):
-		d.report(checkVersion, Failed, d.Version.GitVersion+" is too old", fixVersion())
+		d.report(checkVersion, Failed, d.kubernetes+" is too old", fixVersion())
 	default:
-		d.report(checkVersion, OK, d.Version.GitVersion, "")
+		d.report(checkVersion, OK, d.kubernetes, "")
 	}
 }

@@ -48,7 +48,8 @@ func (d *doctor) fixReapply(remove ...entry) string {
 			}
 		}
 		if items != nil {
-			commands = append(commands, d.Kubectl("patch", kind, d.installed.Validating.Name, "-p", `{"webhooks":[`+strings.Join(items, ",")+`]}`))
+			patch := `{"webhooks":[` + strings.Join(items, ",") + `]}`
+			commands = append(commands, d.Kubectl("patch", kind, d.installed.Validating.Name, "-p", patch))
 		}
 	}
 	r, byHelm := shell.ReleaseOf(&d.installed.Validating.ObjectMeta)
@@ -59,7 +60,8 @@ func (d *doctor) fixReapply(remove ...entry) string {
 		}
 		return again + ", but first run: " + strings.Join(commands, " && ")
 	}
-	rollback := d.Helm("rollback", r.Name, "-n", r.Namespace) + ` "$(` + d.Helm("get", "all", r.Name, "-n", r.Namespace, "--template", "{{.Release.Version}}") + `)"`
+	revision := d.Helm("get", "all", r.Name, "-n", r.Namespace, "--template", "{{.Release.Version}}")
+	rollback := d.Helm("rollback", r.Name, "-n", r.Namespace) + ` "$(` + revision + `)"`
 	if r.ServerSide {
 		rollback += " --server-side=false"
 	}
@@ -68,7 +70,7 @@ func (d *doctor) fixReapply(remove ...entry) string {
 
 // fixValues changes Helm values, and keeps all the others.
 func (d *doctor) fixValues(settings ...shell.Setting) string {
-	if d.Options.Config != nil {
+	if d.Config != nil {
 		var lines []string
 		for _, s := range settings {
 			lines = append(lines, s.String())
@@ -90,7 +92,8 @@ func (d *doctor) fixRestart() string {
 }
 
 func (d *doctor) fixImage() string {
-	return "push an image of the chart's own version as TAG. Then, " + d.fixValues(shell.Setting{Key: "image.tag", Scalar: "TAG"}, shell.Setting{Key: "image.digest", Scalar: "null"})
+	return "push an image of the chart's own version as TAG. Then, " +
+		d.fixValues(shell.Setting{Key: "image.tag", Scalar: "TAG"}, shell.Setting{Key: "image.digest", Scalar: "null"})
 }
 
 func (d *doctor) fixNoReplica() string {
@@ -142,8 +145,9 @@ func (d *doctor) fixGate(manager clusterapi.Manager, injecting []*policy.Rule) s
 		off = append(off, "rules."+rule.Name+".enabled=false")
 	}
 	args, _ := json.Marshal(append(manager.Args, "--feature-gates=ClusterTopology=true")) // Strings always encode.
-	return "if you use no ClusterClass, set " + strings.Join(off, ",") + " in the values. Otherwise, run: " + d.Kubectl("patch", "deployment", manager.Name, "-n", manager.Namespace, "--type=json",
-		"-p", `[{"op":"add","path":"/spec/template/spec/containers/0/args","value":`+string(args)+`}]`)
+	patch := `[{"op":"add","path":"/spec/template/spec/containers/0/args","value":` + string(args) + `}]`
+	return "if you use no ClusterClass, set " + strings.Join(off, ",") + " in the values. Otherwise, run: " +
+		d.Kubectl("patch", "deployment", manager.Name, "-n", manager.Namespace, "--type=json", "-p", patch)
 }
 
 func fixWatchNamespace() string { return "run doctor again with -n and a namespace that exists" }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/topology-guard/topology-guard/internal/clusterapi"
 	"github.com/topology-guard/topology-guard/internal/order"
-	"github.com/topology-guard/topology-guard/internal/shell"
 	"github.com/topology-guard/topology-guard/internal/text"
 )
 
@@ -28,7 +27,7 @@ func (d *doctor) deletionOrder() {
 	if settings.Mode == order.Deny {
 		status = Failed
 	}
-	switch answer := d.answer; {
+	switch answer := d.answer.value; {
 	case answer.Digest == "":
 		d.report(checkOrder, NotChecked, "no replica answered, and every delete goes through while none does", "")
 	case answer.CannotCheck != "":
@@ -38,7 +37,10 @@ func (d *doctor) deletionOrder() {
 		d.report(checkOrder, status, "the replica that answered checks no delete, as its image or its config is older than the chart",
 			cmp.Or(d.fixOf(checkReachable), "wait for the rollout. If there is none, "+d.fixImage()))
 	default:
-		covered := map[bool]string{true: "with", false: "without"}[settings.Secrets]
+		covered := "without"
+		if settings.Secrets {
+			covered = "with"
+		}
 		d.report(checkOrder, OK, fmt.Sprintf("mode %s, %s Secrets; a replica reads %s", settings.Mode, covered, answer.Checks), "")
 	}
 	if d.config.Managers.Has(order.NamespaceController) {
@@ -51,7 +53,7 @@ func (d *doctor) deletionOrder() {
 // uncheckedGroups finds a provider's cluster, control plane or identity in a group that the entry leaves out.
 func (d *doctor) uncheckedGroups() {
 	groups := sets.New[string]()
-	for _, crd := range d.crds {
+	for _, crd := range d.crds.value {
 		isChecked := func(ending string) bool { return strings.HasSuffix(crd.Resource, ending) }
 		if crd.Group != clusterapi.Group && slices.ContainsFunc([]string{"clusters", "controlplanes", "identities"}, isChecked) {
 			groups.Insert(crd.Group)
@@ -59,16 +61,6 @@ func (d *doctor) uncheckedGroups() {
 	}
 	groups.Delete(d.config.DeletionOrder.Groups...)
 	if len(groups) > 0 {
-		d.report(checkOrder, Warning, "deletes are not checked in "+text.List(sets.List(groups), 10), d.fixGroups(groups))
+		d.report(checkOrder, Warning, "deletes are not checked in "+text.List(sets.List(groups), 10), d.groupsFix(groups))
 	}
-}
-
-// fixGroups adds to the groups of the shipped rule, which are those whose deletes are checked too.
-func (d *doctor) fixGroups(more sets.Set[string]) string {
-	groups := d.config.DeletionOrder.Groups
-	if rule := d.wholeStack(); rule != nil {
-		groups = rule.APIGroups()
-	}
-	more = more.Clone().Delete(groups...)
-	return d.fixValues(shell.Setting{Key: "rules." + wholeStack + ".groups", List: slices.Concat(groups, sets.List(more))})
 }

@@ -2,26 +2,19 @@ package doctor
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"regexp"
 	"strings"
-
-	appsv1 "k8s.io/api/apps/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/topology-guard/topology-guard/internal/entries"
 	"github.com/topology-guard/topology-guard/internal/probe"
 )
 
-// replicas reports whether the Deployment could be read.
-func (d *doctor) replicas(ctx context.Context) bool {
-	deployment := &appsv1.Deployment{}
-	if d.stopped(checkReplicas, d.Get(ctx, d.installed.Key, deployment), d.fixReapply()) {
-		return false
+func (d *doctor) replicas() {
+	if d.stopped(checkReplicas, d.deployment.err, d.fixReapply()) {
+		return
 	}
-	d.deployment = deployment
-	ready, want := deployment.Status.ReadyReplicas, *deployment.Spec.Replicas
+	ready, want := d.deployment.value.Status.ReadyReplicas, *d.deployment.value.Spec.Replicas
 	switch detail := fmt.Sprintf("%d of %d ready", ready, want); {
 	case want == 0:
 		d.report(checkReplicas, Warning, detail, d.fixScale())
@@ -30,21 +23,15 @@ func (d *doctor) replicas(ctx context.Context) bool {
 	default:
 		d.report(checkReplicas, OK, detail, "")
 	}
-	return true
 }
 
-// reachable makes the API server call a pod. It is the one check of that path that works in every mode, with no object.
-func (d *doctor) reachable(ctx context.Context) {
+func (d *doctor) reachable() {
 	if !d.stamped() {
 		d.report(checkReachable, NotChecked, "chart 0.1.0 has no probe entry", "")
 		return
 	}
-	answer, err := probe.Send(ctx, d.Cluster.Config, d.installed.Key.Namespace, d.installed.Validating.Name)
-	if answer.Digest == "" && !probe.Failed(err) { // A managed cluster may have excluded that namespace.
-		answer, err = probe.Send(ctx, d.Cluster.Config, metav1.NamespaceDefault, d.installed.Validating.Name)
-	}
-	d.answer = answer
-	switch digest := answer.Digest; {
+	digest, err := d.answer.value.Digest, d.answer.err
+	switch {
 	case digest == d.config.Digest:
 		d.report(checkReachable, OK, "the API server reaches and trusts a replica", "")
 	case digest != "":
@@ -76,13 +63,13 @@ func (d *doctor) reachFix(err error) string {
 		return d.fixReapply()
 	case byProxy.MatchString(err.Error()):
 		return fixProxy()
-	case d.deployment == nil:
+	case d.deployment.err != nil:
 		return cmp.Or(d.fixOf(checkEntries, checkReplicas), d.fixNoReplica())
-	case d.deployment.Status.ReadyReplicas == 0:
+	case d.deployment.value.Status.ReadyReplicas == 0:
 		return cmp.Or(d.fixOf(checkEntries, checkReplicas, checkCABundle), d.fixNoReplica())
 	}
 	var port int32
-	for _, p := range d.deployment.Spec.Template.Spec.Containers[0].Ports {
+	for _, p := range d.deployment.value.Spec.Template.Spec.Containers[0].Ports {
 		if p.Name == "https" {
 			port = p.ContainerPort
 		}

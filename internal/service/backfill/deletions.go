@@ -24,23 +24,28 @@ func (b *Backfill) watchDeletions() {
 }
 
 func (b *Backfill) collectDeletions(metrics chan<- prometheus.Metric) {
-	stuck := map[[3]string]float64{}
+	type series struct{ kind, namespace, cluster string }
+	stuck := map[series]float64{}
 	for kind, objects := range b.deletions {
 		if !objects.current() {
 			continue
 		}
 		objects.each(func(obj *metav1.ObjectMeta) {
-			if obj.DeletionTimestamp == nil || time.Since(obj.DeletionTimestamp.Time) <= b.Config.StuckAfter || !b.inNamespaces(obj.Namespace) {
+			if !b.isStuck(obj) || !b.inNamespaces(obj.Namespace) {
 				return
 			}
 			cluster := obj.Name
 			if kind != "Cluster" {
 				cluster = obj.Labels[clusterapi.ClusterNameLabel]
 			}
-			stuck[[3]string{kind, obj.Namespace, cluster}]++
+			stuck[series{kind, obj.Namespace, cluster}]++
 		})
 	}
 	for key, count := range stuck {
-		metrics <- prometheus.MustNewConstMetric(deletionsDesc, prometheus.GaugeValue, count, key[:]...)
+		metrics <- prometheus.MustNewConstMetric(deletionsDesc, prometheus.GaugeValue, count, key.kind, key.namespace, key.cluster)
 	}
+}
+
+func (b *Backfill) isStuck(obj *metav1.ObjectMeta) bool {
+	return obj.DeletionTimestamp != nil && time.Since(obj.DeletionTimestamp.Time) > b.Config.StuckAfter
 }

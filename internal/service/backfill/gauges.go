@@ -2,7 +2,6 @@ package backfill
 
 import (
 	"cmp"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -42,7 +41,7 @@ func (b *Backfill) Collect(metrics chan<- prometheus.Metric) {
 				c.missing++
 			case b.inScope(w, obj) && len(w.Protected(obj)) > 0:
 				c.protected++
-				if obj.DeletionTimestamp != nil && time.Since(obj.DeletionTimestamp.Time) > b.Config.StuckAfter {
+				if b.isStuck(obj) {
 					c.stuck++
 				}
 			}
@@ -60,10 +59,12 @@ type census struct{ protected, missing, stuck float64 }
 func (b *Backfill) collectListing(metrics chan<- prometheus.Metric) {
 	listing := map[string]float64{} // Several rules may watch one resource.
 	for _, s := range b.sources {
-		if _, known := listing[s.name.String()]; s.failing.Load() {
-			listing[s.name.String()] = 0
+		resource := s.name.String()
+		_, known := listing[resource]
+		if s.failing.Load() {
+			listing[resource] = 0
 		} else if !known && s.HasSynced() {
-			listing[s.name.String()] = 1
+			listing[resource] = 1
 		}
 	}
 	for resource, value := range listing {

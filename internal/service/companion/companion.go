@@ -155,13 +155,17 @@ func (c *Companion) process(ctx context.Context, uid types.UID) {
 		return
 	}
 	outcome, err := c.settle(ctx, &d)
+	forbidden := apierrors.IsForbidden(err) // No retry mends that.
+	mayPass := outcome == unconfirmed || outcome == failed && !forbidden
 
 	c.mu.Lock()
 	latest := c.waiting[uid] // The delete may have been admitted again meanwhile.
-	latest.attempts, latest.unsure = latest.attempts+1, d.unsure
-	forbidden := apierrors.IsForbidden(err) // No retry mends that.
-	again := (outcome == unconfirmed || outcome == failed && !forbidden) && time.Since(latest.admitted) < patience
-	if c.waiting[uid] = latest; !again {
+	latest.attempts++
+	latest.unsure = d.unsure
+	again := mayPass && time.Since(latest.admitted) < patience
+	if again {
+		c.waiting[uid] = latest
+	} else {
 		delete(c.waiting, uid)
 		c.results.WithLabelValues(string(outcome)).Inc()
 	}

@@ -3,13 +3,13 @@ package rollout
 import (
 	"context"
 	"fmt"
-	"strings"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/topology-guard/topology-guard/internal/review"
+	"github.com/topology-guard/topology-guard/internal/users"
 	"github.com/topology-guard/topology-guard/pkg/audit"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 	"github.com/topology-guard/topology-guard/pkg/validate"
@@ -74,7 +74,7 @@ func (e Entry) audit(ctx context.Context, req admission.Request) admission.Respo
 	}
 	resp := admission.Allowed("")
 	// A controller is given the benefit of the doubt, and a person is warned.
-	permitted := own.Decision == policy.Released || own.Decision == policy.Passed && strings.HasPrefix(r.User, "system:serviceaccount:")
+	permitted := own.Decision == policy.Released || own.Decision == policy.Passed && users.IsServiceAccount(r.User)
 	r.Report(e.Recorder, explain(own, r.Request, permitted), &resp)
 	return resp
 }

@@ -79,16 +79,22 @@ func Run(ctx context.Context, o Options) error {
 		Config: o.Config, Reviews: api.reviews, Recorder: recorder, Errors: failures, Observer: receipts, Deletes: deletes,
 	}.Register(hooks.Register)
 
-	metrics := http.NewServeMux()
-	metrics.Handle("/metrics", promhttp.HandlerFor(prometheus.Gatherers{registry, ctrlmetrics.Registry}, promhttp.HandlerOpts{}))
-	group.Go(func() error { return serveHTTP(running, "--metrics-bind-address", o.MetricsAddress, metrics) })
+	group.Go(func() error {
+		return serveHTTP(running, "--metrics-bind-address", o.MetricsAddress, metricsPage(registry))
+	})
 	group.Go(func() error {
 		return serveHTTP(running, "--health-probe-bind-address", o.HealthAddress, state.probes(o.Log))
 	})
 	group.Go(func() error { return serving.Start(running) })
-	group.Go(func() error { receipts.Run(running); return nil })
+	start := func(ctx context.Context, run func(context.Context)) {
+		group.Go(func() error {
+			run(ctx)
+			return nil
+		})
+	}
+	start(running, receipts.Run)
 	if o.Config.SelfTest.Interval > 0 {
-		group.Go(func() error { selfTest(admitting, o, registry); return nil })
+		start(admitting, func(ctx context.Context) { selfTest(ctx, o, registry) })
 	}
 	if o.Config.Backfill {
 		filler := backfill.New(backfill.Options{
@@ -96,7 +102,7 @@ func Run(ctx context.Context, o Options) error {
 			Recorder: recorder, Errors: failures, Log: o.Log.WithName("backfill"),
 		})
 		registry.MustRegister(filler)
-		group.Go(func() error { filler.Run(admitting); return nil })
+		start(admitting, filler.Run)
 	}
 	group.Go(func() error {
 		defer stop()
@@ -107,12 +113,7 @@ func Run(ctx context.Context, o Options) error {
 		return nil
 	})
 
-	o.Log.Info("Started", "version", version.Version, "config", o.Config.Digest, "rules", len(o.Config.Rules))
-	for _, rule := range o.Config.Named {
-		if warning := config.InjectsEverywhere(rule); warning != "" {
-			o.Log.Error(nil, "WARNING: "+warning) // At this level it is never filtered out.
-		}
-	}
+	announce(o)
 	select {
 	case <-running.Done():
 	case <-ctx.Done():
@@ -130,6 +131,21 @@ func Run(ctx context.Context, o Options) error {
 
 // flushTimeout fits in the chart's grace period, after the drain.
 const flushTimeout = 3 * time.Second
+
+func announce(o Options) {
+	o.Log.Info("Started", "version", version.Version, "config", o.Config.Digest, "rules", len(o.Config.Rules))
+	for _, rule := range o.Config.Named {
+		if warning := config.InjectsEverywhere(rule); warning != "" {
+			o.Log.Error(nil, "WARNING: "+warning) // At this level it is never filtered out.
+		}
+	}
+}
+
+func metricsPage(registry *prometheus.Registry) http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("/metrics", promhttp.HandlerFor(prometheus.Gatherers{registry, ctrlmetrics.Registry}, promhttp.HandlerOpts{}))
+	return mux
+}
 
 func newRegistry(serving *certs.Serving) *prometheus.Registry {
 	registry := prometheus.NewRegistry()

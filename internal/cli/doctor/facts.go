@@ -1,0 +1,129 @@
+package doctor
+
+import (
+	"strings"
+	"time"
+
+	certmanagerv1 "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/topology-guard/topology-guard/internal/cluster"
+	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/config"
+	"github.com/topology-guard/topology-guard/internal/discovery"
+	"github.com/topology-guard/topology-guard/internal/probe"
+	"github.com/topology-guard/topology-guard/pkg/policy"
+)
+
+// reading is a value, or why it could not be had.
+type reading[T any] struct {
+	value T
+	err   error
+}
+
+func readingOf[T any](value T, err error) reading[T] { return reading[T]{value, err} }
+
+// facts are all that doctor has read. The checks go by these alone.
+type facts struct {
+	now        time.Time
+	kubernetes string
+
+	// installed is nil in a preflight, and has no Config if its ConfigMap could not be read.
+	installed *cluster.Installation
+	// installErr is nil if there is an installation or a given config, and namespaceGone says more of a failure.
+	installErr    error
+	namespaceGone bool
+	// config is the one that is checked: the given one, the installed one, or the default. Without one, nothing below is read.
+	config *config.Config
+
+	// These are of an installation. The entries leave out the dormant ones, which are never called.
+	entries     reading[[]entry]
+	deployment  reading[*appsv1.Deployment]
+	chain       reading[[]byte]
+	certificate reading[*certmanagerv1.Certificate]
+	answer      reading[probe.Answer]
+	// certManagerErr is of a preflight, and nil if cert-manager's CRDs are there.
+	certManagerErr error
+
+	crds     reading[[]clusterapi.CRD]
+	managers reading[clusterapi.Managers]
+	// accounts says of each releaser that is a ServiceAccount, or a pattern of them, whether one exists.
+	accounts map[string]reading[bool]
+	// coverage is by the rule's name.
+	coverage reading[map[string]coverage]
+
+	// watch is nil unless it was asked for.
+	watch *reading[deleteVersions]
+}
+
+// The kinds of an entry's configuration, as kubectl takes them.
+const (
+	mutatingKind   = "mutatingwebhookconfiguration"
+	validatingKind = "validatingwebhookconfiguration"
+)
+
+// entry holds a mutating webhook too, as far as the two kinds agree.
+type entry struct {
+	registrationv1.ValidatingWebhook
+	kind string
+}
+
+// coverage is what one rule covers.
+type coverage struct {
+	// kinds counts the resources that are served for it.
+	kinds  reading[int]
+	census reading[census]
+	// strip is nil if none was tried.
+	strip *strip
+}
+
+// census counts a rule's objects.
+type census struct {
+	protected, missing int
+	// excluded are in scope by the config, in namespaces that the cluster keeps from the entries.
+	excluded int
+	// sample is a live object to try a strip on.
+	sample  *metav1.ObjectMeta
+	sampled discovery.Resource
+}
+
+// strip is a dry run in which doctor has removed an object's finalizers. None is made for a user who is a releaser.
+type strip struct {
+	// rule is as it applies to the object's resource.
+	rule   *policy.Rule
+	before *metav1.ObjectMeta
+	user   reading[string]
+
+	after    reading[*metav1.ObjectMeta]
+	warnings string
+}
+
+// deleteVersions are those of a ConfigMap when it was created, and in its DELETED event.
+type deleteVersions struct{ created, deleted string }
+
+// stamped reports false for chart 0.1.0, which has neither stamps in its paths nor a probe.
+func (f *facts) stamped() bool { return f.config.Installation != "" }
+
+// host is the name that the API server verifies.
+func (f *facts) host() string { return f.installed.Key.Name + "." + f.installed.Key.Namespace + ".svc" }
+
+// injectedFrom returns the Certificate whose CA cert-manager is to inject, if there is one.
+func (f *facts) injectedFrom() (key client.ObjectKey, managed bool) {
+	from, managed := f.installed.Validating.Annotations[certmanagerv1.WantInjectAnnotation]
+	key.Namespace, key.Name, _ = strings.Cut(from, "/")
+	return key, managed
+}
+
+// servingSecret names the one that the Deployment mounts.
+func (f *facts) servingSecret() client.ObjectKey {
+	key := client.ObjectKey{Namespace: f.deployment.value.Namespace}
+	for _, volume := range f.deployment.value.Spec.Template.Spec.Volumes {
+		if volume.Name == "tls" && volume.Secret != nil {
+			key.Name = volume.Secret.SecretName
+		}
+	}
+	return key
+}

@@ -1,0 +1,132 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/topology-guard/topology-guard/internal/cluster"
+	"github.com/topology-guard/topology-guard/internal/discovery"
+	"github.com/topology-guard/topology-guard/internal/patch"
+	"github.com/topology-guard/topology-guard/internal/probe"
+	"github.com/topology-guard/topology-guard/pkg/policy"
+)
+
+// scope says which objects the config means, and which of those the cluster lets the entries see.
+type scope struct{ guarded, reached cluster.NamespaceTest }
+
+func (r *reader) readCoverage(ctx context.Context) (map[string]coverage, error) {
+	guarded, err := r.cluster.Guarded(ctx, r.config.Namespaces)
+	if err != nil {
+		return nil, err
+	}
+	reached, err := r.cluster.Guarded(ctx, labels.NewSelector().Add(r.compareEntries().excluded...))
+	if err != nil {
+		return nil, err
+	}
+	byRule := map[string]coverage{}
+	for _, rule := range r.config.Rules {
+		byRule[rule.Name] = r.readRule(ctx, rule, scope{guarded, reached})
+	}
+	return byRule, nil
+}
+
+func (r *reader) readRule(ctx context.Context, rule *policy.Rule, in scope) (c coverage) {
+	resources, err := r.resources(ctx, rule)
+	c.kinds = readingOf(len(resources), err)
+	if err != nil {
+		return c
+	}
+	c.census = readingOf(r.takeCensus(ctx, rule, resources, in))
+	if found := c.census.value; c.census.err == nil && r.installed != nil && found.sample != nil {
+		c.strip = r.tryStrip(ctx, rule.For(found.sampled.GroupResource()), found.sampled, found.sample)
+	}
+	return c
+}
+
+// resources returns what the cluster serves of those that the rule covers. Only "*" may find none.
+func (r *reader) resources(ctx context.Context, rule *policy.Rule) (covered []discovery.Resource, err error) {
+	for _, group := range rule.APIGroups() {
+		served, err := discovery.Group(ctx, r.cluster.Discovery, group)
+		if err != nil {
+			return nil, err
+		}
+		isOther := func(resource discovery.Resource) bool { return rule.For(resource.GroupResource()) == nil }
+		covered = append(covered, slices.DeleteFunc(served, isOther)...)
+	}
+	if len(covered) == 0 && rule.Resource != policy.Any {
+		return nil, fmt.Errorf("%s: %w", schema.GroupResource{Group: rule.APIGroups()[0], Resource: rule.Resource}, discovery.ErrAbsent)
+	}
+	return covered, nil
+}
+
+func (r *reader) takeCensus(ctx context.Context, rule *policy.Rule, resources []discovery.Resource, in scope) (c census, err error) {
+	for _, resource := range resources {
+		name := resource.GroupResource()
+		bound := rule.For(name)
+		query := cluster.Query{Resource: resource, Namespace: r.options.Namespace, Selector: rule.Scope().String()}
+		err := r.cluster.EachMetadata(ctx, query, func(obj *metav1.ObjectMeta) error {
+			if in.guarded(name, obj) {
+				c.count(bound, resource, obj, in.reached(name, obj))
+			}
+			return nil
+		})
+		if err != nil {
+			return c, err
+		}
+	}
+	return c, nil
+}
+
+func (r *reader) tryStrip(ctx context.Context, rule *policy.Rule, resource discovery.Resource, obj *metav1.ObjectMeta) *strip {
+	self := &authenticationv1.SelfSubjectReview{}
+	err := r.cluster.Create(ctx, self)
+	s := &strip{rule: rule, before: obj, user: readingOf(self.Status.UserInfo.Username, err)}
+	if err != nil || s.expected() == policy.Released {
+		return s
+	}
+	config, heard := probe.Listening(r.cluster.Config)
+	client, err := metadata.NewForConfig(config)
+	if err != nil {
+		s.after.err = err
+		return s
+	}
+	objects := client.Resource(resource.GroupVersionResource).Namespace(obj.Namespace)
+	s.after.err = retry.RetryOnConflict(retry.DefaultRetry, func() (err error) {
+		s.after.value, err = dryRunStrip(ctx, objects, rule, obj.Name)
+		return err
+	})
+	s.warnings = heard.String()
+	return s
+}
+
+var errVanished = errors.New("the object is being deleted")
+
+func dryRunStrip(ctx context.Context, objects metadata.ResourceInterface, rule *policy.Rule, name string) (*metav1.ObjectMeta, error) {
+	// By list, as the ServiceAccount that runs helm test may not get.
+	list, err := objects.List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", name).String()})
+	if err != nil {
+		return nil, err
+	}
+	if len(list.Items) == 0 || list.Items[0].DeletionTimestamp != nil {
+		return nil, errVanished
+	}
+	fresh := &list.Items[0].ObjectMeta
+	body := patch.Finalizers(fresh, stripOf(rule, fresh, "").New.Finalizers, "")
+	options := metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}, FieldManager: "topology-guard-doctor"}
+	result, err := objects.Patch(ctx, name, types.MergePatchType, body, options)
+	if err != nil {
+		return nil, err
+	}
+	return &result.ObjectMeta, nil
+}

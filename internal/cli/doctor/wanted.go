@@ -1,0 +1,88 @@
+package doctor
+
+import (
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/topology-guard/topology-guard/internal/entries"
+	"github.com/topology-guard/topology-guard/internal/order"
+	"github.com/topology-guard/topology-guard/pkg/policy"
+)
+
+// wanted is what the config asks of one entry.
+type wanted struct {
+	path       string
+	failure    registrationv1.FailurePolicyType
+	operation  registrationv1.OperationType
+	resources  []schema.GroupResource
+	namespaces labels.Selector
+	rule       *policy.Rule // nil for an entry that belongs to none
+}
+
+// wantedEntries returns those that are not dormant, by name.
+func (f *facts) wantedEntries() map[string]wanted {
+	want := map[string]wanted{}
+	for _, rule := range f.config.Rules {
+		for _, role := range f.rolesOf(rule) {
+			want[entries.Name(rule.Name, role)] = f.wantedOf(rule, role)
+		}
+	}
+	onDelete := func(path string, resources []schema.GroupResource) wanted {
+		return wanted{
+			path: path, failure: registrationv1.Ignore, operation: registrationv1.Delete, resources: resources, namespaces: f.config.Namespaces,
+		}
+	}
+	if len(f.config.Children) > 0 {
+		want[entries.Observer] = onDelete(entries.ObserverPath, f.config.Children)
+	}
+	if settings := f.config.DeletionOrder; settings.Mode != order.Off {
+		resources := inGroups(settings.Groups, policy.Any)
+		if settings.Secrets {
+			resources = append(resources, schema.GroupResource{Resource: "secrets"})
+		}
+		want[entries.Order] = onDelete(entries.OrderPath+string(settings.Mode), resources)
+	}
+	if f.stamped() {
+		want[entries.Probe] = wanted{
+			path: entries.ProbePath, failure: registrationv1.Fail, operation: registrationv1.Create,
+			resources: []schema.GroupResource{{Resource: "podtemplates"}}, namespaces: labels.Everything(),
+		}
+	}
+	return want
+}
+
+// rolesOf allows for chart 0.1.0, which has entries that can never act.
+func (f *facts) rolesOf(rule *policy.Rule) []entries.Role {
+	roles := []entries.Role{entries.Guard}
+	enforces := rule.Mode != policy.ModeAudit
+	if enforces || !f.stamped() {
+		roles = append(roles, entries.Witness)
+	}
+	if enforces && (rule.Mode == policy.ModeRestore || rule.Inject || !f.stamped()) {
+		roles = append(roles, entries.Mutate)
+	}
+	return roles
+}
+
+func (f *facts) wantedOf(rule *policy.Rule, role entries.Role) wanted {
+	stamp := entries.StampOf(rule, f.config.Digest)
+	w := wanted{
+		path: entries.Path(rule.Name, role, stamp), failure: registrationv1.Ignore, operation: registrationv1.Update,
+		resources: inGroups(rule.APIGroups(), rule.Resource), namespaces: f.config.Namespaces, rule: rule,
+	}
+	if !f.stamped() {
+		w.path = entries.UnstampedPath(rule.Name, role, f.config.Digest)
+	}
+	if role == entries.Guard && stamp.Enforces {
+		w.failure = registrationv1.Fail
+	}
+	return w
+}
+
+func inGroups(groups []string, resource string) (all []schema.GroupResource) {
+	for _, group := range groups {
+		all = append(all, schema.GroupResource{Group: group, Resource: resource})
+	}
+	return all
+}
