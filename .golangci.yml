@@ -14,7 +14,8 @@ linters:
     testifylint:
       disable: [float-compare]
 formatters:
-  enable: [gofmt, goimports]
+  enable: [gofmt, goimports, golines]
   settings:
+    golines: {max-len: 140, tab-len: 2, reformat-tags: false, chain-split-dots: false}
     goimports:
       local-prefixes: [github.com/topology-guard/topology-guard]

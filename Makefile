@@ -8,16 +8,22 @@ MATRIX     ?= 1.30.3 1.31.4 1.32.3 1.33.4 1.34.3 1.35.4 1.36.3 1.37.2
 LINT       := golangci-lint-2.12.2
 FLUX       := flux-2.8.8
 MOTO       := moto-5.1.22
+ACTIONLINT := actionlint-1.7.12
+PACKAGING  := goreleaser-2.11.2 syft-1.44.0 crane-0.21.6
+VULNCHECK  := golang.org/x/vuln/cmd/govulncheck@v1.10.0
 APIDIFF    := golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
 NEWEST     ?= sigs.k8s.io/controller-runtime@v0.25.3 $(foreach module,api apiextensions-apiserver apimachinery cli-runtime client-go,k8s.io/$(module)@v0.37.2)
 TAGS       := bench,e2e,node,soak,outside
 VERSION    ?= $(shell sed -n 's/^appVersion: //p' charts/topology-guard/Chart.yaml)
-PLATFORMS  ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+PLATFORMS  ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 IMAGE_PLATFORMS ?= linux/amd64 linux/arm64
 # Where the archives of make dist will be served, for krew's manifest.
 DIST_URL   ?= https://downloads.invalid/topology-guard
+BASE_IMAGE ?= gcr.io/distroless/static:nonroot
+PACKAGE_LIST ?= buildah prometheus qemu-system-x86 iproute2 iptables cpio kmod libseccomp2
 WRITES     ?= 200000
-PACKAGES   ?= ./...
+# The slowest go first, so that no core is idle at the end.
+PACKAGES   ?= ./test/integration/upgrade ./test/integration/commands ./...
 # For go test, as in: make test ARGS='-run Backfill -v'
 ARGS       ?=
 
@@ -30,14 +36,24 @@ export CGO_ENABLED := 0
 export GOFLAGS := $(filter-out -trimpath,$(shell go env GOFLAGS)) -trimpath
 BUILD   := go build -ldflags '-s -w -X github.com/topology-guard/topology-guard/internal/version.Version=$(VERSION)'
 # Vetting is left to make lint.
-TEST    := go test -vet=off -count=1 -timeout=45m -parallel=4
+TEST    := go test -vet=off -count=1 -timeout=45m -p=3 -parallel=4
 # The etcd that is fetched is too old for streaming lists, so these tests build a later one.
 GO_TEST := PATH="$(CURDIR)/.tools/etcd:$$PATH" $(TEST)
 
-.PHONY: help tools test-tools e2e-tools build demo test test-race test-matrix test-newest test-api test-model test-alerts test-outside test-dist image e2e e2e-core e2e-aws record test-unit e2e-node soak fuzz bench lint dist clean
+# For GoReleaser, and the scripts around it.
+PACKING  = PATH="$(subst $() ,,$(PACKAGING:%=$(CURDIR)/.tools/%:))$$PATH" VERSION=$(VERSION) PLATFORMS="$(PLATFORMS)" \
+  DIST_URL=$(DIST_URL) IMAGE="$(IMAGE)" CHARTS="$(CHARTS)" BASE_IMAGE=$(BASE_IMAGE)
+
+.PHONY: help debian-packages tools test-tools e2e-tools ci-tools packaging-tools build demo image dist release clean \
+  test test-unit test-race test-oldest test-latest test-matrix test-newest test-api test-model test-alerts test-outside \
+  test-dist test-dist-here test-release e2e e2e-core e2e-aws e2e-node record reference soak soak-short fuzz bench lint vulncheck
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## /{printf "  %-12s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## /{printf "  %-16s %s\n", $$1, $$2}' Makefile
+
+debian-packages: ## Install the programs that some tests take from Debian; needs root
+	apt-get update -qq
+	DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $(PACKAGE_LIST)
 
 tools:
 	@hack/tools.sh kubernetes-$(KUBERNETES) helm-$(HELM)
@@ -69,6 +85,12 @@ test-tools: tools .tools/etcd/etcd .tools/cert-manager/cert-manager $(RELEASED:=
 e2e-tools: tools .tools/capi/core .tools/capa/capa
 	@hack/tools.sh $(MOTO) helm-$(HELM3) helm-$(HELM4)
 
+ci-tools: test-tools e2e-tools
+	@hack/tools.sh kubernetes-$(lastword $(MATRIX))
+
+packaging-tools: tools
+	@hack/tools.sh $(PACKAGING)
+
 build: ## Build bin/topology-guard
 	$(BUILD) -o bin/topology-guard ./cmd/topology-guard
 
@@ -81,10 +103,18 @@ test: test-tools ## Run the unit and integration tests
 	$(GO_TEST) $(PACKAGES) $(ARGS)
 
 test-unit: ## Run the tests that need no server
-	$(TEST) ./internal/... ./pkg/... ./test/answers ./test/cases $(ARGS)
+	$(TEST) ./internal/... ./pkg/... ./test/answers ./test/cases ./test/reference $(ARGS)
 
 test-race: test-tools ## The same, with the race detector in the tests and the binary
 	CGO_ENABLED=1 $(GO_TEST) -race $(PACKAGES) $(ARGS)
+
+test-oldest: ## Test admission on the oldest Kubernetes with Helm 3, and the service and the libraries for data races
+	$(MAKE) test KUBERNETES=$(firstword $(MATRIX)) HELM=$(HELM3) PACKAGES="./test/integration/admission ./test/integration/chart"
+	$(MAKE) test-race KUBERNETES=$(firstword $(MATRIX)) HELM=$(HELM3) \
+	  PACKAGES="./test/integration/libraries ./test/integration/order ./test/integration/service"
+
+test-latest: ## Test admission and the chart on the newest Kubernetes
+	$(MAKE) test KUBERNETES=$(lastword $(MATRIX)) PACKAGES="./test/integration/admission ./test/integration/chart"
 
 test-matrix: ## Run the tests on each Kubernetes in MATRIX
 	for version in $(MATRIX); do $(MAKE) test KUBERNETES=$$version || exit; done
@@ -109,6 +139,12 @@ image: ## Build the image for both architectures, and push it to IMAGE
 test-dist: dist ## Use the packages, a clone and the Go module from outside the checkout
 	hack/test-dist.sh $(VERSION)
 
+test-dist-here: ## The same, with the packages for this platform alone
+	$(MAKE) test-dist PLATFORMS="$$(go env GOOS)/$$(go env GOARCH)"
+
+test-release: packaging-tools ## Release the last commit to a registry on loopback, and install from it
+	$(PACKING) hack/test-release.sh $(VERSION)
+
 e2e: e2e-core e2e-aws ## Test with the real Cluster API, clusterctl, kubeadm managers and AWS provider
 
 e2e-core: tools .tools/capi/core
@@ -124,12 +160,18 @@ record: ## Record the snapshots of test/answers again from the real managers, an
 	TOPOLOGY_GUARD_RECORD="$(CURDIR)/test/answers/testdata/recorded" $(MAKE) e2e
 	$(TEST) ./test/answers -run Golden -update
 
+reference: ## Write docs/reference.md from the code
+	$(TEST) ./test/reference -update
+
 e2e-node: tools .tools/cert-manager/cert-manager .tools/node/initramfs ## Test the image and the chart on a real kubelet; needs root and Debian
 	go mod download && go -C hack/capi mod download sigs.k8s.io/cluster-api # The test has no network.
 	TOPOLOGY_GUARD_VERSION=$(VERSION) $(TEST) -tags=node -exec='unshare --net' -v ./test/node $(ARGS)
 
 soak: test-tools ## Race WRITES writes against kills, hangs, certificate swaps and upgrades
 	$(GO_TEST) -timeout=3h -tags=soak -v ./test/soak -writes=$(WRITES)
+
+soak-short:
+	$(MAKE) soak WRITES=3000
 
 test-model: ## Run 1,000,000 interleavings of the tracker's model
 	GOGC=2000 $(TEST) -timeout=2h ./pkg/expectations -run Model -seeds=1000000
@@ -143,20 +185,25 @@ fuzz: ## Fuzz the handlers, the decoder and the audit reader, for a minute each
 bench: tools .tools/etcd/etcd build ## Measure the figures in docs/performance.md; Linux only
 	TOPOLOGY_GUARD_BINARY="$(CURDIR)/bin/topology-guard" $(GO_TEST) -p=1 -tags=bench ./test/bench ./test/answers ./pkg/audit ./test/integration/libraries -run '^$$' -bench . -benchtime 1x $(ARGS)
 
-lint: tools ## Run go vet, golangci-lint and helm lint
-	@hack/tools.sh $(LINT)
+lint: tools ## Run go vet, golangci-lint, helm lint and actionlint
+	@hack/tools.sh $(LINT) $(ACTIONLINT)
 	go vet -tags=$(TAGS) ./...
 	.tools/$(LINT)/golangci-lint run --build-tags=$(TAGS) ./...
 	go -C hack/certmanager vet
 	cd hack/certmanager && ../../.tools/$(LINT)/golangci-lint run
 	.tools/helm-$(HELM)/helm lint --strict --kube-version $(KUBERNETES) charts/topology-guard
+	.tools/$(ACTIONLINT)/actionlint
+	hack/check-ci.sh $(MATRIX)
 
-dist: tools ## Build the binaries, krew's archives and manifest, the chart and checksums into dist
-	rm -rf dist
-	for platform in $(PLATFORMS); do os=$${platform%/*} arch=$${platform#*/}; \
-	  GOOS=$$os GOARCH=$$arch $(BUILD) -o dist/topology-guard_$(VERSION)_$${os}_$$arch ./cmd/topology-guard || exit; done
-	.tools/helm-$(HELM)/helm package charts/topology-guard --version $(VERSION) --app-version $(VERSION) --destination dist
-	hack/dist.sh $(VERSION) $(DIST_URL) $(PLATFORMS)
+vulncheck: ## Look for known vulnerabilities in the code that we call; needs the network
+	go run $(VULNCHECK) $(ARGS) ./cmd/... ./pkg/...
+
+dist: packaging-tools ## Build the binaries, archives, SBOMs, krew's manifest, the chart and checksums into dist
+	$(PACKING) goreleaser release --snapshot --clean --skip=ko
+	cp .tools/chart/*.tgz dist/krew/topology-guard.yaml dist/
+
+release: packaging-tools ## Publish the tag that is checked out, with the image at IMAGE and the chart under CHARTS
+	$(PACKING) hack/release.sh
 
 clean: ## Remove what was fetched and built
 	rm -rf .tools bin dist

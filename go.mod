@@ -36,6 +36,7 @@ require (
 	github.com/go-json-experiment/json v1.27.2
 	github.com/spf13/pflag v1.0.10
 	golang.org/x/sys v0.48.0
+	k8s.io/apiextensions-apiserver v0.36.3
 	k8s.io/utils v0.0.0-20260626114624-be93311217bd
 )
 
@@ -83,7 +84,6 @@ require (
 	gopkg.in/evanphx/json-patch.v4 v4.13.0 // indirect
 	gopkg.in/inf.v0 v0.9.1 // indirect
 	gopkg.in/yaml.v3 v3.0.1 // indirect
-	k8s.io/apiextensions-apiserver v0.36.3 // indirect
 	k8s.io/kube-openapi v0.0.0-20260501160325-927ab1f70cd6 // indirect
 	sigs.k8s.io/gateway-api v1.6.0 // indirect
 	sigs.k8s.io/randfill v1.0.0 // indirect

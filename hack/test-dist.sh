@@ -12,6 +12,7 @@ cp -R "$root/dist" dist
 (cd dist && $(command -v sha256sum || echo shasum -a 256) -c SHA256SUMS)
 binary=$work/dist/topology-guard_$1_$(go env GOOS)_$(go env GOARCH)
 "$binary" version | grep -F "topology-guard $1 "
+grep -q '"name": *"sigs.k8s.io/controller-runtime"' "$binary.tar.gz.sbom.json"
 
 echo "== krew installs the archive"
 GOBIN=$work/bin go install sigs.k8s.io/krew/cmd/krew@v0.4.3

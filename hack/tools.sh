@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Fetches tools into .tools, each version in a folder of its own, unless they are there already.
-# Usage: hack/tools.sh NAME-VERSION...    NAME is kubernetes, helm, golangci-lint, flux or moto.
+# Usage: hack/tools.sh NAME-VERSION...    NAME is one of those in the loop at the end.
 # Kubernetes may be a minor version, such as 1.36. ENVTEST_INDEX and KUBERNETES_DOWNLOADS name mirrors,
 # and NO_MICROMAMBA=1 does without it.
 set -euo pipefail
@@ -62,6 +62,10 @@ from_upstream() {
     GOBIN=$work/bin go install -ldflags "-X ${assumed}Major=1 -X ${assumed}Minor=34" "helm.sh/helm/v${2%%.*}/cmd/helm@v$2"
     ;;
   golangci-lint) GOBIN=$work/bin go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$2" ;;
+  actionlint) GOBIN=$work/bin go install "github.com/rhysd/actionlint/cmd/actionlint@v$2" ;;
+  goreleaser) GOBIN=$work/bin go install "github.com/goreleaser/goreleaser/v2@v$2" ;;
+  syft) GOBIN=$work/bin go install "github.com/anchore/syft/cmd/syft@v$2" ;;
+  crane) GOBIN=$work/bin go install "github.com/google/go-containerregistry/cmd/crane@v$2" ;;
   *) echo "$1 is fetched only with micromamba" >&2 && exit 1 ;;
   esac
 }
@@ -70,7 +74,7 @@ for tool in "$@"; do
   [ ! -d "$root/.tools/$tool" ] || continue
   name=${tool%-*} version=${tool##*-}
   case $name in
-  kubernetes | helm | golangci-lint | flux | moto) ;;
+  kubernetes | helm | golangci-lint | actionlint | goreleaser | syft | crane | flux | moto) ;;
   *) echo "unknown tool: $tool" >&2 && exit 2 ;;
   esac
   echo "Fetching $name $version" >&2

@@ -176,7 +176,7 @@ helmTest:
   # or if you apply the output of helm template, which includes the test's pod.
   enabled: true
 
-# No image is published. Build and push one (see the README), and name it here.
+# A released chart names its image here. With the chart in a checkout, build and push one; see docs/install.md.
 image:
   repository: registry.invalid/topology-guard
   # Defaults to the chart's appVersion. Upgrade the image with the chart. In a file, quote a tag such as "1.10".

@@ -25,8 +25,8 @@ import (
 	"github.com/topology-guard/topology-guard/internal/version"
 )
 
-// Main runs the command that os.Args names, and exits if it fails.
-func Main() {
+// NewCommand returns the program with all its commands.
+func NewCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "topology-guard",
 		Short:         "Guard Cluster API's finalizers, and find out why a deletion is stuck",
@@ -35,6 +35,12 @@ func Main() {
 	}
 	root.AddCommand(serve.NewCommand(), doctor.NewCommand(), why.NewCommand(), scan.NewCommand(), release.NewCommand(),
 		cleanup.NewCommand(), audit.NewCommand(), newVersion())
+	return root
+}
+
+// Main runs the command that os.Args names, and exits if it fails.
+func Main() {
+	root := NewCommand()
 	// kubectl finds a plugin, and its completion, by these file names.
 	program := filepath.Base(os.Args[0])
 	if strings.HasPrefix(program, "kubectl") {

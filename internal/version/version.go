@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// Version is set by the linker in make build, make dist and the Dockerfile. After go install it is the module's.
+// Version is set by the linker in make build, GoReleaser and the Dockerfile. After go install it is the module's.
 var Version = "dev"
 
 func init() {

@@ -2,7 +2,7 @@
 {{- /* Only against a cluster, where the list has a result: helm template and helm lint must work with no values. */}}
 {{- if and .Release.IsInstall (hasPrefix "registry.invalid/" (include "topology-guard.image" .)) }}
 {{- if lookup "admissionregistration.k8s.io/v1" "ValidatingWebhookConfiguration" "" "" }}
-{{- fail "image.repository is a placeholder, as no image is published. Run make image IMAGE=REPOSITORY, and pass --set image.repository=REPOSITORY" }}
+{{- fail "image.repository is a placeholder. Install a released chart; or run make image IMAGE=REPOSITORY, and pass --set image.repository=REPOSITORY" }}
 {{- end }}
 {{- end }}
 {{- $selector := include "topology-guard.selectorLabels" . | fromYaml }}

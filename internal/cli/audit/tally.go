@@ -47,12 +47,12 @@ func leftBehind(r audit.Record) []string {
 
 // Key is what records are grouped by. It leaves the object out, so that memory does not grow with the log.
 type Key struct {
-	User         string          `json:"user"`
-	FieldManager string          `json:"fieldManager"`
-	Decision     policy.Decision `json:"decision"`
-	Enforced     bool            `json:"enforced"`
-	Rule         string          `json:"rule"`
-	Resource     string          `json:"resource"`
+	User         string          `json:"user"`         // Who asked.
+	FieldManager string          `json:"fieldManager"` // The one that the client named.
+	Decision     policy.Decision `json:"decision"`     // As in the record.
+	Enforced     bool            `json:"enforced"`     // False in mode audit.
+	Rule         string          `json:"rule"`         // The rule's name.
+	Resource     string          `json:"resource"`     // The plural, with no group.
 
 	// These are for the table alone.
 	rank rank
@@ -74,13 +74,12 @@ const (
 // Offender is a group of records.
 type Offender struct {
 	Key
-	Count int       `json:"count"`
-	First time.Time `json:"first"`
-	Last  time.Time `json:"last"`
-	// These are from the latest record.
-	LastObject     string   `json:"lastObject"`
-	LastFinalizers []string `json:"lastFinalizers"`
-	LastNote       string   `json:"lastNote"`
+	Count          int       `json:"count"`          // How many records.
+	First          time.Time `json:"first"`          // The time of the earliest.
+	Last           time.Time `json:"last"`           // The time of the latest.
+	LastObject     string    `json:"lastObject"`     // NAMESPACE/NAME in the latest.
+	LastFinalizers []string  `json:"lastFinalizers"` // Those of the latest.
+	LastNote       string    `json:"lastNote"`       // The reason stated in the latest.
 	// LeftBehind has the provider IDs of all its removals that skipped a cleanup.
 	LeftBehind []string `json:"leftBehind,omitempty"`
 

@@ -61,8 +61,8 @@ type Result struct {
 	graph.ID
 	// Result is deleted, terminating, kept or failed.
 	Result  string `json:"result"`
-	Message string `json:"message,omitempty"`
-	DryRun  bool   `json:"dryRun"`
+	Message string `json:"message,omitempty"` // Why it was not deleted.
+	DryRun  bool   `json:"dryRun"`            // Nothing was deleted.
 }
 
 // Cells implements output.Row.

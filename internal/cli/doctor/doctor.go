@@ -52,9 +52,9 @@ const (
 
 // Result is the outcome of one check.
 type Result struct {
-	Check  Check  `json:"check"`
-	Status Status `json:"status"`
-	Detail string `json:"detail"`
+	Check  Check  `json:"check"`  // Its name, as on the troubleshooting page.
+	Status Status `json:"status"` // One of ok, warning, failed and not checked.
+	Detail string `json:"detail"` // What was found.
 	// Fix makes the check pass. Every failure has one. A warning has none if doctor cannot know the remedy.
 	Fix string `json:"fix,omitempty"`
 }

@@ -26,12 +26,15 @@ const (
 // Row is an item that can be shown in a table.
 type Row interface{ Cells() []string }
 
+// Items is the JSON of a table.
+type Items[T any] struct {
+	Items []T `json:"items"` // One for each row of the table.
+}
+
 // Print writes the items as a table with these columns, or as a JSON object with a list of "items".
 func Print[T Row](w io.Writer, format Format, columns []string, items []T) error {
 	if format == JSON {
-		return PrintJSON(w, struct {
-			Items []T `json:"items"`
-		}{append([]T{}, items...)}, "  ")
+		return PrintJSON(w, Items[T]{append([]T{}, items...)}, "  ")
 	}
 	table := &metav1.Table{}
 	for _, column := range columns {

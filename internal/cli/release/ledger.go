@@ -27,11 +27,24 @@ type ledger struct {
 	orphans, unsure []string
 }
 
+// Report is the JSON of a run. The ledger writes it in two parts.
+type Report struct {
+	LeftBehind []LeftBehind `json:"leftBehind"` // Written as the run goes, so that it is there even if the run is killed.
+	Summary
+}
+
+// Summary is the part that is written at the end.
+type Summary struct {
+	Items   []Released `json:"items"`        // One for each finalizer that was released.
+	Orphans []string   `json:"deleteByHand"` // The provider IDs that nothing will delete now.
+	Unsure  []string   `json:"checkByHand"`  // Those of writes whose reply was lost.
+}
+
 // LeftBehind is printed before a release.
 type LeftBehind struct {
-	Object      string   `json:"object"`
-	Namespace   string   `json:"namespace"`
-	ProviderIDs []string `json:"providerIDs"`
+	Object      string   `json:"object"`      // As kubectl takes it: RESOURCE/NAME.
+	Namespace   string   `json:"namespace"`   // Empty if it has none.
+	ProviderIDs []string `json:"providerIDs"` // What the write that follows will orphan.
 	// Withdrawn takes back an earlier entry, as its write was not made.
 	Withdrawn bool `json:"withdrawn,omitempty"`
 }
@@ -97,11 +110,7 @@ func (l *ledger) close() error {
 
 func (l *ledger) closeJSON(orphans, unsure []string) error {
 	var rest strings.Builder
-	if err := output.PrintJSON(&rest, struct {
-		Items   []Released `json:"items"`
-		Orphans []string   `json:"deleteByHand"`
-		Unsure  []string   `json:"checkByHand"`
-	}{append([]Released{}, l.released...), orphans, unsure}, "  "); err != nil {
+	if err := output.PrintJSON(&rest, Summary{append([]Released{}, l.released...), orphans, unsure}, "  "); err != nil {
 		return err
 	}
 	lead := "\n  ],"

@@ -12,17 +12,17 @@ import (
 
 // Released is one finalizer that was removed.
 type Released struct {
-	Object    string `json:"object"`
-	Namespace string `json:"namespace"`
-	Finalizer string `json:"finalizer"`
+	Object    string `json:"object"`    // As kubectl takes it: RESOURCE/NAME.
+	Namespace string `json:"namespace"` // Empty if it has none.
+	Finalizer string `json:"finalizer"` // The one that was removed.
 	// Rule is empty if none protects it.
 	Rule    string `json:"rule"`
-	Skipped string `json:"skippedCleanup"`
+	Skipped string `json:"skippedCleanup"` // What its controller would have done first.
 	// ProviderIDs name the object's machines, and what else it leaves behind.
 	ProviderIDs []string `json:"providerIDs,omitempty"`
 	// Returns says that the object is live and in the scope of a rule that injects, so the finalizer will come back.
 	Returns bool `json:"returns"`
-	DryRun  bool `json:"dryRun"`
+	DryRun  bool `json:"dryRun"` // Nothing was stored.
 }
 
 // Columns are the headings of Released.Cells.

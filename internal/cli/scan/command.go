@@ -134,11 +134,7 @@ func unknownScope(d *diagnose.Diagnosis) []graph.Unread {
 func (r *run) print(d *diagnose.Diagnosis, all []Finding) error {
 	out := r.cmd.OutOrStdout()
 	if *r.conn.Format == output.JSON {
-		return output.PrintJSON(out, struct {
-			Items       []Finding      `json:"items"`
-			NotRead     []graph.Unread `json:"notRead"`
-			WentWithout []graph.Unread `json:"wentWithout"`
-		}{all, append(d.Unread(), unknownScope(d)...), d.Unseen()}, "  ")
+		return output.PrintJSON(out, Report{all, append(d.Unread(), unknownScope(d)...), d.Unseen()}, "  ")
 	}
 	if *r.conn.Format == output.Table {
 		return output.Print(out, output.Table, Columns, slices.DeleteFunc(slices.Clone(all), func(f Finding) bool {

@@ -23,13 +23,20 @@ const (
 	Leaked  Problem = "leaked"
 )
 
+// Report is the JSON of a scan.
+type Report struct {
+	Items       []Finding      `json:"items"`       // What needs attention.
+	NotRead     []graph.Unread `json:"notRead"`     // What makes the answer incomplete.
+	WentWithout []graph.Unread `json:"wentWithout"` // Further evidence that could not be had.
+}
+
 // Finding is one object that needs attention.
 type Finding struct {
-	Problem Problem `json:"problem"`
+	Problem Problem `json:"problem"` // One of missing, stuck and leaked.
 	graph.ID
 	// Since is when a stuck object was deleted, or when any other was created.
 	Since  time.Time        `json:"since"`
-	Causes []diagnose.Cause `json:"causes"`
+	Causes []diagnose.Cause `json:"causes"` // Why it is so, the likeliest first.
 	// Blocker says that a stuck object waits for no other.
 	Blocker bool `json:"blocker"`
 

@@ -9,13 +9,13 @@ import (
 
 // Report is the JSON.
 type Report struct {
-	Object graph.ID `json:"object"`
+	Object graph.ID `json:"object"` // The one that was asked about.
 	// State is live, deleting or gone.
 	State    string    `json:"state"`
-	Blockers []Blocker `json:"blockers"`
+	Blockers []Blocker `json:"blockers"` // The terminating objects that it waits for, and that wait for no other.
 	// Left are the objects that a gone one has left behind.
 	Left    []graph.ID     `json:"left"`
-	NotRead []graph.Unread `json:"notRead"`
+	NotRead []graph.Unread `json:"notRead"` // What makes the answer incomplete.
 	// WentWithout is the further evidence that could not be had.
 	WentWithout []graph.Unread `json:"wentWithout"`
 }
@@ -23,13 +23,13 @@ type Report struct {
 // Blocker is a terminating object that waits for no other.
 type Blocker struct {
 	graph.ID
-	Since       time.Time      `json:"since"`
-	Finalizers  []string       `json:"finalizers"`
-	ProviderIDs []string       `json:"providerIDs"`
-	Cause       diagnose.Cause `json:"cause"`
-	// Path leads from the object that was asked about to this one. PathOmitted counts what is cut from the middle of a long one.
+	Since       time.Time      `json:"since"`       // When it was deleted.
+	Finalizers  []string       `json:"finalizers"`  // Those that it still has.
+	ProviderIDs []string       `json:"providerIDs"` // What it stands for at its provider.
+	Cause       diagnose.Cause `json:"cause"`       // Why it stays.
+	// Path leads from the object that was asked about to this one. A long one keeps eight at either end.
 	Path        []graph.ID `json:"path"`
-	PathOmitted int        `json:"pathOmitted,omitempty"`
+	PathOmitted int        `json:"pathOmitted,omitempty"` // How many are cut from the middle of the path.
 }
 
 func ids(objects []*graph.Object) []graph.ID {

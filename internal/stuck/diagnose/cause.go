@@ -69,24 +69,24 @@ const (
 
 // Remedy is one thing to do about a cause.
 type Remedy struct {
-	Risk Risk   `json:"risk"`
-	Text string `json:"text"`
+	Risk Risk   `json:"risk"` // One of none, skips, orphans and destroys.
+	Text string `json:"text"` // What to do.
 	// Command may have several lines.
 	Command string `json:"command,omitempty"`
 }
 
 // Cause is why a blocker stays.
 type Cause struct {
-	Reason  Reason `json:"reason"`
-	Message string `json:"message"`
+	Reason  Reason `json:"reason"`  // A fixed word, which the page on stuck deletions explains.
+	Message string `json:"message"` // The same in a sentence.
 	// Details are the evidence.
 	Details []string `json:"details,omitempty"`
-	// Fix is the next step, and Command takes it. They sum up the first Remedies, and never give up or destroy.
+	// Fix is the next step. It sums up the first remedies, and never gives up or destroys.
 	Fix     string `json:"fix,omitempty"`
-	Command string `json:"command,omitempty"`
+	Command string `json:"command,omitempty"` // The command for that step.
 	// Releasable are the finalizers that release --blockers may remove now.
 	Releasable []string `json:"releasable,omitempty"`
-	Remedies   []Remedy `json:"remedies,omitempty"`
+	Remedies   []Remedy `json:"remedies,omitempty"` // What can be done, the best first.
 	// Held says why release --blockers leaves it, where the cause does not.
 	Held string `json:"held,omitempty"`
 

@@ -82,12 +82,12 @@ func (o *Object) ClusterReference() clusterapi.Reference {
 
 // ID names an object in JSON.
 type ID struct {
-	Group     string    `json:"group"`
-	Resource  string    `json:"resource"`
-	Kind      string    `json:"kind"`
-	Namespace string    `json:"namespace"`
-	Name      string    `json:"name"`
-	UID       types.UID `json:"uid"`
+	Group     string    `json:"group"`     // Its API group.
+	Resource  string    `json:"resource"`  // The lower-case plural.
+	Kind      string    `json:"kind"`      // Such as AWSMachine.
+	Namespace string    `json:"namespace"` // Empty if it has none.
+	Name      string    `json:"name"`      // Its name.
+	UID       types.UID `json:"uid"`       // Empty if it is gone.
 }
 
 // ID returns its ID.

@@ -11,8 +11,8 @@ import (
 
 // Unread is something that could not be read.
 type Unread struct {
-	What  string `json:"what"`
-	Error string `json:"error"`
+	What  string `json:"what"`  // The kind or the source.
+	Error string `json:"error"` // Why not.
 }
 
 type unreadList []Unread

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -33,6 +34,8 @@ func TestTheDefaultRulesAreTheCharts(t *testing.T) {
 	require.Len(t, charts.Rules, 3)
 	charts.Digest, charts.Installation, charts.Deletions = builtIn.Digest, "", false
 	charts.SelfTest = config.SelfTest{}
+	require.EqualValues(t, "audit", charts.DeletionOrder.Mode)
+	charts.DeletionOrder.Mode = "off"
 	require.Equal(t, builtIn, charts)
 }
 
@@ -42,8 +45,10 @@ func TestMistakesAreRefusedByHelmAndByServe(t *testing.T) {
 	selector := func(text string) string { return rule("finalizers: [a.io/b], selector: " + text) }
 	// Each pattern is the field's path. Helm and serve separate its parts differently.
 	for values, path := range map[string]string{
-		"moed: deny": "moed",
-		"rules:":     "rules",
+		"moed: deny":                    "moed",
+		"rules:":                        "rules",
+		"deletionOrder: {mode: refuse}": "deletionOrder mode",
+		"deletionOrder: {mode: true}":   "deletionOrder mode",
 		rule("finalizers: [a.io/b, plain], inject: true"): "rules mine finalizers 1",
 		"mode: warn":                                                   "mode",
 		"releasers: [a, 'pasted\u00a0']":                               "releasers 1",
@@ -128,11 +133,21 @@ func TestTheServiceGetsOnlyTheRightsThatItUses(t *testing.T) {
 	}
 	require.Equal(t, []string{
 		"[subjectaccessreviews] [create]", "[events] [create patch]", "[pods] [get]", "[machines] [get]", "[machinesets] [get]",
+		"[*] [get list watch]", "[clusters] [get]", "[machines machinepools] [list]",
 		"[machinedeployments] [list watch patch]", "[machinesets] [list watch patch]", "[clusters machines] [list watch]", "[validatingwebhookconfigurations] [get]",
 	}, rights(""))
 	require.Contains(t, rights("mode: audit"), "[machinesets] [list watch]")
 	require.Equal(t, []string{"[subjectaccessreviews] [create]"},
-		rights("{backfill: {enabled: false}, expectations: {enabled: false}, events: {enabled: false}}"))
+		rights("{backfill: {enabled: false}, expectations: {enabled: false}, events: {enabled: false}, deletionOrder: {mode: off}}"))
+	require.Subset(t, rights("deletionOrder: {secrets: true}"), []string{"[customresourcedefinitions] [get]", "[deployments] [list]"})
+
+	wide := suite.Render(t, `rules: {cluster-api: {groups: ["", apps, acme.test]}}`, "--show-only=templates/rbac.yaml")
+	for _, rule := range suite.Find[rbacv1.ClusterRole](t, wide, "ClusterRole").Rules {
+		if slices.Contains(rule.Resources, "*") {
+			require.NotContains(t, rule.APIGroups, "", "that would be a right on Secrets")
+			require.Contains(t, rule.APIGroups, "acme.test")
+		}
+	}
 }
 
 func TestTheAPIServerAcceptsEveryOption(t *testing.T) {

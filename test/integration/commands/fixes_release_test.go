@@ -87,7 +87,7 @@ var releaseRemedies = remedies{
 		g.Binary = suite.V010.Binary(t)
 		rollOut(t, g)
 		g.Binary = ""
-		mend(t, g, "reachable failed .*could not find the requested resource", "TAG", "0.2.0")
+		mend(t, g, "reachable failed .*could not find the requested resource", "TAG", "0.3.0")
 	},
 	"fixNoReplica": func(t *testing.T) {
 		g := suite.InstallOn(t, suite.Shared)

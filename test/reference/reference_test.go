@@ -1,0 +1,124 @@
+// Package reference writes docs/reference.md from the code, and fails while the two differ.
+package reference
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"github.com/stretchr/testify/require"
+
+	"github.com/topology-guard/topology-guard/internal/cli"
+	auditcommand "github.com/topology-guard/topology-guard/internal/cli/audit"
+	"github.com/topology-guard/topology-guard/internal/cli/cleanup"
+	"github.com/topology-guard/topology-guard/internal/cli/doctor"
+	"github.com/topology-guard/topology-guard/internal/cli/output"
+	"github.com/topology-guard/topology-guard/internal/cli/release"
+	"github.com/topology-guard/topology-guard/internal/cli/scan"
+	"github.com/topology-guard/topology-guard/internal/cli/why"
+	"github.com/topology-guard/topology-guard/pkg/audit"
+)
+
+const root = "../../"
+
+var update = flag.Bool("update", false, "write the page")
+
+// outputs are what each command prints with -o json.
+var outputs = map[string]reflect.Type{
+	"audit":   reflect.TypeFor[output.Items[auditcommand.Offender]](),
+	"cleanup": reflect.TypeFor[output.Items[cleanup.Result]](),
+	"doctor":  reflect.TypeFor[output.Items[doctor.Result]](),
+	"release": reflect.TypeFor[release.Report](),
+	"scan":    reflect.TypeFor[scan.Report](),
+	"why":     reflect.TypeFor[why.Report](),
+}
+
+const head = `# Reference
+
+Every flag, and every field of ` + "`-o json`" + `. ` + "`make reference`" + ` writes this page from the code. [Commands](commands.md) says
+what each is for, and [the audit log](audit-log.md) has the fields of a record.
+`
+
+func TestThePageIsUpToDate(t *testing.T) {
+	var commands []*cobra.Command
+	for _, command := range cli.NewCommand().Commands() {
+		if command.HasFlags() {
+			commands = append(commands, command)
+		}
+	}
+	shared := sharedFlags(commands)
+	page := head + "\n## Every command but serve\n" + flagTable(commands[0], func(f *pflag.Flag) bool { return shared[describe(f)] })
+	shapes := &shapes{t: t}
+	for _, command := range commands {
+		page += fmt.Sprintf("\n## %s\n\n`%s`: %s.\n", command.Name(), strings.TrimSuffix(command.UseLine(), " [flags]"), command.Short)
+		page += flagTable(command, func(f *pflag.Flag) bool { return !shared[describe(f)] })
+		if command.Flags().Lookup("output") != nil {
+			require.Contains(t, outputs, command.Name())
+			page += shapes.table(outputs[command.Name()])
+		}
+	}
+	page += "\n## Objects within those\n" + shapes.rest()
+
+	const path = root + "docs/reference.md"
+	if *update {
+		require.NoError(t, os.WriteFile(path, []byte(page), 0o644))
+	}
+	stored, err := os.ReadFile(path)
+	require.NoError(t, err)
+	require.Equal(t, page, string(stored), "run make reference")
+}
+
+// sharedFlags returns the descriptions of those that are alike in every command but serve.
+func sharedFlags(commands []*cobra.Command) map[string]bool {
+	counts, shared := map[string]int{}, map[string]bool{}
+	for _, command := range commands {
+		command.Flags().VisitAll(func(f *pflag.Flag) { counts[describe(f)]++ })
+	}
+	for description, count := range counts {
+		shared[description] = count == len(commands)-1
+	}
+	return shared
+}
+
+func flagTable(command *cobra.Command, wanted func(*pflag.Flag) bool) string {
+	table := "\n| Flag | Default | Meaning |\n|---|---|---|\n"
+	command.Flags().VisitAll(func(f *pflag.Flag) {
+		if !f.Hidden && wanted(f) {
+			table += describe(f)
+		}
+	})
+	return table
+}
+
+func describe(f *pflag.Flag) string {
+	name := "`--" + f.Name + "`"
+	if f.Shorthand != "" {
+		name = "`-" + f.Shorthand + "`, " + name
+	}
+	byDefault := ""
+	if value := strings.Trim(f.DefValue, "[]"); value != "" && value != "false" {
+		byDefault = "`" + value + "`"
+	}
+	return row(name, byDefault, f.Usage)
+}
+
+func row(cells ...string) string {
+	for i, cell := range cells {
+		cells[i] = strings.ReplaceAll(strings.Join(strings.Fields(cell), " "), "|", `\|`)
+	}
+	return "| " + strings.Join(cells, " | ") + " |\n"
+}
+
+func TestTheAuditLogsPageHasEveryField(t *testing.T) {
+	page, err := os.ReadFile(root + "docs/audit-log.md")
+	require.NoError(t, err)
+	for field := range reflect.TypeFor[audit.Record]().Fields() {
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		require.Regexp(t, "(?m)^\\|[^|]*`"+name+"`", string(page))
+	}
+}
