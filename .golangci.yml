@@ -3,7 +3,7 @@ run:
   timeout: 20m
 linters:
   default: standard
-  enable: [bodyclose, depguard, errorlint, gocritic, misspell, nilerr, revive, testifylint, unconvert, unparam, usestdlibvars]
+  enable: [bodyclose, depguard, errorlint, gocritic, lll, misspell, nilerr, revive, testifylint, unconvert, unparam, usestdlibvars]
   settings:
     depguard:
       rules:
@@ -11,11 +11,14 @@ linters:
           files: ["**/internal/**", "**/pkg/**", "**/certs/**", "!**/internal/cli/**"]
           deny:
             - {pkg: github.com/topology-guard/topology-guard/internal/cli, desc: the service and the libraries import no command}
+    lll: {line-length: 140, tab-width: 2}
     testifylint:
       disable: [float-compare]
+  exclusions:
+    rules:
+      - {linters: [lll], path: '^test/|_test\.go$'} # A manifest or a row of a table reads best whole.
 formatters:
-  enable: [gofmt, goimports, golines]
+  enable: [gofmt, goimports]
   settings:
-    golines: {max-len: 140, tab-len: 2, reformat-tags: false, chain-split-dots: false}
     goimports:
       local-prefixes: [github.com/topology-guard/topology-guard]

@@ -194,7 +194,8 @@ podDisruptionBudget:
   enabled: true
   # Not minAvailable, which with one replica would block the drains that Cluster API needs.
   maxUnavailable: 1
-# How long a pod keeps serving after SIGTERM, while its endpoint is withdrawn.
+# How long a pod keeps serving after SIGTERM, while its endpoint is withdrawn. One that has been busy then waits for up to
+# 100 seconds more, until the API server has dropped its connections.
 shutdownDelaySeconds: 5
 # debug, info or error. Audit lines are written at every level.
 logLevel: info

@@ -41,7 +41,8 @@ func (c Condition) Time() time.Time {
 }
 
 var (
-	failure  = regexp.MustCompile(`(?i)fail|error|not ?found|denied|forbidden|unauthori[sz]ed|invalid|credential|time(d )?out|unable|cannot|could not`)
+	failure = regexp.MustCompile(`(?i)fail|error|not ?found|denied|forbidden|unauthori[sz]ed|invalid|credential|` +
+		`time(d )?out|unable|cannot|could not`)
 	harmless = regexp.MustCompile(`(?i)failure[ -]?domain|timeout[:= ]+(of )?\d`)
 )
 
@@ -79,7 +80,7 @@ func ReadState(object []byte) State {
 		Status status `json:"status"`
 	}
 	_ = json.Unmarshal(object, &obj) // It goes on past a field of the wrong type.
-	ids := append(obj.Spec.ProviderIDList, obj.Spec.ProviderID)
+	ids := slices.Concat(obj.Spec.ProviderIDList, []string{obj.Spec.ProviderID})
 	if strings.HasPrefix(obj.Status.ID, "/subscriptions/") {
 		ids = append(ids, obj.Status.ID)
 	}

@@ -8,10 +8,11 @@ import (
 var (
 	// refusal is how the clouds say that they do not know the caller. A missing permission is no refusal: it may hold for
 	// one call alone, while the rest of a deletion goes on.
-	refusal = regexp.MustCompile(`(?i)\b(AuthFailure|InvalidClientTokenId|InvalidAccessKeyId|SignatureDoesNotMatch|UnrecognizedClientException|` +
+	refusal = regexp.MustCompile(`(?i)\b(AuthFailure|InvalidClientTokenId|InvalidAccessKeyId|SignatureDoesNotMatch|` +
+		`UnrecognizedClientException|` +
 		`AADSTS(7000215|7000222|700016|7000112|90002)|invalid_grant|invalid_client|InvalidLogin|incorrect user name or password|` +
-		`authentication ?failed|failed to authenticate|unable to authenticate|requires authentication|(credentials?|token) ?(is |are )?invalid|` +
-		`invalid (api )?(credentials|token))\b|CredentialsInvalid`)
+		`authentication ?failed|failed to authenticate|unable to authenticate|requires authentication|` +
+		`(credentials?|token) ?(is |are )?invalid|invalid (api )?(credentials|token))\b|CredentialsInvalid`)
 	// outage is what makes a login fail though the credentials are good.
 	outage = regexp.MustCompile(`(?i)dial tcp|no such host|connection (refused|reset)|time(d )?out|deadline|x509|\bEOF\b|` +
 		`unavailable|(status ?code|got|http):? 5\d\d|rate.?limit`)

@@ -30,7 +30,8 @@ func Uninjectable(rule *policy.Rule) (errs field.ErrorList) {
 	for i, name := range rule.Finalizers {
 		if rule.Inject && builtInGroups[rule.Group] && !strings.Contains(name, "/") && !slices.Contains(standardFinalizers, name) {
 			errs = append(errs, field.Invalid(field.NewPath("rules", rule.Name, "finalizers").Index(i), name, fmt.Sprintf(
-				"Kubernetes refuses it on %s, so injecting it would make every write fail. Give it a domain, as in example.com/name", rule.Resource)))
+				"Kubernetes refuses it on %s, so injecting it would make every write fail. Give it a domain, as in example.com/name",
+				rule.Resource)))
 		}
 	}
 	return errs

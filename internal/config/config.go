@@ -132,7 +132,8 @@ func (r Reading) parse(text, additions, later []byte) (*Config, error) {
 	}
 	c.Digest = digest(text, additions)
 	if unknown != nil {
-		c.Skipped = fmt.Sprintf("skipped what this binary does not know, which is misspelt or from a later version: %v", utilerrors.NewAggregate(unknown))
+		keys := utilerrors.NewAggregate(unknown)
+		c.Skipped = fmt.Sprintf("skipped what this binary does not know, which is misspelt or from a later version: %v", keys)
 	}
 	return c, nil
 }

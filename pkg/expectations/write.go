@@ -55,7 +55,8 @@ func (t *Tracker[T]) Create(ctx context.Context, owner client.Object, child T, o
 		return err
 	}
 	defer t.close(l)
-	e := &entry{state: creating, key: client.ObjectKeyFromObject(child), prefix: child.GetGenerateName(), since: t.now(), object: clone(child)}
+	key := client.ObjectKeyFromObject(child)
+	e := &entry{state: creating, key: key, prefix: child.GetGenerateName(), since: t.now(), object: clone(child)}
 	generated := child.GetName() == ""
 	var earlier *entry
 	t.locked(func() { earlier = l.beginCreate(e) })

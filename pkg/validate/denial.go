@@ -28,9 +28,11 @@ func denial(r *review.Review, v policy.Verdict, cause error) string {
 	default:
 		what = "remove it"
 	}
-	sentences := []string{fmt.Sprintf("Finalizer %s on %s is protected by rule %q. User %q may not %s.", r.Names(v), r.Subject(), r.Rule.Name, r.User, what)}
+	const refusal = "Finalizer %s on %s is protected by rule %q. User %q may not %s."
+	sentences := []string{fmt.Sprintf(refusal, r.Names(v), r.Subject(), r.Rule.Name, r.User, what)}
 	if v.Needs == nil && !r.Rule.IsReleaser(r.User) && users.IsServiceAccount(r.User) {
-		sentences = append(sentences, fmt.Sprintf("If that is the finalizer's controller, add %q to the Helm value %s.", r.User, r.Rule.ReleasersPath()))
+		const advice = "If that is the finalizer's controller, add %q to the Helm value %s."
+		sentences = append(sentences, fmt.Sprintf(advice, r.User, r.Rule.ReleasersPath()))
 	}
 	return r.Denial(v, sentences...)
 }

@@ -19,8 +19,8 @@ import (
 
 const sample = "testdata/written/aws-credentials-rejected.yaml"
 
-func read(t *testing.T, path string) string {
-	content, err := os.ReadFile(path)
+func readSample(t *testing.T) string {
+	content, err := os.ReadFile(sample)
 	require.NoError(t, err)
 	return string(content)
 }
@@ -35,7 +35,7 @@ func ask(t *testing.T, stdin string, args ...string) string {
 // items returns the JSON of each object in the sample.
 func items(t *testing.T) (all []string) {
 	var list struct{ Items []json.RawMessage }
-	require.NoError(t, yaml.Unmarshal([]byte(read(t, sample)), &list))
+	require.NoError(t, yaml.Unmarshal([]byte(readSample(t)), &list))
 	for _, item := range list.Items {
 		all = append(all, string(item))
 	}
@@ -52,11 +52,11 @@ func TestAFileAsPeopleSaveItGivesTheSameAnswer(t *testing.T) {
 	want, objects := ask(t, "", "-f", sample), items(t)
 	require.Contains(t, want, "AuthFailure")
 	for form, clean := range map[string]string{
-		"YAML":           read(t, sample),
+		"YAML":           readSample(t),
 		"JSON":           `{"apiVersion":"v1","kind":"List","items":[` + strings.Join(objects, ",\n") + "]}",
 		"documents":      "---\n" + strings.Join(objects, "\n---\n") + "\n---\n",
 		"a JSON stream":  strings.Join(objects, "\n"),
-		"two that agree": read(t, sample) + "---\n" + read(t, sample),
+		"two that agree": readSample(t) + "---\n" + readSample(t),
 		"a snapshot":     saved(t, load(t, sample)),
 	} {
 		wide, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
@@ -151,7 +151,7 @@ kind: Deployment
 metadata: {namespace: capa-system, name: other}
 spec: {template: {spec: {containers: [{name: manager, args: [--token=hunter2], env: [{name: KEY, value: hunter2}]}]}}}
 `
-	s, err := snapshot.Load(bytes.NewBufferString(read(t, sample)+secrets), "-")
+	s, err := snapshot.Load(bytes.NewBufferString(readSample(t)+secrets), "-")
 	require.NoError(t, err)
 	require.Contains(t, saved(t, s), `"name": "keys"`)
 	require.NotContains(t, saved(t, s), "hunter2")

@@ -86,11 +86,10 @@ func (p *part) annotated(key string) *part {
 }
 
 // says adds a condition, which is given as TYPE=STATUS.
-func (p *part) says(state, reason, message string, since time.Duration) *part {
+func (p *part) says(state, reason, message string, since time.Duration) {
 	name, status, _ := strings.Cut(state, "=")
 	const condition = "{type: %q, status: %q, reason: %q, message: %q, lastTransitionTime: %q}"
 	p.conditions = append(p.conditions, fmt.Sprintf(condition, name, status, reason, message, ago(since)))
-	return p
 }
 
 // world is a management cluster in the making.

@@ -138,7 +138,7 @@ func (p *Plane) start(on Network) (err error) {
 
 // StartAPIServer starts the API server again after KillAPIServer, and waits until it is ready. It trades memory for CPU.
 func (p *Plane) StartAPIServer() (err error) {
-	if p.apiserver, err = p.Spawn([]string{"GOGC=300"}, "kube-apiserver", p.apiArgs...); err != nil {
+	if p.apiserver, err = p.Spawn([]string{"GOGC=800", "GOMEMLIMIT=1500MiB"}, "kube-apiserver", p.apiArgs...); err != nil {
 		return err
 	}
 	httpClient, err := rest.HTTPClientFor(p.Config)

@@ -45,7 +45,8 @@ func (r *run) readPods(ctx context.Context, conn *connection.Flags) (failures er
 		return err
 	}
 	pods := &corev1.PodList{}
-	if err := c.List(ctx, pods, client.InNamespace(installed.Key.Namespace), client.MatchingLabels(deployment.Spec.Selector.MatchLabels)); err != nil {
+	replicas := client.MatchingLabels(deployment.Spec.Selector.MatchLabels)
+	if err := c.List(ctx, pods, client.InNamespace(installed.Key.Namespace), replicas); err != nil {
 		return err
 	}
 	if len(pods.Items) == 0 {
@@ -55,7 +56,8 @@ func (r *run) readPods(ctx context.Context, conn *connection.Flags) (failures er
 	for _, pod := range pods.Items {
 		var start time.Time
 		for _, previous := range containers(pod) {
-			request := core.Pods(pod.Namespace).GetLogs(pod.Name, &corev1.PodLogOptions{Container: container, Previous: previous, Timestamps: true})
+			options := &corev1.PodLogOptions{Container: container, Previous: previous, Timestamps: true}
+			request := core.Pods(pod.Namespace).GetLogs(pod.Name, options)
 			first, err := r.readLog(ctx, request, c.Config.Timeout)
 			if err != nil {
 				failures = errors.Join(failures, fmt.Errorf("could not read a log of pod %s: %w", pod.Name, err))
@@ -65,7 +67,8 @@ func (r *run) readPods(ctx context.Context, conn *connection.Flags) (failures er
 		if start.IsZero() {
 			r.note("pod %s has no log", pod.Name)
 		} else {
-			r.note("the log of pod %s reaches back to %s (%s)", pod.Name, start.UTC().Format(time.RFC3339), duration.HumanDuration(time.Since(start)))
+			age := duration.HumanDuration(time.Since(start))
+			r.note("the log of pod %s reaches back to %s (%s)", pod.Name, start.UTC().Format(time.RFC3339), age)
 		}
 	}
 	r.note("what is older, or went to a pod that is gone, is only in your log store")

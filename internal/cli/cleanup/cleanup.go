@@ -84,7 +84,8 @@ func (r *run) prepare(ctx context.Context, d *diagnose.Diagnosis, leaks diagnose
 	for _, o := range leaks.Leaked {
 		plan = append(plan, planned{o, d.Age(o.Since())})
 	}
-	if err := output.Print(r.cmd.ErrOrStderr(), output.Table, []string{"namespace", "template to delete", "cluster", "age"}, plan); err != nil {
+	columns := []string{"namespace", "template to delete", "cluster", "age"}
+	if err := output.Print(r.cmd.ErrOrStderr(), output.Table, columns, plan); err != nil {
 		return err
 	}
 	if leaks.Unsearched != "" {
@@ -141,7 +142,8 @@ func (r *run) delete(ctx context.Context, o *graph.Object) error {
 	options := metav1.DeleteOptions{
 		Preconditions: &metav1.Preconditions{UID: &o.Meta.UID, ResourceVersion: &o.Meta.ResourceVersion}, DryRun: r.consent.DryRunOption(),
 	}
-	err := r.Metadata.Resource(o.API().GroupVersionResource).Namespace(o.Meta.Namespace).Delete(context.WithoutCancel(ctx), o.Meta.Name, options)
+	templates := r.Metadata.Resource(o.API().GroupVersionResource).Namespace(o.Meta.Namespace)
+	err := templates.Delete(context.WithoutCancel(ctx), o.Meta.Name, options)
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
 		return errChanged
 	}

@@ -24,7 +24,8 @@ type Flags struct {
 // AddFlags adds them to a command.
 func AddFlags(cmd *cobra.Command) *Flags {
 	f := &Flags{cmd: cmd}
-	cmd.Flags().VarPF((*dryRun)(&f.DryRun), "dry-run", "", "ask the server, but store nothing; kubectl's =server and =client do the same").NoOptDefVal = "server"
+	const dryRunUsage = "ask the server, but store nothing; kubectl's =server and =client do the same"
+	cmd.Flags().VarPF((*dryRun)(&f.DryRun), "dry-run", "", dryRunUsage).NoOptDefVal = "server"
 	cmd.Flags().BoolVarP(&f.yes, "yes", "y", false, "carry out the plan without asking")
 	return f
 }

@@ -91,8 +91,8 @@ func render(t *testing.T, name string, w wanted, ca []byte) entry {
 	return e
 }
 
-func (f *facts) entry(name string) *entry {
-	return &f.entries.value[slices.IndexFunc(f.entries.value, func(e entry) bool { return e.Name == name })]
+func (f *facts) guardEntry() *entry {
+	return &f.entries.value[slices.IndexFunc(f.entries.value, func(e entry) bool { return e.Name == guard })]
 }
 
 func (f *facts) changeRule(change func(*coverage)) {
@@ -143,20 +143,20 @@ func TestWhatEachFaultLeadsTo(t *testing.T) {
 		{"a namespace that is gone", func(f *facts) { f.config, f.installErr, f.namespaceGone = nil, errors.New("not found"), true },
 			"installation failed .*to finish the uninstall"},
 
-		{"a missing entry", func(f *facts) { f.entry(guard).Name = "other" },
+		{"a missing entry", func(f *facts) { f.guardEntry().Name = "other" },
 			"webhook-entries failed other is not in the config; " + guard + ` is missing.*"name":"other".*helm rollback guard -n ops`},
-		{"an entry that fails open", func(f *facts) { f.entry(guard).FailurePolicy = new(registrationv1.Ignore) },
+		{"an entry that fails open", func(f *facts) { f.guardEntry().FailurePolicy = new(registrationv1.Ignore) },
 			"webhook-entries failed .* wrong failurePolicy"},
-		{"an entry with no filter", func(f *facts) { f.entry(guard).MatchConditions = nil }, "webhook-entries failed .* wrong matchConditions"},
-		{"an entry for one namespace", func(f *facts) { f.entry(guard).NamespaceSelector.MatchLabels = map[string]string{"a": "b"} },
+		{"an entry with no filter", func(f *facts) { f.guardEntry().MatchConditions = nil }, "webhook-entries failed .* wrong matchConditions"},
+		{"an entry for one namespace", func(f *facts) { f.guardEntry().NamespaceSelector.MatchLabels = map[string]string{"a": "b"} },
 			"webhook-entries failed .* wrong namespaceSelector"},
-		{"an entry of another config", func(f *facts) { f.entry(guard).ClientConfig.Service.Path = new("/old") },
+		{"an entry of another config", func(f *facts) { f.guardEntry().ClientConfig.Service.Path = new("/old") },
 			"webhook-entries failed .* wrong path.* run: helm rollback"},
 
 		{"a replica that is not ready", func(f *facts) { f.deployment.value.Status.ReadyReplicas = 1 }, "replicas warning 1 of 2 ready"},
 		{"a Secret that may not be read", func(f *facts) { f.chain.err = forbidden }, "ca-bundle not checked .*forbidden"},
 		{"a Secret with no certificate", func(f *facts) { f.chain.value = nil }, "ca-bundle failed .*is of no use.*kubectl create secret tls"},
-		{"an empty bundle", func(f *facts) { f.entry(guard).ClientConfig.CABundle = nil }, "ca-bundle failed .*does not trust.*tls.caBundle"},
+		{"an empty bundle", func(f *facts) { f.guardEntry().ClientConfig.CABundle = nil }, "ca-bundle failed .*does not trust.*tls.caBundle"},
 		{"a certificate near its end", func(f *facts) { f.now = f.now.AddDate(0, 0, 27) }, "ca-bundle warning .*but expires at"},
 		{"a firewall", callFails("i/o timeout"), "reachable failed .*reach port 9443"},
 		{"a proxy", callFails(`Post "https://guard": Service Unavailable`), "reachable failed .*NO_PROXY"},

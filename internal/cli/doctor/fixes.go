@@ -124,7 +124,8 @@ func fixNoCertManager() string {
 
 func (d *doctor) fixSecret(secret client.ObjectKey) string {
 	return "with a certificate for " + d.host() + " in the file CERT and its key in KEY, run: " +
-		d.Kubectl("create", "secret", "tls", secret.Name, "-n", secret.Namespace, "--cert=CERT", "--key=KEY", "--dry-run=client", "-o", "yaml") +
+		d.Kubectl("create", "secret", "tls", secret.Name, "-n", secret.Namespace,
+			"--cert=CERT", "--key=KEY", "--dry-run=client", "-o", "yaml") +
 		" | " + d.Kubectl("apply", "--server-side", "--force-conflicts", "-f", "-")
 }
 

@@ -49,7 +49,8 @@ func (d *doctor) reachable() {
 }
 
 // byProxy matches how Go tells of a proxy that refuses a call, which is by its bare status, or that cannot be reached.
-var byProxy = regexp.MustCompile(`": (Service Unavailable|Bad Gateway|Gateway Time-?out|Forbidden|Proxy Authentication Required|proxyconnect)`)
+var byProxy = regexp.MustCompile(
+	`": (Service Unavailable|Bad Gateway|Gateway Time-?out|Forbidden|Proxy Authentication Required|proxyconnect)`)
 
 // reachFix goes by the API server's words, which are all that it tells of a failed call.
 func (d *doctor) reachFix(err error) string {

@@ -188,7 +188,8 @@ func (b *rounds) announce(steps []plan.Step) {
 		b.announced[s.Meta.UID] = true
 	}
 	if isNews {
-		b.Note("giving %s up to %s to finish", text.Count(len(steps), "blocker"), max(b.settle, steps[0].Cause.Due.Sub(b.round.Diagnosis.Now).Round(time.Second)))
+		longest := max(b.settle, steps[0].Cause.Due.Sub(b.round.Diagnosis.Now).Round(time.Second))
+		b.Note("giving %s up to %s to finish", text.Count(len(steps), "blocker"), longest)
 	}
 }
 

@@ -57,14 +57,18 @@ func (f Finding) arg() string {
 }
 
 func newFinding(d *diagnose.Diagnosis, problem Problem, o *graph.Object, cause diagnose.Cause) Finding {
-	return Finding{Problem: problem, ID: o.ID(), Since: o.Since(), Causes: []diagnose.Cause{cause}, age: d.Age(o.Since()), summary: cause.Message}
+	return Finding{
+		Problem: problem, ID: o.ID(), Since: o.Since(), Causes: []diagnose.Cause{cause},
+		age: d.Age(o.Since()), summary: cause.Message,
+	}
 }
 
 func findings(d *diagnose.Diagnosis, leaked []*graph.Object) []Finding {
 	all := []Finding{}
 	for _, o := range d.Objects {
 		if lacked := diagnose.Lacks(d.Rules.Named, o.GroupResource(), o.Object); len(lacked) > 0 && d.Guarded(o) {
-			all = append(all, newFinding(d, Missing, o, diagnose.Cause{Reason: diagnose.FinalizerMissing, Message: "lacks " + strings.Join(lacked, ", ")}))
+			cause := diagnose.Cause{Reason: diagnose.FinalizerMissing, Message: "lacks " + strings.Join(lacked, ", ")}
+			all = append(all, newFinding(d, Missing, o, cause))
 		}
 	}
 	for _, o := range d.Stuck() {

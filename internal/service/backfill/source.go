@@ -97,7 +97,9 @@ func (b *Backfill) newSource(resource schema.GroupResource, selector labels.Sele
 
 // listAll does the paging itself, and fails if a continue token expires. Left to the reflector, that would be followed
 // by one request for everything, with all its managedFields.
-func listAll(ctx context.Context, client metadata.ResourceInterface, selector string, trim func(*metav1.PartialObjectMetadata)) (runtime.Object, error) {
+func listAll(
+	ctx context.Context, client metadata.ResourceInterface, selector string, trim func(*metav1.PartialObjectMetadata),
+) (runtime.Object, error) {
 	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		page, err := client.List(ctx, options)
 		if err != nil {

@@ -50,7 +50,9 @@ func watchHolders(ctx context.Context, k *kind, client dynamic.ResourceInterface
 		// This ends only with ctx.
 		_ = backoff.DelayWithReset(clock.RealClock{}, 2*time.Minute).Until(ctx, true, true, func(ctx context.Context) (bool, error) {
 			switch err := h.listAndWatch(ctx); {
-			case ctx.Err() != nil, apierrors.IsResourceExpired(err), apierrors.IsGone(err):
+			case ctx.Err() != nil:
+				return false, ctx.Err()
+			case apierrors.IsResourceExpired(err), apierrors.IsGone(err):
 			case apierrors.IsNotFound(err): // Its CRD has been deleted.
 				h.replace(nil, nil)
 			default:

@@ -55,7 +55,8 @@ func (e Entry) Guard(ctx context.Context, req admission.Request) admission.Respo
 		return admission.Allowed("")
 	}
 	resp := admission.Denied(r.Denial(v,
-		fmt.Sprintf("Rule %q protects a finalizer that %s would lose (%s). User %q may not remove it.", r.Rule.Name, r.Subject(), r.Names(v), r.User),
+		fmt.Sprintf("Rule %q protects a finalizer that %s would lose (%s). User %q may not remove it.",
+			r.Rule.Name, r.Subject(), r.Names(v), r.User),
 		"topology-guard is being upgraded, and the replica that answered has another config, so it cannot put the finalizer "+
 			"back. Try again when the pods have been replaced; topology-guard doctor shows if that is stuck."))
 	r.Report(e.Recorder, v, &resp)
@@ -101,6 +102,8 @@ func (e Entry) read(req *admission.Request, permitted bool) (r *review.Review, o
 // answered repeats what the filter heard from the authorizer.
 type answered bool
 
-func (a answered) Create(context.Context, *authorizationv1.SubjectAccessReview, metav1.CreateOptions) (*authorizationv1.SubjectAccessReview, error) {
+func (a answered) Create(
+	context.Context, *authorizationv1.SubjectAccessReview, metav1.CreateOptions,
+) (*authorizationv1.SubjectAccessReview, error) {
 	return &authorizationv1.SubjectAccessReview{Status: authorizationv1.SubjectAccessReviewStatus{Allowed: bool(a)}}, nil
 }

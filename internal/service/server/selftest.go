@@ -14,7 +14,8 @@ import (
 // fail open.
 func selfTest(ctx context.Context, o Options, registry prometheus.Registerer) {
 	reachable := promauto.With(registry).NewGaugeVec(prometheus.GaugeOpts{
-		Name: "topology_guard_reachable", Help: "1 if the API server reached and trusted a replica in the last self-test. Absent if it called none.",
+		Name: "topology_guard_reachable",
+		Help: "1 if the API server reached and trusted a replica in the last self-test. Absent if it called none.",
 	}, nil)
 	// The first waits too, as a new pod is not behind the Service yet.
 	for ticks := time.Tick(o.Config.SelfTest.Interval); ; {

@@ -53,7 +53,9 @@ func (c *Collector) listKinds(ctx context.Context, namespace string) []snapshot.
 }
 
 // list reads whole objects of Cluster API and its providers, and of other kinds the metadata.
-func (c *Collector) list(ctx context.Context, t snapshot.Type, namespace string, keep func(*snapshot.Object) bool) ([]snapshot.Object, error) {
+func (c *Collector) list(
+	ctx context.Context, t snapshot.Type, namespace string, keep func(*snapshot.Object) bool,
+) ([]snapshot.Object, error) {
 	return c.decodeAll(ctx, t, cluster.Query{Resource: t.API(), Namespace: namespace, Whole: t.Role == snapshot.Own}, keep)
 }
 

@@ -28,7 +28,8 @@ func (c *Collector) Search(ctx context.Context, s *snapshot.Snapshot, templates 
 	searches := make([][]snapshot.Search, len(kinds))
 	for i, kind := range kinds {
 		if failure := kind.Objects.Failure(); failure != nil {
-			searches[i] = []snapshot.Search{{Where: kind.Type.GroupResource().String(), Uses: snapshot.Failed[[]snapshot.Use](errors.New(failure.Error))}}
+			unread := snapshot.Failed[[]snapshot.Use](errors.New(failure.Error))
+			searches[i] = []snapshot.Search{{Where: kind.Type.GroupResource().String(), Uses: unread}}
 		}
 	}
 	inPhases(kinds, func(i int, t snapshot.Type) {
@@ -52,7 +53,9 @@ func (c *Collector) searchKind(ctx context.Context, t snapshot.Type, wanted snap
 	return searches
 }
 
-func (c *Collector) usesIn(ctx context.Context, t snapshot.Type, namespace string, wanted snapshot.Templates) (all []snapshot.Use, err error) {
+func (c *Collector) usesIn(
+	ctx context.Context, t snapshot.Type, namespace string, wanted snapshot.Templates,
+) (all []snapshot.Use, err error) {
 	err = c.cluster.Each(ctx, cluster.Query{Resource: t.API(), Namespace: namespace, Whole: true}, func(raw []byte) error {
 		uses, err := wanted.UsesIn(t.Kind, raw)
 		all = append(all, uses...)

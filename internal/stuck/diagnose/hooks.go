@@ -101,7 +101,8 @@ func (d *Diagnosis) unhealthyPeers(c *Cause, o, plane *graph.Object) (unhealthy 
 	if plane.Terminating() {
 		return nil
 	}
-	complaints := slices.DeleteFunc(slices.Clone(plane.Conditions), func(c clusterapi.Condition) bool { return !c.Unhealthy() || c.Message == "" })
+	saysNothing := func(c clusterapi.Condition) bool { return !c.Unhealthy() || c.Message == "" }
+	complaints := slices.DeleteFunc(slices.Clone(plane.Conditions), saysNothing)
 	for _, peer := range plane.Children() {
 		if peer == o || peer.GroupResource() != clusterapi.Machines {
 			continue
@@ -127,7 +128,8 @@ func (d *Diagnosis) unhealthyPeers(c *Cause, o, plane *graph.Object) (unhealthy 
 
 // worstCheck returns the index of a check of etcd that has not passed, or else of any other, or else -1.
 func worstCheck(conditions []clusterapi.Condition) int {
-	if i := slices.IndexFunc(conditions, func(c clusterapi.Condition) bool { return c.Unhealthy() && strings.HasPrefix(c.Type, "Etcd") }); i >= 0 {
+	isEtcdFault := func(c clusterapi.Condition) bool { return c.Unhealthy() && strings.HasPrefix(c.Type, "Etcd") }
+	if i := slices.IndexFunc(conditions, isEtcdFault); i >= 0 {
 		return i
 	}
 	return slices.IndexFunc(conditions, clusterapi.Condition.Unhealthy)

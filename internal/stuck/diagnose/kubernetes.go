@@ -28,7 +28,8 @@ func (d *Diagnosis) namespace(o *graph.Object) *Cause {
 	if len(o.Meta.Finalizers) > 0 {
 		c.detail("It has finalizers of its own: " + text.List(o.Meta.Finalizers, 5))
 	}
-	return c.remedy(None, "Put right what its conditions name. Do not call /finalize: that leaves the objects behind", d.kubectl("describe", o))
+	describe := d.kubectl("describe", o)
+	return c.remedy(None, "Put right what its conditions name. Do not call /finalize: that leaves the objects behind", describe)
 }
 
 // deadAPIs finds the APIServices that a namespace complains of. It cannot go until it has asked each API for its objects.

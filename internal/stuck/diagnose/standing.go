@@ -20,7 +20,8 @@ func (d *Diagnosis) clusterPaused(o *graph.Object) *Cause {
 		return nil
 	}
 	c := &Cause{Reason: ClusterPaused, Message: "Cluster " + o.Cluster + " is paused"}
-	return c.remedy(None, "Unless it was paused for a move or a restore, unpause it", d.kubectl("patch", cluster, "--type=merge", "-p", unpause))
+	command := d.kubectl("patch", cluster, "--type=merge", "-p", unpause)
+	return c.remedy(None, "Unless it was paused for a move or a restore, unpause it", command)
 }
 
 func (d *Diagnosis) paused(o *graph.Object) *Cause {
@@ -50,7 +51,8 @@ func (d *Diagnosis) labelMissing(o *graph.Object) *Cause {
 
 func (d *Diagnosis) noOwner(o *graph.Object) *Cause {
 	isDeployment := func(owner metav1.OwnerReference) bool { return owner.Kind == "MachineDeployment" }
-	if !slices.Contains(o.Meta.Finalizers, clusterapi.MachineSetTopologyFinalizer) || slices.ContainsFunc(o.Meta.OwnerReferences, isDeployment) {
+	hasOwner := slices.ContainsFunc(o.Meta.OwnerReferences, isDeployment)
+	if !slices.Contains(o.Meta.Finalizers, clusterapi.MachineSetTopologyFinalizer) || hasOwner {
 		return nil
 	}
 	c := &Cause{Reason: NoOwner, Message: "It has no MachineDeployment owner"}
@@ -62,5 +64,6 @@ func (d *Diagnosis) noOwner(o *graph.Object) *Cause {
 	}
 	reference := metav1.OwnerReference{APIVersion: owner.API().GroupVersion().String(), Kind: owner.Kind, Name: name, UID: owner.Meta.UID}
 	owners, _ := json.Marshal(append(slices.Clone(o.Meta.OwnerReferences), reference)) // Strings always encode.
-	return c.remedy(None, "Put the owner back", d.kubectl("patch", o, "--type=merge", "-p", `{"metadata":{"ownerReferences":`+string(owners)+`}}`))
+	patch := `{"metadata":{"ownerReferences":` + string(owners) + `}}`
+	return c.remedy(None, "Put the owner back", d.kubectl("patch", o, "--type=merge", "-p", patch))
 }

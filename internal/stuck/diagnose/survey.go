@@ -93,7 +93,8 @@ func (d *Diagnosis) ruleCauses(o *graph.Object) (causes []Cause) {
 			continue
 		}
 		if carries(rule, o) && !rule.Scope().Matches(labels.Set(o.Meta.Labels)) {
-			causes = append(causes, Cause{Reason: LabelMissing, Message: "Its labels do not match " + rule.Scope().String() + ", so its controller ignores it"})
+			message := "Its labels do not match " + rule.Scope().String() + ", so its controller ignores it"
+			causes = append(causes, Cause{Reason: LabelMissing, Message: message})
 		}
 		others = slices.DeleteFunc(others, func(f string) bool { return slices.Contains(rule.Finalizers, f) })
 	}

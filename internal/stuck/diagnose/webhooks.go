@@ -125,7 +125,8 @@ func (d *Diagnosis) withObstacle(o *graph.Object, c *Cause) *Cause {
 // clearWay adds the remedies for an obstacle.
 func (d *Diagnosis) clearWay(c *Cause, in obstacle) *Cause {
 	if in.Policy {
-		return c.remedy(None, "Meet that policy, or have its owner exempt this object", d.Shell.Kubectl("describe", "validatingadmissionpolicy", in.Name))
+		describe := d.Shell.Kubectl("describe", "validatingadmissionpolicy", in.Name)
+		return c.remedy(None, "Meet that policy, or have its owner exempt this object", describe)
 	}
 	if len(in.webhooks) == 0 {
 		return c.remedy(None, "Find its configuration, and see to what is behind it",

@@ -84,7 +84,8 @@ func (g *Graph) addKinds() {
 func NewObject(t *snapshot.Type, stored *snapshot.Object) *Object {
 	o := &Object{Type: t, Object: stored, Cluster: stored.ClusterName}
 	for _, owner := range o.Meta.OwnerReferences { // A provider's cluster may have no label.
-		if o.Cluster == "" && o.IsOwn() && o.Namespaced && owner.Kind == "Cluster" && strings.HasPrefix(owner.APIVersion, clusterapi.Group+"/") {
+		isCluster := owner.Kind == "Cluster" && strings.HasPrefix(owner.APIVersion, clusterapi.Group+"/")
+		if o.Cluster == "" && o.IsOwn() && o.Namespaced && isCluster {
 			o.Cluster = owner.Name
 		}
 	}

@@ -111,7 +111,8 @@ func (t *Tree) hangsOnRoot(o *Object) bool {
 		return true
 	}
 	return slices.ContainsFunc(o.Meta.OwnerReferences, func(owner metav1.OwnerReference) bool {
-		return schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).Group == t.Root.Group && owner.Kind == t.Root.Kind && owner.Name == name
+		group := schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).Group
+		return group == t.Root.Group && owner.Kind == t.Root.Kind && owner.Name == name
 	})
 }
 

@@ -62,7 +62,8 @@ func (d *Digest) Read(log []byte) {
 		}
 		for _, object := range e.subjects() {
 			if d.wanted.Has(object) {
-				d.add(snapshot.LogLine{Object: object, Text: text.Cut(e.text(), maxText), Error: e.failed, First: written.UTC(), Last: written.UTC()})
+				at := written.UTC()
+				d.add(snapshot.LogLine{Object: object, Text: text.Cut(e.text(), maxText), Error: e.failed, First: at, Last: at})
 			}
 		}
 	}

@@ -158,7 +158,8 @@ func (l *loader) addSaved(document json.RawMessage) error {
 	err := json.Unmarshal(document, &file)
 	switch {
 	case file.Version > savedVersion:
-		return fmt.Errorf("it is a snapshot of version %d, and this program reads up to %d; use a later topology-guard", file.Version, savedVersion)
+		const tooNew = "it is a snapshot of version %d, and this program reads up to %d; use a later topology-guard"
+		return fmt.Errorf(tooNew, file.Version, savedVersion)
 	case err != nil:
 		return fmt.Errorf("the snapshot is damaged: %w", err)
 	case file.Version < 1 || file.Now.IsZero():

@@ -17,7 +17,8 @@ import (
 // elsewhere are the commands that need more than this harness, and what runs them.
 var elsewhere = map[string]string{
 	"make demo": "make test-dist", "make test": ".ci/run", "make build": "make bench", "make image": "make e2e-node",
-	"helm install": "make e2e-node", "helm test": "make e2e-node", "topology-guard audit --from-pods": "make e2e-node",
+	"helm install topology-guard oci:":   "make test-release",
+	"helm install topology-guard charts": "make e2e-node", "helm test": "make e2e-node", "topology-guard audit --from-pods": "make e2e-node",
 }
 
 // Each command meets a MachineSet whose Cluster is gone, under the names that the docs use.

@@ -13,20 +13,18 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/topology-guard/topology-guard/test/plane"
 	"github.com/topology-guard/topology-guard/test/suite"
 )
 
 // withoutCredentials adds a live Cluster, and that many terminating machines for which there is proof.
-func withoutCredentials(g *suite.Guard, machines int) (prod *unstructured.Unstructured) {
-	prod = g.Add("Cluster", "prod", cluster)
+func withoutCredentials(g *suite.Guard, machines int) {
+	g.Add("Cluster", "prod", cluster)
 	g.Add("AcmeCluster", "prod", "owner=Cluster/prod")
 	for i := range machines {
 		g.Add("AcmeMachine", fmt.Sprint("m", i), going+vm, plane.NoCredentials)
 	}
-	return prod
 }
 
 var giveUp = []string{"release", "cluster/prod", "--blockers", "--yes", "--reason=test", "--settle=0s"}

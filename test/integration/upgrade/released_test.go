@@ -84,7 +84,8 @@ func mixPodsAndEntries(t *testing.T, release suite.Release) {
 		forced = suite.Shared.Patch(ctx, set, suite.Strip)
 		require.Equal(t, []string{anchor, ours}, g.Stored(set))
 		require.NoError(t, suite.As(t, plane.Manager).Patch(ctx, set, without(set, ours)))
-		require.Regexp(t, "^injected missing,restored drop,(denied terminating,){0,2}released ", strings.Join(g.Decisions(set), ","))
+		// A write gets a line from each rule, and from each time that it is admitted.
+		require.Regexp(t, "^injected missing,restored drop,(denied terminating,)?released ", strings.Join(slices.Compact(g.Decisions(set)), ","))
 		return forced
 	}
 	t.Run("its pods behind today's entries", func(t *testing.T) {
