@@ -191,6 +191,15 @@ func TestTheCauseThatTheOthersFollowFromComesFirst(t *testing.T) {
 	require.Equal(t, "AcmeMachine/m1 credentials-gone, Machine/m0 volumes", blockers(firstRound(t, w.snapshot(), byDefault)))
 }
 
+func TestWhatBlockersShareDoesNotHideWhatOneOfThemReports(t *testing.T) {
+	w := newWorld(t, 3)
+	w.deleteCluster(time.Hour)
+	w.remove("AcmeCluster")
+	w.logs("AcmeMachine/m1", quota, time.Hour)
+	out := ask(t, saved(t, w.snapshot()), "-f", "-")
+	require.Regexp(t, `\n +Cluster/prod → .*AcmeCluster/prod, which does not exist\n +AcmeMachine/m1: .*`+quota+`\n  Safe: `, out)
+}
+
 func TestALogStaysText(t *testing.T) {
 	w := newWorld(t, 1)
 	w.deleteCluster(time.Hour)

@@ -47,8 +47,8 @@ func cost(b *testing.B, spec plane.Command) (out string, took, cpu time.Duration
 	}
 }
 
-// Each namespace has a Cluster, a MachineDeployment, two MachineSets, and three Machines with their provider's. In one of
-// ten, a machine is stuck.
+// Each namespace has a Cluster and three Machines, each with its provider's, and a MachineDeployment with a MachineSet.
+// In one of ten, the machines are stuck.
 func BenchmarkWhyAndScan(b *testing.B) {
 	p := suite.OwnPlane(b)
 	require.NoError(b, errors.Join(p.InstallClusterAPI("clusters", "machinedeployments", "machinesets"), p.InstallAcme(), p.SetManager("acme", "infrastructure-acme", 1)))
@@ -61,10 +61,9 @@ func BenchmarkWhyAndScan(b *testing.B) {
 			err = errors.Join(err, failure)
 		}
 		add("Cluster", "prod", "finalizer=cluster.cluster.x-k8s.io"+stuck)
+		add("AcmeCluster", "prod", "owner=Cluster/prod finalizer=acme.test/network")
 		add("MachineDeployment", "md", "owner=Cluster/prod finalizer="+plane.MachineDeploymentFinalizer)
-		for _, name := range []string{"old", "new"} {
-			add("MachineSet", name, "owner=MachineDeployment/md finalizer="+suite.Finalizer)
-		}
+		add("MachineSet", "new", "owner=MachineDeployment/md finalizer="+suite.Finalizer)
 		for _, name := range []string{"a", "b", "c"} {
 			add("Machine", name, "owner=MachineSet/new finalizer=machine.cluster.x-k8s.io"+stuck)
 			add("AcmeMachine", name, "finalizer=acme.test/vm owner=Machine/"+name+stuck)

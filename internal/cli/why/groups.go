@@ -51,6 +51,41 @@ func (g *group) blockers() (blockers []*graph.Object) {
 	return blockers
 }
 
+// details are those of the first blocker. If others have different evidence, what all share comes once, and then each
+// kind of evidence under the name of a blocker that has it.
+func (g *group) details() []string {
+	distinct := g.distinctEvidence()
+	if len(distinct) < 2 {
+		return g.causes[0].Details
+	}
+	isOwn := func(line string) bool {
+		return slices.ContainsFunc(distinct, func(i int) bool { return !slices.Contains(g.causes[i].Details, line) })
+	}
+	lines := slices.DeleteFunc(slices.Clone(g.causes[distinct[0]].Details), isOwn)
+	for _, i := range distinct[:min(len(distinct), many)] {
+		details := g.causes[i].Details
+		if own := slices.IndexFunc(details, isOwn); own >= 0 {
+			lines = append(lines, g.paths[i].Blocker().String()+": "+details[own])
+		}
+	}
+	if len(distinct) > many {
+		lines = append(lines, fmt.Sprintf("(and %d more; -o json has each)", len(distinct)-many))
+	}
+	return lines
+}
+
+// distinctEvidence returns the index of the first cause with each gist.
+func (g *group) distinctEvidence() (indexes []int) {
+	seen := sets.New[string]()
+	for i, c := range g.causes {
+		if !seen.Has(c.Gist) && len(c.Details) > 0 {
+			seen.Insert(c.Gist)
+			indexes = append(indexes, i)
+		}
+	}
+	return indexes
+}
+
 // branch is the paths that lead through the same kinds to the same finalizers.
 type branch []graph.Path
 

@@ -136,29 +136,6 @@ func (p *page) group(g *group) {
 	}
 }
 
-// details are those of the first blocker. If others have different evidence, each kind of it is shown under a name.
-func (g *group) details() []string {
-	var distinct []int
-	seen := map[string]bool{}
-	for i, c := range g.causes {
-		if !seen[c.Gist] && len(c.Details) > 0 {
-			seen[c.Gist] = true
-			distinct = append(distinct, i)
-		}
-	}
-	if len(distinct) < 2 {
-		return g.causes[0].Details
-	}
-	var lines []string
-	for _, i := range distinct[:min(len(distinct), many)] {
-		lines = append(lines, g.paths[i].Blocker().String()+": "+g.causes[i].Details[0])
-	}
-	if len(distinct) > many {
-		lines = append(lines, fmt.Sprintf("(and %d more; -o json has each)", len(distinct)-many))
-	}
-	return lines
-}
-
 // ending leads on to what follows, if anything does.
 func ending(isFollowed bool) string {
 	if isFollowed {
