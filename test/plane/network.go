@@ -1,12 +1,16 @@
 package plane
 
 import (
+	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"slices"
 	"sync"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // egressConfig makes the API server reach every Service by HTTP CONNECT over a Unix socket. So the chart's Service
@@ -23,8 +27,10 @@ egressSelections:
 type network struct {
 	server *http.Server
 
-	mu        sync.Mutex
-	endpoints map[string][]string // by the Service's host:port
+	mu sync.Mutex
+	// endpoints and owners are by the Service's host:port.
+	endpoints map[string][]string
+	owners    map[string]types.UID
 	// lags and open are by endpoint: how long its bytes take to arrive, and how many connections it has.
 	lags map[string]time.Duration
 	open map[string]int
@@ -35,13 +41,27 @@ func newNetwork(socket string) (*network, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := &network{endpoints: map[string][]string{}, lags: map[string]time.Duration{}, open: map[string]int{}}
+	n := &network{
+		endpoints: map[string][]string{}, owners: map[string]types.UID{}, lags: map[string]time.Duration{}, open: map[string]int{},
+	}
 	n.server = &http.Server{Handler: n, ReadHeaderTimeout: time.Minute}
 	go func() { _ = n.server.Serve(listener) }()
 	return n, nil
 }
 
 func (n *network) close() { _ = n.server.Close() }
+
+// route returns the Service's address. One that was deleted may have had it before, and its pods must get no more calls.
+func (n *network) route(service *corev1.Service) string {
+	address := fmt.Sprintf("%s:%d", service.Spec.ClusterIP, service.Spec.Ports[0].Port)
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.owners[address] != service.UID {
+		n.owners[address] = service.UID
+		delete(n.endpoints, address)
+	}
+	return address
+}
 
 func (n *network) set(service, endpoint string, ready bool) {
 	n.mu.Lock()

@@ -80,7 +80,7 @@ func (r *Release) StartPodVia(via *rest.Config, extra ...string) (*Pod, error) {
 	}
 	probe := container.ReadinessProbe.HTTPGet
 	pod := &Pod{
-		Template: template, release: r, service: fmt.Sprintf("%s:%d", service.Spec.ClusterIP, service.Spec.Ports[0].Port),
+		Template: template, release: r, service: p.network.route(service),
 		Webhook: "https://" + addresses[service.Spec.Ports[0].TargetPort.StrVal],
 		Metrics: "http://" + addresses[service.Spec.Ports[1].TargetPort.StrVal],
 		Health:  "http://" + addresses[probe.Port.StrVal],

@@ -135,7 +135,7 @@ func (v *Provider) configure() error {
 	if err := WriteFiles(certDir, map[string][]byte{"tls.crt": pair.Cert, "tls.key": pair.Key}); err != nil {
 		return err
 	}
-	v.service, v.webhook, v.health = service.Spec.ClusterIP+":443", FreeAddress(), FreeAddress()
+	v.service, v.webhook, v.health = p.network.route(service), FreeAddress(), FreeAddress()
 	_, port, _ := net.SplitHostPort(v.webhook)
 	v.Env = append(v.Env, "KUBECONFIG="+kubeconfig, "POD_NAMESPACE="+namespace)
 	v.Args = append(v.Args, "--webhook-port="+port, "--webhook-cert-dir="+certDir, "--health-addr="+v.health, "--diagnostics-address=0")
