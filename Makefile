@@ -35,8 +35,9 @@ export TOPOLOGY_GUARD_RELEASED := $(CURDIR)/.tools/released
 export CGO_ENABLED := 0
 export GOFLAGS := $(filter-out -trimpath,$(shell go env GOFLAGS)) -trimpath
 BUILD   := go build -ldflags '-s -w -X github.com/topology-guard/topology-guard/internal/version.Version=$(VERSION)'
-# Vetting is left to make lint.
-TEST    := go test -vet=off -count=1 -timeout=45m -p=3 -parallel=4
+# Fewer collections make the linker, Helm and the tests quicker. Vetting is left to make lint.
+GOGC    ?= 400
+TEST    := GOGC=$(GOGC) go test -vet=off -count=1 -timeout=45m -p=3 -parallel=4
 # The etcd that is fetched is too old for streaming lists, so these tests build a later one.
 GO_TEST := PATH="$(CURDIR)/.tools/etcd:$$PATH" $(TEST)
 
@@ -173,8 +174,9 @@ soak: test-tools ## Race WRITES writes against kills, hangs, certificate swaps a
 soak-short:
 	$(MAKE) soak WRITES=3000
 
+test-model: GOGC = 2000
 test-model: ## Run 1,000,000 interleavings of the tracker's model
-	GOGC=2000 $(TEST) -timeout=2h ./pkg/expectations -run Model -seeds=1000000
+	$(TEST) -timeout=2h ./pkg/expectations -run Model -seeds=1000000
 
 fuzz: ## Fuzz the handlers, the decoder and the audit reader, for a minute each
 	go test ./internal/review -run '^$$' -fuzz . -fuzztime 60s -fuzzminimizetime 1s
@@ -182,6 +184,7 @@ fuzz: ## Fuzz the handlers, the decoder and the audit reader, for a minute each
 	go test ./pkg/audit -run '^$$' -fuzz FuzzWork -fuzztime 60s -fuzzminimizetime 1s
 	go test ./internal/service/server -run '^$$' -fuzz FuzzHandlers -fuzztime 60s -fuzzminimizetime 1s
 
+bench: GOGC = 100
 bench: tools .tools/etcd/etcd build ## Measure the figures in docs/performance.md; Linux only
 	TOPOLOGY_GUARD_BINARY="$(CURDIR)/bin/topology-guard" $(GO_TEST) -p=1 -tags=bench ./test/bench ./test/answers ./pkg/audit ./test/integration/libraries -run '^$$' -bench . -benchtime 1x $(ARGS)
 

@@ -120,9 +120,6 @@ func (p *Plane) Paste(line string) (Output, error) {
 // Command returns a command that talks to this plane as its administrator, and keeps its caches in the plane's folder.
 func (p *Plane) Command(program string, args ...string) Command {
 	env := []string{"KUBECONFIG=" + p.Kubeconfig, "KUBECACHEDIR=" + filepath.Join(p.Dir, "cache")}
-	if name := filepath.Base(program); name == "helm" || name == "kubectl" { // They end before a collection pays.
-		env = append(env, "GOGC=off")
-	}
 	return Command{Program: program, Args: args, Env: env}
 }
 

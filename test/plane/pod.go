@@ -112,7 +112,7 @@ func (p *Plane) Container(namespace string, spec corev1.PodSpec, via *rest.Confi
 		return Command{}, err
 	}
 	cmd := p.Command(binary, slices.Clone(container.Args)...)
-	cmd.Env = append(cmd.Env, "KUBECONFIG="+kubeconfig)
+	cmd.Env = append(cmd.Env, "KUBECONFIG="+kubeconfig, "GOGC=") // A pod does not inherit what make sets for speed.
 	for _, env := range container.Env {
 		if env.ValueFrom != nil && env.ValueFrom.ResourceFieldRef != nil && env.ValueFrom.ResourceFieldRef.Resource == "limits.memory" {
 			env.Value = strconv.FormatInt(container.Resources.Limits.Memory().Value(), 10)

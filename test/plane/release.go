@@ -84,7 +84,8 @@ func (r *Release) withValues(verb string, values []string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return r.Helm(verb, args...)
+	// That check is half of Helm's time. The tests that call Helm themselves keep it.
+	return r.Helm(verb, append(args, "--disable-openapi-validation")...)
 }
 
 // ChartArgs returns the chart, and the flags that give it the harness's values and then these.
