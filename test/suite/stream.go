@@ -37,7 +37,7 @@ type Stream struct {
 // StartStream starts a stream that ends, at the latest, with the test.
 func StartStream(g *Guard) *Stream { return StartStreamEvery(g, 40*time.Millisecond) }
 
-// StartStreamEvery is StartStream with another pause between the requests to each object.
+// StartStreamEvery is StartStream with another pause between the strips of each object.
 func StartStreamEvery(g *Guard, pause time.Duration) *Stream {
 	s := &Stream{Guard: g, Answers: map[string]policy.Decision{}}
 	running, cancel := context.WithTimeout(ctx, 30*time.Minute)
@@ -47,8 +47,13 @@ func StartStreamEvery(g *Guard, pause time.Duration) *Stream {
 	for i := range 4 {
 		set := g.MachineSet(Finalizer)
 		s.sets = append(s.sets, set)
+		strips, period := i%2 == 0, pause
+		if !strips {
+			// An update is stored and sent to every watcher, which costs several times as much as a strip.
+			period *= 4
+		}
 		group.Go(func() {
-			wait.UntilWithContext(running, func(context.Context) { s.send(set.DeepCopy(), i%2 == 0) }, pause)
+			wait.UntilWithContext(running, func(context.Context) { s.send(set.DeepCopy(), strips) }, period)
 		})
 	}
 	return s
@@ -64,7 +69,7 @@ func (s *Stream) DryRun(on bool) {
 func (s *Stream) send(set client.Object, strips bool) {
 	s.sending.RLock()
 	defer s.sending.RUnlock()
-	id, patch := Unique("update"), Merge(fmt.Sprintf(`{"spec":{"replicas":%d}}`, Serial.Load()))
+	id, patch := "update", Merge(fmt.Sprintf(`{"spec":{"replicas":%d}}`, Serial.Add(1)))
 	if strips {
 		id, patch = Unique("strip"), Strip
 	}

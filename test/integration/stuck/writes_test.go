@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"os/exec"
+	"os/signal"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -93,7 +95,11 @@ func TestNoOwnerIsReleasedWhileMachinesCannotBeRead(t *testing.T) {
 // A run is cut at its third write, which is stored.
 func TestARunThatIsCutLosesNoOrphan(t *testing.T) {
 	t.Parallel()
-	for name, signal := range map[string]syscall.Signal{"SIGHUP": syscall.SIGHUP, "SIGKILL": syscall.SIGKILL} {
+	// A child inherits an ignored SIGHUP, as under nohup, but not one that is handled.
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	t.Cleanup(func() { signal.Stop(hangups) })
+	for name, cut := range map[string]syscall.Signal{"SIGHUP": syscall.SIGHUP, "SIGKILL": syscall.SIGKILL} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			g, proxy := suite.Install(t), suite.NewProxy(t)
@@ -106,7 +112,7 @@ func TestARunThatIsCutLosesNoOrphan(t *testing.T) {
 			proxy.Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
 				forward.ServeHTTP(w, r)
 				if <-started; isWrite(r) && writes.Add(1) == 3 {
-					_ = cmd.Process.Signal(signal)
+					_ = cmd.Process.Signal(cut)
 				}
 			})
 			require.NoError(t, cmd.Start())
