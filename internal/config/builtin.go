@@ -16,7 +16,7 @@ import (
 var builtInGroups = map[string]bool{
 	"": true, "apps": true, "autoscaling": true, "batch": true, "certificates.k8s.io": true, "discovery.k8s.io": true,
 	"events.k8s.io": true, "flowcontrol.apiserver.k8s.io": true, "networking.k8s.io": true, "rbac.authorization.k8s.io": true,
-	"resource.k8s.io": true, "scheduling.k8s.io": true, "storage.k8s.io": true,
+	"resource.k8s.io": true, "scheduling.k8s.io": true, "storage.k8s.io": true, "storagemigration.k8s.io": true,
 
 	"admissionregistration.k8s.io": false, "apiextensions.k8s.io": false, "apiregistration.k8s.io": false,
 	"coordination.k8s.io": false, "node.k8s.io": false, "policy": false,

@@ -21,6 +21,7 @@ groups:
   resource.k8s.io: true
   scheduling.k8s.io: true
   storage.k8s.io: true
+  storagemigration.k8s.io: true
 
 # The subresources through which a write can change finalizers, by group/resource. A custom resource has none.
 subresources:
