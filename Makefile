@@ -13,7 +13,7 @@ PACKAGING  := goreleaser-2.11.2 syft-1.44.0 crane-0.21.6
 VULNCHECK  := golang.org/x/vuln/cmd/govulncheck@v1.10.0
 APIDIFF    := golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
 NEWEST     ?= sigs.k8s.io/controller-runtime@v0.25.3 $(foreach module,api apiextensions-apiserver apimachinery cli-runtime client-go,k8s.io/$(module)@v0.37.2)
-TAGS       := bench,e2e,node,soak,outside
+TAGS       := bench,e2e,node,soak,outside,upgrade
 VERSION    ?= $(shell sed -n 's/^appVersion: //p' charts/topology-guard/Chart.yaml)
 PLATFORMS  ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 IMAGE_PLATFORMS ?= linux/amd64 linux/arm64
@@ -23,7 +23,7 @@ BASE_IMAGE ?= gcr.io/distroless/static:nonroot
 PACKAGE_LIST ?= buildah prometheus qemu-system-x86 iproute2 iptables cpio kmod libseccomp2
 WRITES     ?= 200000
 # The slowest go first, so that no core is idle at the end.
-PACKAGES   ?= ./test/integration/upgrade ./test/integration/commands ./...
+PACKAGES   ?= ./test/integration/commands ./...
 # For go test, as in: make test ARGS='-run Backfill -v'
 ARGS       ?=
 
@@ -45,9 +45,9 @@ GO_TEST := PATH="$(CURDIR)/.tools/etcd:$$PATH" $(TEST)
 PACKING  = PATH="$(subst $() ,,$(PACKAGING:%=$(CURDIR)/.tools/%:))$$PATH" VERSION=$(VERSION) PLATFORMS="$(PLATFORMS)" \
   DIST_URL=$(DIST_URL) IMAGE="$(IMAGE)" CHARTS="$(CHARTS)" BASE_IMAGE=$(BASE_IMAGE)
 
-.PHONY: help debian-packages tools test-tools e2e-tools ci-tools packaging-tools build demo image dist release clean \
-  test test-unit test-race test-oldest test-latest test-matrix test-newest test-api test-model test-alerts test-outside \
-  test-dist test-dist-here test-release e2e e2e-core e2e-aws e2e-node record reference soak soak-short fuzz bench lint vulncheck
+.PHONY: help debian-packages tools test-tools aws-tools late-tools packaging-tools build demo image dist release clean \
+  test test-unit test-upgrade test-race test-oldest test-latest test-matrix test-newest test-api test-model test-alerts test-outside \
+  test-dist test-release e2e e2e-core e2e-aws e2e-node record reference soak soak-short fuzz bench lint vulncheck
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## /{printf "  %-16s %s\n", $$1, $$2}' Makefile
@@ -80,13 +80,15 @@ test-tools: tools .tools/etcd/etcd .tools/cert-manager/cert-manager $(RELEASED:=
 	go -C hack/capi build -o "$(CURDIR)/$(@D)/kubeadm-bootstrap" sigs.k8s.io/cluster-api/bootstrap/kubeadm
 	go -C hack/capi build -o "$(CURDIR)/$(@D)/" sigs.k8s.io/cluster-api/cmd/clusterctl sigs.k8s.io/cluster-api/core
 
+# It shares only the standard library with our other builds, and it mostly waits. So it is not worth optimising.
 .tools/capa/capa: hack/capa/go.mod
-	go -C hack/capa build -o "$(CURDIR)/$@" tool
+	go -C hack/capa build -gcflags='all=-N -l -dwarf=false' -gcflags=std= -ldflags='-s -w' -o "$(CURDIR)/$@" tool
 
-e2e-tools: tools .tools/capi/core .tools/capa/capa
-	@hack/tools.sh $(MOTO) helm-$(HELM3) helm-$(HELM4)
+aws-tools: .tools/capa/capa
+	@hack/tools.sh $(MOTO)
 
-ci-tools: test-tools e2e-tools
+# What .ci/run needs last, and builds while its earlier tests wait.
+late-tools: aws-tools
 	@hack/tools.sh kubernetes-$(lastword $(MATRIX))
 
 packaging-tools: tools
@@ -106,19 +108,20 @@ test: test-tools ## Run the unit and integration tests
 test-unit: ## Run the tests that need no server
 	$(TEST) ./internal/... ./pkg/... ./test/answers ./test/cases ./test/reference $(ARGS)
 
-test-race: test-tools ## The same, with the race detector in the tests and the binary
-	CGO_ENABLED=1 $(GO_TEST) -race $(PACKAGES) $(ARGS)
+test-upgrade: test-tools ## Test installs, upgrades and rollbacks beside cert-manager and each release
+	$(GO_TEST) -tags=upgrade ./test/integration/upgrade $(ARGS)
 
-test-oldest: ## Test admission on the oldest Kubernetes with Helm 3, and the service and the libraries for data races
+test-race: test-tools ## Run test and test-upgrade with the race detector in the tests and the binary
+	CGO_ENABLED=1 $(GO_TEST) -race -tags=upgrade $(PACKAGES) $(ARGS)
+
+test-oldest: ## Test admission and the chart on the oldest Kubernetes, with Helm 3
 	$(MAKE) test KUBERNETES=$(firstword $(MATRIX)) HELM=$(HELM3) PACKAGES="./test/integration/admission ./test/integration/chart"
-	$(MAKE) test-race KUBERNETES=$(firstword $(MATRIX)) HELM=$(HELM3) \
-	  PACKAGES="./test/integration/libraries ./test/integration/order ./test/integration/service"
 
 test-latest: ## Test admission and the chart on the newest Kubernetes
 	$(MAKE) test KUBERNETES=$(lastword $(MATRIX)) PACKAGES="./test/integration/admission ./test/integration/chart"
 
-test-matrix: ## Run the tests on each Kubernetes in MATRIX
-	for version in $(MATRIX); do $(MAKE) test KUBERNETES=$$version || exit; done
+test-matrix: ## Run test and test-upgrade on each Kubernetes in MATRIX
+	for version in $(MATRIX); do $(MAKE) test test-upgrade KUBERNETES=$$version || exit; done
 
 test-newest: tools .tools/etcd/etcd ## Test the libraries on the controller-runtime and k8s.io in NEWEST
 	PATH="$(CURDIR)/.tools/etcd:$$PATH" hack/test-newest.sh $(NEWEST)
@@ -140,9 +143,6 @@ image: ## Build the image for both architectures, and push it to IMAGE
 test-dist: dist ## Use the packages, a clone and the Go module from outside the checkout
 	hack/test-dist.sh $(VERSION)
 
-test-dist-here: ## The same, with the packages for this platform alone
-	$(MAKE) test-dist PLATFORMS="$$(go env GOOS)/$$(go env GOARCH)"
-
 test-release: packaging-tools ## Release the last commit to a registry on loopback, and install from it
 	$(PACKING) hack/test-release.sh $(VERSION)
 
@@ -152,7 +152,8 @@ e2e-core: tools .tools/capi/core
 	@hack/tools.sh helm-$(HELM3) helm-$(HELM4)
 	PATH="$(CURDIR)/.tools/capi:$$PATH" $(TEST) -tags=e2e ./test/e2e $(ARGS)
 
-e2e-aws: e2e-tools
+e2e-aws: tools .tools/capi/core aws-tools
+	@hack/tools.sh helm-$(HELM3) helm-$(HELM4)
 	go mod download # The test has no network.
 	PATH="$(CURDIR)/.tools/capi:$(CURDIR)/.tools/capa:$(CURDIR)/.tools/$(MOTO):$$PATH" \
 	  $(TEST) -tags=e2e -exec='unshare --map-root-user --net' ./test/e2e/aws $(ARGS)

@@ -16,5 +16,7 @@ done
 go mod edit -require "k8s.io/kubernetes@v$version"
 
 stamp=k8s.io/component-base/version
-go build -mod=mod -o "$output" -ldflags "-s -w -X $stamp.gitVersion=v$version -X $stamp.gitMajor=$major -X $stamp.gitMinor=$minor" \
+# Debugging information takes long to compile. The standard library is in the cache with it.
+go build -mod=mod -o "$output" -gcflags=all=-dwarf=false -gcflags=std= \
+  -ldflags "-s -w -X $stamp.gitVersion=v$version -X $stamp.gitMajor=$major -X $stamp.gitMinor=$minor" \
   k8s.io/kubernetes/cmd/kube-apiserver

@@ -3,5 +3,5 @@
 # Usage: hack/check-ci.sh VERSION...
 set -euo pipefail
 cd "$(dirname "$0")/.."
-diff <(sed -n 's/.*step make \([a-z0-9-]*\)$/\1/p' .ci/run | grep -vx ci-tools) <(sed -n 's/^          - //p' .github/workflows/checks.yml)
+diff <(sed -n 's/.*step make \([a-z0-9-]*\)$/\1/p' .ci/run | grep -vx test-tools) <(sed -n 's/^          - //p' .github/workflows/checks.yml)
 diff <(echo "$*") <(sed -n 's/^ *version: \[\(.*\)\]/\1/p' .github/workflows/nightly.yml | tr -d ,)

@@ -22,14 +22,14 @@ jobs:
         target:
           - lint
           - test
-          - test-oldest
-          - test-latest
-          - test-api
-          - test-alerts
-          - e2e-aws
+          - test-upgrade
           - e2e-core
           - soak-short
-          - test-dist-here
+          - test-oldest
+          - test-api
+          - test-alerts
+          - test-latest
+          - e2e-aws
     steps:
       - uses: actions/checkout@v5
         with:

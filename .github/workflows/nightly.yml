@@ -19,7 +19,7 @@ jobs:
         with:
           fetch-depth: 0
       - uses: ./.github/actions/setup
-      - run: make test KUBERNETES="$VERSION_UNDER_TEST"
+      - run: make test test-upgrade KUBERNETES="$VERSION_UNDER_TEST"
         env:
           VERSION_UNDER_TEST: ${{ matrix.version }}
   long:

@@ -1,3 +1,5 @@
+//go:build upgrade
+
 // Package upgrade tests installs, upgrades and rollbacks beside the real cert-manager, and what was released before.
 package upgrade
 
