@@ -33,6 +33,9 @@ echo "== A clone runs make demo"
 make -C clone demo >demo.log || { cat demo.log && exit 1; }
 grep -c '^audit>' demo.log
 
+echo "== A broken pipe does not end it"
+make -s -C clone demo | head -2
+
 echo "== The packaged chart and binary do the same, with the sources gone"
 rm -r clone/charts clone/cmd
 TOPOLOGY_GUARD_BINARY=$binary TOPOLOGY_GUARD_CHART=$work/dist/topology-guard-$1.tgz \

@@ -29,7 +29,9 @@ func main() {
 }
 
 func run(keep bool) error {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	// Piped into head, the demo still has to clean up. It cannot stop on this signal, which any closed socket raises too.
+	signal.Ignore(syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	fmt.Println("Building topology-guard, and starting etcd and kube-apiserver with Cluster API's CRDs...")
 	binary, err := plane.Binary()
