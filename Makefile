@@ -37,9 +37,9 @@ export GOFLAGS := $(filter-out -trimpath,$(shell go env GOFLAGS)) -trimpath
 BUILD   := go build -ldflags '-s -w -X github.com/topology-guard/topology-guard/internal/version.Version=$(VERSION)'
 # Fewer collections make the linker, Helm and the tests quicker. Vetting is left to make lint.
 GOGC    ?= 400
-TEST    := GOGC=$(GOGC) go test -vet=off -count=1 -timeout=45m -p=3 -parallel=4
+TEST     = GOGC=$(GOGC) go test -vet=off -count=1 -timeout=45m -p=3 -parallel=4
 # The etcd that is fetched is too old for streaming lists, so these tests build a later one.
-GO_TEST := PATH="$(CURDIR)/.tools/etcd:$$PATH" $(TEST)
+GO_TEST  = PATH="$(CURDIR)/.tools/etcd:$$PATH" $(TEST)
 
 # For GoReleaser, and the scripts around it.
 PACKING  = PATH="$(subst $() ,,$(PACKAGING:%=$(CURDIR)/.tools/%:))$$PATH" VERSION=$(VERSION) PLATFORMS="$(PLATFORMS)" \

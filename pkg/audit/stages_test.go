@@ -3,7 +3,6 @@ package audit
 import (
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -165,16 +164,19 @@ func FuzzWorkIsLinear(f *testing.F) {
 func BenchmarkOddShapes(b *testing.B) {
 	for name, shape := range shapes {
 		b.Run(name, func(b *testing.B) {
-			fastest := func(size int) time.Duration {
-				var times []time.Duration
-				for range 3 {
-					start := time.Now()
-					readShape(shape[0], shape[1], size)
-					times = append(times, time.Since(start))
-				}
-				return slices.Min(times)
+			timed := func(size int) time.Duration {
+				start := time.Now()
+				readShape(shape[0], shape[1], size)
+				return time.Since(start)
 			}
-			small, large := fastest(1<<20), fastest(10<<20)
+			// The two take turns, and read as much in all, so that both meet the same noise.
+			var small, large time.Duration
+			for range 2 {
+				for range 10 {
+					small += timed(1<<20) / 20
+				}
+				large += timed(10<<20) / 2
+			}
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(small.Seconds()*1000, "ms-per-MB")
 			b.ReportMetric(large.Seconds()/small.Seconds(), "x-for-10x")

@@ -20,16 +20,15 @@ func cpuTime(b *testing.B) time.Duration {
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
-// cost returns the least CPU of three runs, and the size of the output.
-func cost(b *testing.B, command func() *cobra.Command, file, format string) (least time.Duration, size int) {
-	least = time.Hour
-	for range 3 {
-		start := cpuTime(b)
+// cost returns the mean CPU of that many runs, and the size of the output.
+func cost(b *testing.B, runs int, command func() *cobra.Command, file, format string) (mean time.Duration, size int) {
+	start := cpuTime(b)
+	for range runs {
 		out, _, err := execute(command(), file, "-f", "-", "-o", format)
 		require.NoError(b, err)
-		least, size = min(least, cpuTime(b)-start), len(out)
+		size = len(out)
 	}
-	return least, size
+	return (cpuTime(b) - start) / time.Duration(runs), size
 }
 
 // BenchmarkTenTimesTheObjects compares 5,000 machines, or links of a chain, with 500.
@@ -40,8 +39,9 @@ func BenchmarkTenTimesTheObjects(b *testing.B) {
 		for _, command := range []func() *cobra.Command{why.NewCommand, scan.NewCommand} {
 			for _, format := range []string{"table", "json"} {
 				b.Run(name+"/"+command().Name()+"/"+format, func(b *testing.B) {
-					smallCPU, smallSize := cost(b, command, small, format)
-					largeCPU, largeSize := cost(b, command, large, format)
+					// Both sides do as much in all, or the small one could slip between two garbage collections.
+					smallCPU, smallSize := cost(b, 30, command, small, format)
+					largeCPU, largeSize := cost(b, 3, command, large, format)
 					cpu, output := float64(largeCPU)/float64(smallCPU), float64(largeSize)/float64(smallSize)
 					b.ReportMetric(cpu, "times-the-CPU")
 					b.ReportMetric(output, "times-the-output")

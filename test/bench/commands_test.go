@@ -61,6 +61,7 @@ func BenchmarkWhyAndScan(b *testing.B) {
 			err = errors.Join(err, failure)
 		}
 		add("Cluster", "prod", "finalizer=cluster.cluster.x-k8s.io"+stuck)
+		err = errors.Join(err, p.Create(ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "prod-credentials"}}))
 		add("AcmeCluster", "prod", "owner=Cluster/prod finalizer=acme.test/network")
 		add("MachineDeployment", "md", "owner=Cluster/prod finalizer="+plane.MachineDeploymentFinalizer)
 		add("MachineSet", "new", "owner=MachineDeployment/md finalizer="+suite.Finalizer)
@@ -85,7 +86,7 @@ func BenchmarkWhyAndScan(b *testing.B) {
 	log := longLog("ns-1000")
 	require.NoError(b, errors.Join(p.ServeLog("acme", plane.ManagerPod("acme"), func() string { return log }), p.SetLease("acme", time.Now())))
 	out, took, _, _ := cost(b, suite.CLI(b, p, "why", "cluster/prod", "-n", "ns-1000"))
-	require.Regexp(b, "(?s)3 AcmeMachines.*the disk is locked", out)
+	require.Regexp(b, "(?s)waits for 3 objects.*the disk is locked", out)
 	suite.Target(b, took.Seconds(), "why-s", 2)
 }
 

@@ -43,12 +43,21 @@ func BenchmarkResidentMemory(b *testing.B) {
 	}
 }
 
-// Each kind has an object, whose strip is restored. The control is as many strips of one kind.
+// The finalizers' rules keep nothing for a kind. The check of deletes keeps a watch on each, within its own allowance.
 func BenchmarkMemoryByProviderKinds(b *testing.B) {
+	one, hundred := peaksByKinds(b, "deletionOrder: {mode: off}")
+	suite.Figure(b, one, "MiB-at-1")
+	suite.Target(b, hundred, "MiB-at-100", one*1.1)
+	_, withOrder := peaksByKinds(b, "{}")
+	suite.Target(b, withOrder-hundred, "MiB-more-for-order", 15)
+}
+
+// peaksByKinds restores a strip of each of 100 objects: first of one kind, and then each of its own.
+func peaksByKinds(b *testing.B, values string) (one, hundred float64) {
 	const kinds, group = 100, "infrastructure.cluster.x-k8s.io"
 	p := suite.OwnPlane(b)
 	require.NoError(b, p.InstallClusterAPI("machinesets", "machinedeployments"))
-	g := suite.InstallOn(b, p, suite.Enforced)
+	g := suite.InstallOn(b, p, suite.Enforced, values)
 	var peaks []float64
 	for _, count := range []int{1, kinds} {
 		crds := ""
@@ -66,8 +75,7 @@ func BenchmarkMemoryByProviderKinds(b *testing.B) {
 		peaks = append(peaks, usageOf(b, pod.Process).peakMiB)
 		pod.Crash()
 	}
-	suite.Figure(b, peaks[0], "MiB-at-1")
-	suite.Target(b, peaks[1], "MiB-at-100", peaks[0]*1.1)
+	return peaks[0], peaks[1]
 }
 
 func Benchmark64ClientsFor60Seconds(b *testing.B) {
