@@ -43,7 +43,8 @@ type Plane struct {
 	stops []func()
 }
 
-// Network is a real one, with a node in it. Use it only in a network namespace that has no way out.
+// Network says where a plane is. With a Host that is not loopback it is a real one, with a node in it. Use that only in a
+// network namespace that has no way out.
 type Network struct {
 	// Host is the API server's address, and Services the range of the Services' addresses.
 	Host, Services string

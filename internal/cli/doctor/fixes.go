@@ -111,7 +111,8 @@ func fixNetwork(port int32) string {
 
 func fixProxy() string {
 	return "the API server seems to send this call to an HTTP proxy, as kubeadm copies the host's HTTPS_PROXY into its manifest. " +
-		"Add .svc to NO_PROXY in /etc/kubernetes/manifests/kube-apiserver.yaml on each control-plane node, which restarts it"
+		"Add .svc to NO_PROXY in /etc/kubernetes/manifests/kube-apiserver.yaml on each control-plane node, which restarts it. " +
+		"From Kubernetes 1.37 it calls by address, so add the CIDRs of the cluster's Services and pods there too"
 }
 
 func fixCertManager(certificate client.ObjectKey) string {

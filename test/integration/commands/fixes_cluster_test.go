@@ -66,13 +66,17 @@ var clusterRemedies = remedies{
 		defer proxy.Close()
 		t.Setenv("HTTPS_PROXY", proxy.URL)
 		t.Setenv("NO_PROXY", "localhost")
-		p := suite.OwnPlane(t)
+		// Go sends no loopback address to a proxy. These are only names to the plane's network, which dials loopback alone.
+		const services = "192.0.2.0/24"
+		p, err := plane.StartOn(plane.Network{Host: "127.0.0.1", Services: services})
+		require.NoError(t, err)
+		t.Cleanup(p.Stop)
 		p.LetDial(proxy.Listener.Addr().String())
 		g := suite.InstallOn(t, p)
 		g.Start()
-		require.Contains(t, g.FixFor("reachable failed .*: Service Unavailable"), "Add .svc to NO_PROXY")
+		require.Regexp(t, "Add .svc to NO_PROXY.*add the CIDRs", g.FixFor("reachable failed .*: Service Unavailable"))
 
-		t.Setenv("NO_PROXY", "localhost,.svc")
+		t.Setenv("NO_PROXY", "localhost,.svc,"+services)
 		p.KillAPIServer()
 		require.NoError(t, errors.Join(p.StartAPIServer(), p.AwaitWebhooks()))
 		results, _ := g.Doctor()
