@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -70,6 +72,18 @@ func (f *fleet) addSecret(namespace, name, kind string) *unstructured.Unstructur
 func (f *fleet) patch(obj client.Object, patch string) {
 	f.t.Helper()
 	require.NoError(f.t, suite.Shared.Patch(ctx, obj, suite.Merge(patch)))
+	f.awaitCached(obj)
+}
+
+// awaitCached waits for the API server's cache, from which it takes the copy that it first admits a delete with.
+func (f *fleet) awaitCached(obj client.Object) {
+	f.t.Helper()
+	key := client.ObjectKeyFromObject(obj)
+	if err := suite.Shared.Get(ctx, key, obj); apierrors.IsNotFound(err) {
+		return
+	}
+	fromCache := &client.GetOptions{Raw: &metav1.GetOptions{ResourceVersion: obj.GetResourceVersion()}}
+	require.NoError(f.t, client.IgnoreNotFound(suite.Shared.Get(ctx, key, obj, fromCache)))
 }
 
 // try deletes in a dry run.

@@ -109,6 +109,7 @@ func TestWhatTheFilterKeepsFromTheService(t *testing.T) {
 		require.NoError(t, suite.Shared.Delete(ctx, obj))
 	}
 	require.NoError(t, suite.As(t, plane.Manager, "system:masters").Delete(ctx, f.network))
+	f.awaitCached(f.network)
 	require.NoError(t, suite.Shared.Delete(ctx, f.network), "it is terminating")
 	f.patch(f.secret, `{"metadata":{"annotations":{"`+plane.MoveAnnotation+`":""}}}`)
 	require.NoError(t, suite.Shared.Delete(ctx, f.secret))
@@ -120,6 +121,19 @@ func TestWhatTheFilterKeepsFromTheService(t *testing.T) {
 	out, _ := suite.Shared.Kubectl("auth", "can-i", "--list", "--as=system:serviceaccount:"+f.Name+":"+f.Name)
 	require.Contains(t, out.Stdout, "machinepools")
 	require.NotContains(t, out.Stdout, "secrets")
+}
+
+// The API server's cache may lack the annotation yet. It then hears a refusal, and must try again with what is stored.
+func TestADeleteRightAfterTheAnnotationOfAMove(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, deny)
+	f.awaitRefusal(f.secret, "is still needed")
+	annotate := suite.Merge(`{"metadata":{"annotations":{"` + plane.MoveAnnotation + `":""}}}`)
+	for range 200 {
+		require.NoError(t, suite.Shared.Patch(ctx, f.secret, annotate))
+		require.NoError(t, suite.Shared.Delete(ctx, f.secret))
+		f.secret = f.addSecret(f.Name, "prod-credentials", "Opaque")
+	}
 }
 
 // Every installation is shown the delete of a cluster-scoped object, so this one runs alone.
