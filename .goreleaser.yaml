@@ -57,8 +57,9 @@ krews:
 # ko needs no container engine, and puts the same binary on a base that has no shell.
 kos:
   - build: linux-amd64
-    repositories: ["{{ .Env.IMAGE }}"]
-    base_image: "{{ .Env.BASE_IMAGE }}"
+    # This GoReleaser takes no template in the next two. hack/release.sh names the repository in KO_DOCKER_REPO.
+    repositories: [registry.invalid/topology-guard]
+    base_image: gcr.io/distroless/static:nonroot
     platforms: [linux/amd64, linux/arm64]
     tags: ["{{ .Version }}"]
     bare: true

@@ -19,7 +19,6 @@ PLATFORMS  ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 IMAGE_PLATFORMS ?= linux/amd64 linux/arm64
 # Where the archives of make dist will be served, for krew's manifest.
 DIST_URL   ?= https://downloads.invalid/topology-guard
-BASE_IMAGE ?= gcr.io/distroless/static:nonroot
 PACKAGE_LIST ?= buildah prometheus qemu-system-x86 iproute2 iptables cpio kmod libseccomp2
 WRITES     ?= 200000
 # The slowest go first, so that no core is idle at the end.
@@ -43,7 +42,7 @@ GO_TEST  = PATH="$(CURDIR)/.tools/etcd:$$PATH" $(TEST)
 
 # For GoReleaser, and the scripts around it.
 PACKING  = PATH="$(subst $() ,,$(PACKAGING:%=$(CURDIR)/.tools/%:))$$PATH" VERSION=$(VERSION) PLATFORMS="$(PLATFORMS)" \
-  DIST_URL=$(DIST_URL) IMAGE="$(IMAGE)" CHARTS="$(CHARTS)" BASE_IMAGE=$(BASE_IMAGE)
+  DIST_URL=$(DIST_URL) IMAGE="$(IMAGE)" CHARTS="$(CHARTS)"
 
 .PHONY: help debian-packages tools test-tools aws-tools late-tools packaging-tools build demo image dist release clean \
   test test-unit test-upgrade test-race test-oldest test-latest test-matrix test-newest test-api test-model test-alerts test-outside \

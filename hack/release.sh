@@ -11,7 +11,7 @@ trap 'rm -f "$notes"' EXIT
 awk -v heading="## $VERSION" '/^## /{wanted = ($0 == heading); next} wanted' CHANGELOG.md >"$notes"
 [ -s "$notes" ] || fail "CHANGELOG.md has no section $VERSION"
 
-GORELEASER_CURRENT_TAG=v$VERSION goreleaser release --clean --release-notes "$notes"
+GORELEASER_CURRENT_TAG=v$VERSION KO_DOCKER_REPO=$IMAGE goreleaser release --clean --release-notes "$notes"
 
 # The digest is known only now, so the chart is packed once more.
 read -ra push <<<"${PUSH_FLAGS:-}"

@@ -24,11 +24,13 @@ crane index append -m "$registry/base:amd64" -m "$registry/base:arm64" -t "$regi
 
 echo "== A tag is released"
 git clone --quiet "file://$root" clone
+sed -i "s|base_image: .*|base_image: $registry/base:both|" clone/.goreleaser.yaml
+git -C clone -c user.name=test -c user.email=test@example.com commit --quiet --all --message "Build on the stand-in"
 git -C clone tag --force "v$version"
 git -C clone remote set-url origin https://git.example.com/owner/topology-guard
 ln -s "$root/.tools" clone/.tools
 echo .tools >>clone/.git/info/exclude
-env -u GITHUB_TOKEN PUSH_FLAGS=--plain-http make -C clone release IMAGE="$image" CHARTS="$registry/owner/charts" BASE_IMAGE="$registry/base:both"
+env -u GITHUB_TOKEN PUSH_FLAGS=--plain-http make -C clone release IMAGE="$image" CHARTS="$registry/owner/charts"
 
 echo "== The chart names the image by its digest"
 helm pull --plain-http "oci://$registry/owner/charts/topology-guard" --version "$version"
