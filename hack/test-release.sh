@@ -41,7 +41,8 @@ echo "== The image has both architectures, and runs as no root"
 for arch in amd64 arm64; do
   crane config --platform "linux/$arch" "$pinned" | grep -qF '"User":"65532:65532"'
   mkdir "$arch"
-  crane export --platform "linux/$arch" "$pinned" - | tar -x -C "$arch" ko-app/topology-guard
+  crane export --platform "linux/$arch" "$pinned" - | tar -x -C "$arch"
+  chmod -R u+w "$arch" # The image's folders are read-only, and must be removed afterwards.
   go version -m "$arch/ko-app/topology-guard" | grep -x "\sbuild\sGOARCH=$arch"
 done
 
