@@ -94,7 +94,7 @@ func (s *Stream) send(set client.Object, strips bool) {
 	case strings.Contains(err.Error(), "denied the request"):
 		s.Answers[id] = policy.Denied
 	default:
-		s.FailedStrips = append(s.FailedStrips, err)
+		s.FailedStrips = append(s.FailedStrips, fmt.Errorf("at %s: %w", time.Now().Format(time.TimeOnly), err))
 	}
 }
 
