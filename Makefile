@@ -104,8 +104,10 @@ demo: tools ## Watch the guard on a local control plane; KEEP=1 leaves it up
 test: test-tools ## Run the unit and integration tests
 	$(GO_TEST) $(PACKAGES) $(ARGS)
 
+# Linking takes as long as these tests do, and Go skips it for a binary that is kept. Two are called audit.test, hence two folders.
 test-unit: ## Run the tests that need no server
-	$(TEST) ./internal/... ./pkg/... ./test/answers ./test/cases ./test/reference $(ARGS)
+	$(TEST) -ldflags='-s -w' -o .tools/unit/internal/ ./internal/... $(ARGS)
+	$(TEST) -ldflags='-s -w' -o .tools/unit/ ./test/answers ./pkg/... ./test/cases ./test/reference $(ARGS)
 
 test-upgrade: test-tools ## Test installs, upgrades and rollbacks beside cert-manager and each release
 	$(GO_TEST) -tags=upgrade ./test/integration/upgrade $(ARGS)
