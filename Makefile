@@ -190,6 +190,8 @@ bench: GOGC = 100
 bench: tools .tools/etcd/etcd build ## Measure the figures in docs/performance.md; Linux only
 	TOPOLOGY_GUARD_BINARY="$(CURDIR)/bin/topology-guard" $(GO_TEST) -p=1 -tags=bench ./test/bench ./test/answers ./pkg/audit ./test/integration/libraries -run '^$$' -bench . -benchtime 1x $(ARGS)
 
+# With -trimpath, the linter's shared cache would answer with another checkout's findings, under that checkout's paths.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache
 lint: tools ## Run go vet, golangci-lint, helm lint and actionlint
 	@hack/tools.sh $(LINT) $(ACTIONLINT)
 	go vet -tags=$(TAGS) ./...
