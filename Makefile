@@ -2,8 +2,8 @@ KUBERNETES ?= 1.34.3
 HELM3      ?= 3.19.0
 HELM4      ?= 4.2.0
 HELM       ?= $(HELM4)
-# The commits of releases 0.1.0 and 0.2.0, against which the tests hold the API, the files and the running parts.
-RELEASED   := .tools/released/45f5a69 .tools/released/7a1d482
+# The commit of the last release, against which the tests hold the API and the running parts.
+RELEASED   := .tools/released/03e57b7
 MATRIX     ?= 1.30.3 1.31.4 1.32.3 1.33.4 1.34.3 1.35.4 1.36.3 1.37.2
 LINT       := golangci-lint-2.12.2
 FLUX       := flux-2.8.8
@@ -29,7 +29,7 @@ ARGS       ?=
 export PATH := $(CURDIR)/.tools/kubernetes-$(KUBERNETES):$(CURDIR)/.tools/helm-$(HELM):$(CURDIR)/.tools/cert-manager:$(PATH)
 export TOPOLOGY_GUARD_HELM3 := $(CURDIR)/.tools/helm-$(HELM3)/helm
 export TOPOLOGY_GUARD_HELM4 := $(CURDIR)/.tools/helm-$(HELM4)/helm
-export TOPOLOGY_GUARD_RELEASED := $(CURDIR)/.tools/released
+export TOPOLOGY_GUARD_RELEASED := $(CURDIR)/$(RELEASED)
 # Everything is built as the image is, so that Kubernetes' packages are compiled once.
 export CGO_ENABLED := 0
 export GOFLAGS := $(filter-out -trimpath,$(shell go env GOFLAGS)) -trimpath
@@ -67,7 +67,7 @@ tools:
 .tools/released/%/topology-guard:
 	hack/released.sh $* $(@D)
 
-test-tools: tools .tools/etcd/etcd .tools/cert-manager/cert-manager $(RELEASED:=/topology-guard)
+test-tools: tools .tools/etcd/etcd .tools/cert-manager/cert-manager
 	@hack/tools.sh helm-$(HELM3) helm-$(HELM4)
 
 .tools/node/initramfs: hack/node-files.sh test/node/guest/init
@@ -109,10 +109,10 @@ test-unit: ## Run the tests that need no server
 	$(TEST) -ldflags='-s -w' -o .tools/unit/internal/ ./internal/... $(ARGS)
 	$(TEST) -ldflags='-s -w' -o .tools/unit/ ./test/answers ./pkg/... ./test/cases ./test/reference $(ARGS)
 
-test-upgrade: test-tools ## Test installs, upgrades and rollbacks beside cert-manager and each release
+test-upgrade: test-tools $(RELEASED)/topology-guard ## Test installs, upgrades and rollbacks beside cert-manager and the last release
 	$(GO_TEST) -tags=upgrade ./test/integration/upgrade $(ARGS)
 
-test-race: test-tools ## Run test and test-upgrade with the race detector in the tests and the binary
+test-race: test-tools $(RELEASED)/topology-guard ## Run test and test-upgrade with the race detector in the tests and the binary
 	CGO_ENABLED=1 $(GO_TEST) -race -tags=upgrade $(PACKAGES) $(ARGS)
 
 test-oldest: ## Test admission and the chart on the oldest Kubernetes, with Helm 3
@@ -127,9 +127,9 @@ test-matrix: ## Run test and test-upgrade on each Kubernetes in MATRIX
 test-newest: tools .tools/etcd/etcd ## Test the libraries on the controller-runtime and k8s.io in NEWEST
 	PATH="$(CURDIR)/.tools/etcd:$$PATH" hack/test-newest.sh $(NEWEST)
 
-test-api: $(RELEASED:=/topology-guard) ## Compare the exported Go API with each release's
+test-api: $(RELEASED)/topology-guard ## Compare the exported Go API with the last release's
 	GOBIN="$(CURDIR)/.tools/apidiff" go install $(APIDIFF)
-	for release in $(RELEASED); do hack/test-api.sh "$(CURDIR)/.tools/apidiff/apidiff" $$release || exit; done
+	hack/test-api.sh "$(CURDIR)/.tools/apidiff/apidiff" $(RELEASED)
 
 test-alerts: tools ## Test the alerts; needs promtool
 	hack/test-alerts.sh

@@ -7,4 +7,4 @@ git cat-file -e "$1^{commit}" 2>/dev/null || { echo "commit $1 is not in this cl
 rm -rf "$2"
 mkdir -p "$2"
 git archive "$1" | tar -x -C "$2"
-go -C "$2" build -buildvcs=false -o topology-guard ./cmd/webhook
+go -C "$2" build -buildvcs=false -o topology-guard ./cmd/topology-guard

@@ -2,6 +2,7 @@
 #   restore  put it back, and let the rest of the request through
 #   deny     refuse the request
 #   audit    change and refuse nothing; warn, and log what restore would have done
+# It holds for every rule that has no mode of its own.
 mode: restore
 
 # The controllers that own the finalizers, and remove them when their cleanup is done. Whole user names;
@@ -20,7 +21,11 @@ rules:
       matchExpressions: [{key: topology.cluster.x-k8s.io/owned, operator: Exists}]
     finalizers: [machineset.topology.cluster.x-k8s.io]
     # true: every live object in scope must carry the finalizers. Set it only if a releaser will remove them.
-    inject: true
+    # Cluster API 1.15 and later do not use this one.
+    inject: false
+    # Up to 1.14, two controllers of Cluster API each add a finalizer, and can overwrite the other's. So a releaser's write
+    # that adds one of these to a live object gets back what it dropped.
+    restoreWhenAdding: ["*"]
     # Lets clusterctl move take the object away. It marks the object first, and needs this right anyway.
     handover: &move
       annotation: clusterctl.cluster.x-k8s.io/delete-for-move
@@ -31,26 +36,27 @@ rules:
     resource: machinedeployments
     selector: *topology
     finalizers: [machinedeployment.topology.cluster.x-k8s.io]
-    inject: true
+    inject: false
+    restoreWhenAdding: ["*"]
     handover: *move
 
   # Every other finalizer, on every kind of Cluster API and its providers. Real machines hang on these.
   # The keys in comments are its defaults, and any that you set takes the place of one.
   cluster-api:
     enabled: true
-    # restore or deny enforces it. It does not follow the top-level mode.
-    # mode: audit
     # groups: [cluster.x-k8s.io, infrastructure.cluster.x-k8s.io, controlplane.cluster.x-k8s.io,
     #          bootstrap.cluster.x-k8s.io, ipam.cluster.x-k8s.io, addons.cluster.x-k8s.io,
     #          vmware.infrastructure.cluster.x-k8s.io]
     # resource: "*"
     # finalizers: ["*"]
-    # Any ServiceAccount may remove, and is logged; a person needs a reason. doctor prints a narrower list.
-    # releasers: ["system:serviceaccount:*:*"]
+    # Beside the releasers, any ServiceAccount may remove, and is logged. A person needs a reason. So does a tool: an account
+    # with rights on every API group, outside the namespaces cap*-system, that removes a finalizer named after cluster.x-k8s.io.
+    # If you give this rule releasers of its own, the default is false, and only they may remove.
+    # anyController: true
+    # restoreWhenAdding: [machineset.topology.cluster.x-k8s.io, machinedeployment.topology.cluster.x-k8s.io]
     # handover: *move
 
-  # These take one finalizer each from that rule, and hold it to the top-level mode and releasers.
-  # They never inject: Cluster API decides when to add them.
+  # These take one finalizer each from that rule, and let only the top-level releasers remove it.
   machines:
     enabled: false
     group: cluster.x-k8s.io
@@ -68,12 +74,14 @@ rules:
     group: cluster.x-k8s.io
     resource: machinesets
     finalizers: [cluster.x-k8s.io/machineset]
+    restoreWhenAdding: [machineset.topology.cluster.x-k8s.io]
     handover: *move
   machinedeployments-core:
     enabled: false
     group: cluster.x-k8s.io
     resource: machinedeployments
     finalizers: [cluster.x-k8s.io/machinedeployment]
+    restoreWhenAdding: [machinedeployment.topology.cluster.x-k8s.io]
     handover: *move
 
 # Catches a delete that would leave a Cluster's deletion stuck: that of a provider's cluster before its machines, or of an
@@ -87,7 +95,7 @@ deletionOrder:
   secrets: false
 
 backfill:
-  # Adds finalizers that admission missed, and feeds the topology_guard_objects and _stuck_deletions gauges.
+  # Feeds the topology_guard_objects and _stuck_deletions gauges. Under a rule that injects, it adds what admission missed.
   enabled: true
   # A protected object, a Cluster or a Machine that has been terminating for this long counts as stuck. Node drains can take a while.
   stuckAfter: 30m

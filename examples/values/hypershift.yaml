@@ -2,9 +2,13 @@
 # Layer it over openshift.yaml, for the rules and the service CA:  -f openshift.yaml -f hypershift.yaml
 #
 # hypershift destroy cluster --force strips finalizers as the person who runs it, and is refused.
-# Set rules.cluster-api.mode=audit for that.
+# Set mode=audit for that.
+#
+# HyperShift's operator strips the machines of a cluster whose credentials are invalid, which orphans them. If its role
+# names every API group it is refused, and topology-guard release ends such a deletion and lists what is left. To let it
+# strip, add system:serviceaccount:hypershift:operator below.
 
-# For a rule that you turn on. A list replaces the one beneath it, so OpenShift's own are repeated.
+# These pass whatever their rights. A list replaces the one beneath it, so OpenShift's own are repeated.
 releasers:
   - system:serviceaccount:openshift-cluster-api:capi-manager
   - system:serviceaccount:openshift-cluster-api:capi-controllers

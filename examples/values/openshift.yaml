@@ -3,9 +3,7 @@ rules:
   # Its Cluster API has ClusterTopology off, so these would protect nothing.
   machinesets: {enabled: false}
   machinedeployments: {enabled: false}
-  # This lets any ServiceAccount remove, so the migration from the Machine API goes on.
-  cluster-api: {mode: restore}
-# For a rule that you turn on. The second removes core finalizers from the paused mirrors of that migration.
+# These pass whatever their rights. The second removes finalizers from the paused mirrors of the migration from the Machine API.
 releasers:
   - system:serviceaccount:openshift-cluster-api:capi-manager
   - system:serviceaccount:openshift-cluster-api:capi-controllers

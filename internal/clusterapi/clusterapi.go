@@ -24,10 +24,11 @@ const (
 
 // The resources of these names.
 var (
-	Clusters     = schema.GroupResource{Group: Group, Resource: "clusters"}
-	Machines     = schema.GroupResource{Group: Group, Resource: "machines"}
-	MachinePools = schema.GroupResource{Group: Group, Resource: "machinepools"}
-	MachineSets  = schema.GroupResource{Group: Group, Resource: "machinesets"}
+	Clusters       = schema.GroupResource{Group: Group, Resource: "clusters"}
+	ClusterClasses = schema.GroupResource{Group: Group, Resource: "clusterclasses"}
+	Machines       = schema.GroupResource{Group: Group, Resource: "machines"}
+	MachinePools   = schema.GroupResource{Group: Group, Resource: "machinepools"}
+	MachineSets    = schema.GroupResource{Group: Group, Resource: "machinesets"}
 )
 
 // IsTemplate reports whether a kind is a template.

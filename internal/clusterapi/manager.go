@@ -10,6 +10,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/version"
 )
 
 // CoreProvider is the ProviderLabel of Cluster API's own manager.
@@ -31,6 +32,8 @@ type Manager struct {
 	// Ready says that a replica is. UnavailableSince is zero if the Deployment does not say.
 	Ready            bool      `json:"ready"`
 	UnavailableSince time.Time `json:"unavailableSince,omitzero"`
+	// Version is the tag of its image, if that is a version of Cluster API 1.
+	Version string `json:"version,omitempty"`
 	// Topology says that its ClusterTopology feature gate is on.
 	Topology  bool              `json:"topology,omitempty"`
 	PodLabels map[string]string `json:"podLabels,omitempty"`
@@ -44,7 +47,7 @@ func NewManager(d *appsv1.Deployment) Manager {
 	pod := d.Spec.Template.Spec
 	m := Manager{
 		Namespace: d.Namespace, Name: d.Name, Provider: providerOf(d), Account: cmp.Or(pod.ServiceAccountName, "default"),
-		Ready: d.Status.ReadyReplicas > 0, Topology: topologyEnabled(pod), PodLabels: d.Spec.Template.Labels,
+		Ready: d.Status.ReadyReplicas > 0, PodLabels: d.Spec.Template.Labels,
 	}
 	for i, container := range pod.Containers {
 		if i == 0 {
@@ -52,8 +55,10 @@ func NewManager(d *appsv1.Deployment) Manager {
 		}
 		if i == 0 || container.Name == "manager" {
 			m.Container = container.Name
+			m.Version = versionOf(container.Image)
 		}
 	}
+	m.Topology = topologyEnabled(pod, m.RetiresTopologyFinalizers())
 	for _, c := range d.Status.Conditions {
 		if c.Type == appsv1.DeploymentAvailable && c.Status == corev1.ConditionFalse {
 			m.UnavailableSince = c.LastTransitionTime.UTC()
@@ -72,10 +77,28 @@ func providerOf(d *appsv1.Deployment) string {
 	return d.Labels[ProviderLabel]
 }
 
+// versionTag leaves out the tags of distributions that number their own releases, such as OpenShift's 4.x.
+var versionTag = regexp.MustCompile(`:v?(1\.\d+\.\d+)[^/]*$`)
+
+func versionOf(image string) string {
+	if match := versionTag.FindStringSubmatch(image); match != nil {
+		return match[1]
+	}
+	return ""
+}
+
+// RetiresTopologyFinalizers reports whether it is known to be the manager of Cluster API 1.15 or later. That one adds neither
+// topology finalizer, removes both whatever the object's labels and owners, and has ClusterTopology on by default.
+func (m Manager) RetiresTopologyFinalizers() bool {
+	v, err := version.ParseGeneric(m.Version)
+	return err == nil && m.Provider == CoreProvider && v.AtLeast(version.MajorMinor(1, 15))
+}
+
 var topologyGate = regexp.MustCompile(`ClusterTopology=(\w+)`)
 
-// topologyEnabled reads the feature gate. It is off by default, and the last setting wins.
-func topologyEnabled(manager corev1.PodSpec) (on bool) {
+// topologyEnabled reads the feature gate. The last setting wins.
+func topologyEnabled(manager corev1.PodSpec, byDefault bool) bool {
+	on := byDefault
 	for _, c := range manager.Containers {
 		for _, setting := range topologyGate.FindAllStringSubmatch(strings.Join(slices.Concat(c.Command, c.Args), " "), -1) {
 			on, _ = strconv.ParseBool(setting[1])

@@ -44,7 +44,7 @@ type Config struct {
 	Digest string
 	// Skipped is a sentence about the keys that a Lenient reading left out, if any.
 	Skipped string
-	// Installation names the webhook configurations. It is empty outside the chart, and in chart 0.1.0.
+	// Installation names the webhook configurations. It is empty outside the chart.
 	Installation string
 
 	// Rules are the enabled rules, sorted by name.
@@ -105,7 +105,7 @@ func Parse(text []byte) (*Config, error) { return Strict.Parse(text, nil) }
 // rules, if given, replace the default rules, and those of the additions join them.
 func (r Reading) Parse(text, additions []byte) (*Config, error) { return r.parse(text, additions, nil) }
 
-// parse leaves the later file out of the digest, which binaries of 0.2.0 must arrive at without it.
+// parse leaves the later file out of the digest, as the entries that were stored with such a config do.
 func (r Reading) parse(text, additions, later []byte) (*Config, error) {
 	var f file
 	var unknown []error

@@ -9,7 +9,7 @@ rules:
     selector: &topology
       matchExpressions: [{key: topology.cluster.x-k8s.io/owned, operator: Exists}]
     finalizers: [machineset.topology.cluster.x-k8s.io]
-    inject: true
+    restoreWhenAdding: ["*"]
     handover: &move
       annotation: clusterctl.cluster.x-k8s.io/delete-for-move
       requires: {verb: delete, group: cluster.x-k8s.io, resource: clusters}
@@ -18,16 +18,16 @@ rules:
     resource: machinedeployments
     selector: *topology
     finalizers: [machinedeployment.topology.cluster.x-k8s.io]
-    inject: true
+    restoreWhenAdding: ["*"]
     handover: *move
   cluster-api:
-    mode: audit
     groups: [cluster.x-k8s.io, infrastructure.cluster.x-k8s.io, controlplane.cluster.x-k8s.io,
              bootstrap.cluster.x-k8s.io, ipam.cluster.x-k8s.io, addons.cluster.x-k8s.io,
              vmware.infrastructure.cluster.x-k8s.io]
     resource: "*"
     finalizers: ["*"]
-    releasers: ["system:serviceaccount:*:*"]
+    anyController: true
+    restoreWhenAdding: [machineset.topology.cluster.x-k8s.io, machinedeployment.topology.cluster.x-k8s.io]
     handover: *move
 backfill:
   enabled: true

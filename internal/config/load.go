@@ -9,8 +9,7 @@ import (
 	"strings"
 )
 
-// A released binary refuses a key that it does not know, and ignores a file that it does not know. So the chart spreads its
-// config over three: configMapKey for 0.1.0, its additions for 0.2.0, and a later one.
+// The chart writes configMapKey alone. Configs of format versions 2 and 3 have one or two more parts beside it.
 const (
 	configMapKey  = "config.yaml"
 	additionsPart = "additions"

@@ -47,7 +47,7 @@ func toJSON(text []byte) ([]byte, error) {
 }
 
 // textKeys, like matchLabels, hold names and label values, which YAML may have taken for numbers or booleans.
-var textKeys = []string{"annotation", "finalizers", "matchExpressions", "releasers"}
+var textKeys = []string{"annotation", "finalizers", "matchExpressions", "releasers", "restoreWhenAdding"}
 
 // untype turns such scalars back into text. It leaves a number that may have lost digits, to be refused.
 func untype(value any, isText bool) any {

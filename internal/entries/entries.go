@@ -78,33 +78,20 @@ func (s Stamp) String() string {
 	return s.Digest + ".audit"
 }
 
-// ParseStamp reports false for what chart 0.1.0 renders: nothing for the guard, and a bare digest for the witness.
-// Only an entry that says so audits.
-func ParseStamp(text string) (_ Stamp, whole bool) {
-	digest, mode, whole := strings.Cut(text, ".")
-	return Stamp{Digest: digest, Enforces: mode != "audit"}, whole
+// ParseStamp reads what Stamp.String wrote, and reports false for any other text.
+func ParseStamp(text string) (Stamp, bool) {
+	digest, mode, _ := strings.Cut(text, ".")
+	stamp := Stamp{Digest: digest, Enforces: mode == "enforce"}
+	return stamp, stamp.String() == text
 }
 
-// Path is where a rule's entry sends its reviews. Each has as many segments as in chart 0.1.0, so that a replica of
-// that release routes it: it serves the mutator and the witness, and logs and counts a call to the guard.
+// Path is where a rule's entry sends its reviews.
 func Path(rule string, role Role, stamp Stamp) string {
 	switch role {
 	case Guard:
 		return "/validate/" + rule + "." + stamp.String()
 	case Witness:
 		return "/witness/" + rule + "/" + stamp.String()
-	default:
-		return "/mutate/" + rule
-	}
-}
-
-// UnstampedPath is Path as chart 0.1.0 renders it.
-func UnstampedPath(rule string, role Role, digest string) string {
-	switch role {
-	case Guard:
-		return "/validate/" + rule
-	case Witness:
-		return "/witness/" + rule + "/" + digest
 	default:
 		return "/mutate/" + rule
 	}

@@ -37,7 +37,7 @@ type Request struct {
 // Gather reads no more than the decision needs.
 func Gather(req Request, w World) Facts {
 	f := Facts{Object: req.Object, ByManager: req.ByManager}
-	if f.isExempt() || f.Object.Reason != "" {
+	if f.isExempt() || f.Object.isOverridden() {
 		return f
 	}
 	if clusterapi.IsCredential(f.Object.Kind) {

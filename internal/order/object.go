@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
 // Object is as much of one as the order of deletes depends on.
@@ -74,6 +75,8 @@ func (o Object) WithContent(whole clusterapi.Fields) Object {
 func (o Object) beside(reference clusterapi.Fields) clusterapi.Reference {
 	return clusterapi.Reference{Namespace: o.Namespace, Kind: reference.Text("kind"), Name: reference.Text("name")}
 }
+
+func (o Object) isOverridden() bool { return o.Reason != "" && !policy.IsPlaceholder(o.Reason) }
 
 // IsSecret reports whether it is one.
 func (o Object) IsSecret() bool { return o.Resource == schema.GroupResource{Resource: "secrets"} }

@@ -59,7 +59,7 @@ func Decide(f Facts) Result {
 	switch {
 	case f.isExempt():
 		return Passed
-	case f.Object.Reason != "":
+	case f.Object.isOverridden():
 		return Overridden
 	case f.Doubt != nil:
 		return Unsure

@@ -188,7 +188,7 @@ Without it their deletion could not finish, and what they stand for would keep r
 If they are meant to go, delete the Cluster first, and try again when it has gone. If that is under way, this shows how far it is:
   topology-guard why cluster/prod -n other
 To replace credentials, change them in place, as with kubectl apply. That needs no delete.
-To delete it anyway, give a reason, which is logged:
+To delete it anyway, put your reason in place of REASON. It is logged:
   kubectl annotate --overwrite secrets/keys -n provider-system topology-guard.io/delete-anyway=REASON && `+
 		`kubectl delete --wait=false secrets/keys -n provider-system`, denial)
 	require.Equal(t, []order.Refusal{{Reference: referenceTo(keys), Sentence: first}}, order.ReadRefusals("denied the request: "+denial))

@@ -60,7 +60,10 @@ func (f Facts) Denial() string {
 	}
 	annotate := text.Command(append([]string{"kubectl"}, Override(target)...)...)
 	remove := text.Command(append([]string{"kubectl", "delete", "--wait=false"}, target...)...)
-	lines = append(lines, "To delete it anyway, give a reason, which is logged:", "  "+annotate+" && "+remove)
+	if f.Object.Reason != "" {
+		lines = append(lines, "Its annotation "+ReasonAnnotation+" says "+f.Object.Reason+", which only shows where a real reason goes.")
+	}
+	lines = append(lines, "To delete it anyway, put your reason in place of REASON. It is logged:", "  "+annotate+" && "+remove)
 	return strings.Join(lines, "\n")
 }
 

@@ -21,6 +21,38 @@ const accessTimeout = 3 * time.Second
 // AccessReviewer creates SubjectAccessReviews.
 type AccessReviewer = authorizationv1client.SubjectAccessReviewInterface
 
+// EveryGroup is the API group in which IsTool asks for a right. Only a role that names "*" grants one there.
+const EveryGroup = "*"
+
+// IsTool reports whether a user may write a resource in every API group. The chart's CEL asks the same.
+func IsTool(ctx context.Context, reviews AccessReviewer, user authenticationv1.UserInfo, namespace, resource string) (bool, error) {
+	for _, verb := range []string{"patch", "update"} {
+		need := policy.Permission{Verb: verb, Group: EveryGroup, Resource: resource}
+		if allowed, err := Authorized(ctx, reviews, user, need, types.NamespacedName{Namespace: namespace}); allowed || err != nil {
+			return allowed, err
+		}
+	}
+	return false, nil
+}
+
+// Identify finds out whether the requester is a tool. It returns an error only if the decision depends on the answer, and
+// then takes the requester for one. With no reviewer, nobody is a tool.
+func (r *Review) Identify(ctx context.Context, reviews AccessReviewer) (err error) {
+	if reviews == nil || !r.Rule.MayBeTool(r.Request) {
+		return nil
+	}
+	if r.Tool, err = IsTool(ctx, reviews, r.Admission.UserInfo, r.Admission.Namespace, r.Rule.Resource); err == nil {
+		return nil
+	}
+	asTool := r.Request
+	asTool.Tool = true
+	if r.Rule.Decide(asTool).Decision == r.Rule.Decide(r.Request).Decision {
+		return nil
+	}
+	r.Tool = true
+	return err
+}
+
 // Authorized asks the API server whether a user has a right on an object, or with no name on a whole namespace.
 func Authorized(
 	ctx context.Context, reviews AccessReviewer, user authenticationv1.UserInfo, need policy.Permission, on types.NamespacedName,

@@ -38,10 +38,14 @@ func (r *Review) Denial(v policy.Verdict, sentences ...string) string {
 		lines = append(lines, "For the cause, and the safe way out:", "  "+r.command("why"))
 	}
 	lines = append(append(lines, sentences...),
-		fmt.Sprintf(`To skip the cleanup, give a reason (it needs the verb "release" on %s/finalizers):`, r.Rule.Resource),
+		fmt.Sprintf(`To skip the cleanup, put your reason in place of REASON (it needs the verb "release" on %s/finalizers):`, r.Rule.Resource),
 		"  "+r.releaseCommand(v))
 	if patch := r.releasePatch(v); patch != "" {
 		lines = append(lines, "  "+text.Command(append(append([]string{"kubectl", "patch"}, r.target()...), "--type=merge", "-p", patch)...))
+	}
+	if earlier := r.Object().Annotations[policy.ReleaseAnnotation]; earlier != "" {
+		lines = append(lines, fmt.Sprintf("With kubectl, the reason counts only if it differs from the one that the object has, %q.",
+			text.Cut(earlier, maxReport)))
 	}
 	return strings.Join(lines, "\n")
 }
@@ -139,11 +143,8 @@ func (r *Review) releasePatch(v policy.Verdict) string {
 			Finalizers  []string           `json:"finalizers"`
 		} `json:"metadata"`
 	}
-	old, reason := r.Object(), "REASON"
-	if old.Annotations[policy.ReleaseAnnotation] == reason { // An unchanged annotation would not count.
-		reason = "NEW-REASON"
-	}
-	patch.Metadata.Annotations = map[string]string{policy.ReleaseAnnotation: reason}
+	old := r.Object()
+	patch.Metadata.Annotations = map[string]string{policy.ReleaseAnnotation: "REASON"}
 	patch.Metadata.Finalizers = slices.DeleteFunc(slices.Clone(old.Finalizers), sets.New(v.Finalizers...).Has)
 	if len(patch.Metadata.Finalizers) > many {
 		return ""

@@ -71,6 +71,16 @@ func (r *Review) Repairs() []policy.Verdict {
 	return repairs
 }
 
+// AfterRepairs returns the verdict on what is left of the request when its Repairs have been made.
+func (r *Review) AfterRepairs() policy.Verdict {
+	req := r.Request
+	req.New = new(*r.New)
+	for _, v := range r.Repairs() {
+		req.New.Finalizers = v.Repaired
+	}
+	return r.Rule.Decide(req)
+}
+
 // Report records the verdict, and notes it in the response for the API server's audit log and for the client.
 func (r *Review) Report(to audit.Recorder, v policy.Verdict, resp *admission.Response) {
 	record := r.Record(v)
@@ -95,7 +105,7 @@ func (r *Review) Record(v policy.Verdict) audit.Record {
 	record := NewRecord(r.Admission, r.Object())
 	record.Decision, record.Reason, record.Finalizers, record.Note = v.Decision, v.Reason, v.Finalizers, v.Note
 	record.Rule, record.Enforced = r.Rule.Name, r.Rule.Mode != policy.ModeAudit
-	record.ProviderIDs = r.providerIDs(v)
+	record.ProviderIDs, record.Tool = r.providerIDs(v), v.Tool
 	return record
 }
 
@@ -137,8 +147,9 @@ func Failed(allow bool, err error) admission.Response {
 	return resp
 }
 
-// ByPerson reports whether a record is of a user who is neither a ServiceAccount nor a releaser.
-func ByPerson(r audit.Record) bool {
+// ByHand reports whether a record is of a person or a tool, and so of no controller's cleanup.
+func ByHand(r audit.Record) bool {
 	isReleaser := r.Reason == policy.ReasonReleaser || r.Reason == policy.ReasonReleaserDrop
-	return r.User != "" && !users.IsServiceAccount(r.User) && !isReleaser
+	isPerson := r.User != "" && !users.IsServiceAccount(r.User) && !isReleaser
+	return isPerson || r.Tool
 }

@@ -9,6 +9,9 @@ import (
 // ServiceAccount is how the name of each one starts.
 const ServiceAccount = "system:serviceaccount:"
 
+// AnyServiceAccount is the pattern that matches them all.
+const AnyServiceAccount = ServiceAccount + "*:*"
+
 // IsServiceAccount reports whether a user is one.
 func IsServiceAccount(user string) bool { return strings.HasPrefix(user, ServiceAccount) }
 

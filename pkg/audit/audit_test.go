@@ -60,8 +60,8 @@ func TestTheWriterReportsAFailedWrite(t *testing.T) {
 func TestTheReaderTakesLogsAsPeopleHaveThem(t *testing.T) {
 	line := stored(t)
 	two := line + line
-	utf16 := func(order unicode.Endianness, bom unicode.BOMPolicy) string {
-		text, err := unicode.UTF16(order, bom).NewEncoder().String(strings.ReplaceAll(two, "\n", "\r\n"))
+	utf16 := func(order unicode.Endianness) string {
+		text, err := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(two, "\n", "\r\n"))
 		require.NoError(t, err)
 		return text
 	}
@@ -85,9 +85,8 @@ func TestTheReaderTakesLogsAsPeopleHaveThem(t *testing.T) {
 		"CRLF and blank lines":  {log: "\r\n" + strings.ReplaceAll(two, "\n", "\r\n\r\n")},
 		"CR":                    {log: strings.ReplaceAll(two, "\n", "\r")},
 		"a BOM on each file":    {log: "\ufeff" + line + "\ufeff" + line},
-		"UTF-16LE":              {log: utf16(unicode.LittleEndian, unicode.UseBOM)},
-		"UTF-16BE":              {log: utf16(unicode.BigEndian, unicode.UseBOM)},
-		"UTF-16 with no BOM":    {log: utf16(unicode.LittleEndian, unicode.IgnoreBOM)},
+		"UTF-16LE":              {log: utf16(unicode.LittleEndian)},
+		"UTF-16BE":              {log: utf16(unicode.BigEndian)},
 		"prefix and timestamps": {log: strings.Repeat("[pod/guard-1/webhook] 2026-01-02T03:04:05.1Z "+line, 2)},
 		"wrapped by Docker":     {log: line + string(wrapped)},
 		"other lines":           {log: line + "plain {text}\n" + `{"level":"info","ts":1,"msg":"hi"}` + "\n" + line},

@@ -6,7 +6,7 @@ import "io"
 const maxHeld = 4 << 20
 
 // Reader streams the records out of a log, wherever a log tool has put them: after any prefix, inside other JSON at any
-// depth, in a string, in a table, or in parts. It accepts gzip, UTF-8 and UTF-16, and any line ending.
+// depth, in a string, in a table, or in parts. It accepts gzip, UTF-8, UTF-16 with a byte order mark, and any line ending.
 //
 // It works in stages, each in a file of its own:
 //

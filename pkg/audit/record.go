@@ -42,6 +42,7 @@ type Record struct {
 	Note         string          `json:"note"`
 	ProviderIDs  []string        `json:"providerIDs,omitempty"`
 	NeededBy     []string        `json:"neededBy,omitempty"`
+	Tool         bool            `json:"tool,omitempty"`
 }
 
 // Recorder takes every decision. It must be safe for concurrent use, and deal with its own failures.

@@ -13,7 +13,7 @@ import (
 
 func TestBytesBecomeText(t *testing.T) {
 	for name, log := range map[string]string{
-		"UTF-8": "aë", "with a mark": "\ufeffaë", "UTF-16LE": "\xff\xfea\x00\xeb\x00", "UTF-16BE with no mark": "\x00a\x00\xeb",
+		"UTF-8": "aë", "with a mark": "\ufeffaë", "UTF-16LE": "\xff\xfea\x00\xeb\x00", "UTF-16BE": "\xfe\xff\x00a\x00\xeb",
 	} {
 		text, err := decode(strings.NewReader(log))
 		require.NoError(t, err, name)

@@ -92,7 +92,7 @@ func (t *table) read(r row) {
 
 func encodeCell(field, cell string) (encoded json.RawMessage) {
 	switch field {
-	case "enforced", "dryrun":
+	case "enforced", "dryrun", "tool":
 		truth, _ := strconv.ParseBool(cell) // An empty cell is false.
 		return strconv.AppendBool(nil, truth)
 	case "finalizers", "providerids":

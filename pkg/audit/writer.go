@@ -50,7 +50,15 @@ func (w *Writer) Write(r Record) error {
 		zap.String("note", r.Note),
 		optional("providerIDs", r.ProviderIDs),
 		optional("neededBy", r.NeededBy),
+		ifTrue("tool", r.Tool),
 	})
+}
+
+func ifTrue(key string, value bool) zapcore.Field {
+	if !value {
+		return zap.Skip()
+	}
+	return zap.Bool(key, value)
 }
 
 func optional(key string, values []string) zapcore.Field {

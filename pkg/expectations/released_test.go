@@ -11,7 +11,7 @@ import (
 	"github.com/topology-guard/topology-guard/pkg/expectations"
 )
 
-// The generic API of releases 0.1.0 and 0.2.0, which apidiff cannot compare. This file stops compiling if it breaks.
+// The generic API of the last release, which apidiff cannot compare. This file stops compiling if it breaks.
 type releasedTracker interface {
 	Observe(context.Context, client.Object, ...client.ListOption) (expectations.View[*corev1.Pod], error)
 	Create(context.Context, client.Object, *corev1.Pod, ...client.CreateOption) error

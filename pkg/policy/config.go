@@ -52,12 +52,17 @@ type Spec struct {
 	// Finalizers are names, or Any alone.
 	Finalizers []string `json:"finalizers"`
 	// Inject requires the finalizers on every live object in scope.
-	Inject   bool      `json:"inject,omitempty"`
-	Handover *Handover `json:"handover,omitempty"`
+	Inject bool `json:"inject,omitempty"`
+	// RestoreWhenAdding are finalizers whose controllers overwrite the whole list when they add one. A releaser that adds one
+	// of them to a live object, and drops a protected finalizer in the same write, did not mean to. Any stands for all.
+	RestoreWhenAdding []string  `json:"restoreWhenAdding,omitempty"`
+	Handover          *Handover `json:"handover,omitempty"`
 	// Mode overrides Config.Mode when set.
 	Mode Mode `json:"mode,omitempty"`
 	// Releasers overrides Config.Releasers when not nil. An empty list means nobody.
 	Releasers []string `json:"releasers,omitzero"`
+	// AnyController makes every other ServiceAccount a releaser too, unless it is a tool. See Rule.MayBeTool.
+	AnyController bool `json:"anyController,omitempty"`
 }
 
 // Handover describes a tool that marks an object, and then removes it without its cleanup.
@@ -123,19 +128,8 @@ func (s Spec) validate(path *field.Path) field.ErrorList {
 	if len(s.Finalizers) == 0 {
 		errs = append(errs, field.Required(path.Child("finalizers"), "a rule protects at least one finalizer"))
 	}
-	seen := sets.New[string]()
-	for i, name := range s.Finalizers {
-		at := path.Child("finalizers").Index(i)
-		if name != Any {
-			errs = append(errs, invalid(at, name, validation.IsQualifiedName(name))...)
-		} else if len(s.Finalizers) > 1 {
-			errs = append(errs, field.Invalid(at, name, "must stand alone; give the others a rule of their own"))
-		}
-		if seen.Has(name) {
-			errs = append(errs, field.Duplicate(at, name))
-		}
-		seen.Insert(name)
-	}
+	errs = append(errs, validateFinalizers(s.Finalizers, path.Child("finalizers"))...)
+	errs = append(errs, validateFinalizers(s.RestoreWhenAdding, path.Child("restoreWhenAdding"))...)
 
 	if s.Inject && s.Wildcard() {
 		errs = append(errs, field.Forbidden(path.Child("inject"), "a rule with * cannot inject; name its resource and its finalizers"))
@@ -148,6 +142,23 @@ func (s Spec) validate(path *field.Path) field.ErrorList {
 		errs = append(errs, invalid(at.Child("verb"), h.Requires.Verb, validation.IsDNS1123Label(h.Requires.Verb))...)
 		errs = append(errs, validateResource(h.Requires.Resource, at.Child("resource"))...)
 		errs = append(errs, validateGroup(h.Requires.Group, at.Child("group"))...)
+	}
+	return errs
+}
+
+func validateFinalizers(names []string, path *field.Path) (errs field.ErrorList) {
+	seen := sets.New[string]()
+	for i, name := range names {
+		at := path.Index(i)
+		if name != Any {
+			errs = append(errs, invalid(at, name, validation.IsQualifiedName(name))...)
+		} else if len(names) > 1 {
+			errs = append(errs, field.Invalid(at, name, "must stand alone; give the others a rule of their own"))
+		}
+		if seen.Has(name) {
+			errs = append(errs, field.Duplicate(at, name))
+		}
+		seen.Insert(name)
 	}
 	return errs
 }

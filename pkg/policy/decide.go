@@ -11,6 +11,11 @@ import (
 // ReleaseAnnotation states the reason for a release. It counts only in the request that sets or changes it.
 const ReleaseAnnotation = "topology-guard.io/release"
 
+// IsPlaceholder reports whether a reason is a word that our messages and help print where the reason goes.
+func IsPlaceholder(reason string) bool {
+	return slices.Contains([]string{"REASON", "NEW-REASON", "TEXT"}, strings.TrimSpace(reason))
+}
+
 // Decision is the outcome of a request.
 type Decision string
 
@@ -28,6 +33,7 @@ type Reason string
 
 // The reasons that Decide gives.
 const (
+	ReasonPlaceholder       Reason = "placeholder"
 	ReasonStated            Reason = "stated-reason"
 	ReasonReleaseForbidden  Reason = "release-forbidden"
 	ReasonHandover          Reason = "handover"
@@ -47,6 +53,9 @@ type Request struct {
 	User     string
 	// Authorized says that the user holds the Verdict.Needs of this same request.
 	Authorized bool
+	// Tool says that the user may write this resource in every API group, as Flux and Argo CD may and no provider does.
+	// It counts only where Rule.MayBeTool is true.
+	Tool bool
 }
 
 // Verdict is a rule's answer to a request. Under ModeAudit it is what ModeRestore would do.
@@ -61,19 +70,15 @@ type Verdict struct {
 	Needs *Permission
 	// Note is the reason that the requester stated.
 	Note string
+	// Tool says that the requester is a tool, which runs no cleanup before it removes these finalizers.
+	Tool bool
 }
 
 // Decide applies the decision table in docs/decisions.md. The first case that matches wins.
 func (r *Rule) Decide(req Request) Verdict {
 	// Only the old object can be trusted here: a PUT may leave deletionTimestamp out.
 	live := req.Old == nil || req.Old.DeletionTimestamp == nil
-	protected := r.Protected(req.Old)
-	escapes := len(protected) > 0 && !r.matches(req.New)
-	lost := without(protected, req.New.Finalizers)
-	if escapes {
-		lost = without(protected, nil)
-	}
-
+	lost := r.lost(req)
 	if len(lost) == 0 {
 		missing := r.Missing(req.New)
 		if !live || len(missing) == 0 {
@@ -85,9 +90,12 @@ func (r *Rule) Decide(req Request) Verdict {
 		}
 	}
 
-	v := Verdict{Finalizers: lost, Note: req.StatedReason()}
-	releaser := r.IsReleaser(req.User)
+	v := Verdict{Finalizers: lost, Note: req.StatedReason(), Tool: req.Tool && r.MayBeTool(req)}
+	escapes := !r.matches(req.New)
+	releaser := r.admits(req.User, v.Tool)
 	switch {
+	case IsPlaceholder(v.Note):
+		v.Decision, v.Reason = Denied, ReasonPlaceholder
 	case v.Note != "":
 		v.Needs = &Permission{Verb: "release", Group: r.Group, Resource: r.Resource + "/finalizers"}
 		v.Decision, v.Reason = Denied, ReasonReleaseForbidden
@@ -96,7 +104,7 @@ func (r *Rule) Decide(req Request) Verdict {
 		}
 	// A releaser goes before a handover. It need not hold the handover right, and an annotation left by an aborted
 	// handover must not stop it from finishing a deletion.
-	case releaser && (!live || !r.Inject || escapes):
+	case releaser && (!live || escapes || !r.dropsByAccident(req)):
 		v.Decision, v.Reason = Released, ReasonReleaser
 	case r.handedOver(req.Old):
 		v.Needs = new(r.Handover.Requires)
@@ -115,9 +123,13 @@ func (r *Rule) Decide(req Request) Verdict {
 	default:
 		v.Decision, v.Reason = Restored, ReasonDrop
 	}
-	if v.Decision == Restored {
-		v.Repaired = restore(req.Old.Finalizers, req.New.Finalizers, lost)
+	if v.Decision != Restored {
+		return v
 	}
+	if v.Tool && r.AnyController && !releaser { // The others may be the tool's own.
+		v.Finalizers = slices.DeleteFunc(lost, func(name string) bool { return !isReserved(name) })
+	}
+	v.Repaired = restore(req.Old.Finalizers, req.New.Finalizers, v.Finalizers)
 	return v
 }
 

@@ -7,8 +7,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
-
-	"github.com/topology-guard/topology-guard/internal/users"
 )
 
 // Rule is a checked Spec with its defaults filled in. Get one from Compile, and do not change it.
@@ -16,9 +14,10 @@ type Rule struct {
 	Name string
 	Spec
 
-	selector     labels.Selector
-	finalizers   sets.Set[string]
-	releasers    users.Set
+	selector   labels.Selector
+	finalizers sets.Set[string]
+	releasers  releasers
+	// ownReleasers says that the rule does not take the config's.
 	ownReleasers bool
 	// ahead are the rules whose finalizers this one's Any leaves to them.
 	ahead []*Rule
@@ -32,7 +31,7 @@ func newRule(name string, spec Spec) (*Rule, error) {
 			return nil, fmt.Errorf("rules.%s.selector: %w", name, err)
 		}
 	}
-	if r.releasers, err = users.Compile(spec.Releasers); err != nil {
+	if r.releasers, err = compileReleasers(spec); err != nil {
 		return nil, fmt.Errorf("rules.%s.releasers: %w", name, err)
 	}
 	return r, nil
@@ -49,19 +48,6 @@ func (r *Rule) Scope() labels.Selector {
 		return labels.Everything()
 	}
 	return r.selector
-}
-
-// IsReleaser reports whether the user is one of the rule's releasers.
-func (r *Rule) IsReleaser(user string) bool {
-	return r.releasers.Has(user)
-}
-
-// ReleasersPath is the key in the config that holds the rule's releasers.
-func (r *Rule) ReleasersPath() string {
-	if r.ownReleasers {
-		return "rules." + r.Name + ".releasers"
-	}
-	return "releasers"
 }
 
 // Protected returns the rule's finalizers that the object carries, or none if it is out of scope. If the
@@ -81,6 +67,14 @@ func (r *Rule) Protected(obj *metav1.ObjectMeta) []string {
 		}
 	}
 	return protected
+}
+
+// lost returns the protected finalizers that a request removes, or all of them if it takes the object out of scope.
+func (r *Rule) lost(req Request) []string {
+	if !r.matches(req.New) {
+		return without(r.Protected(req.Old), nil)
+	}
+	return without(r.Protected(req.Old), req.New.Finalizers)
 }
 
 // Missing returns the finalizers that the rule would inject into the object.

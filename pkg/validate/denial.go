@@ -15,12 +15,14 @@ import (
 func denial(r *review.Review, v policy.Verdict, cause error) string {
 	var what string
 	switch v.Reason {
+	case policy.ReasonPlaceholder:
+		what = fmt.Sprintf("give %q as the reason. That word only shows where a real reason goes", v.Note)
 	case policy.ReasonReleaseForbidden:
 		what = "state a reason without the right to " + describe(v.Needs)
 	case policy.ReasonHandoverForbidden:
 		what = "hand the object over without the right to " + describe(v.Needs)
 	case reasonUnverified:
-		what = fmt.Sprintf("remove it while the right to %s cannot be checked (%s)", describe(v.Needs), text.Line(cause.Error(), 300))
+		what = fmt.Sprintf("remove it while its rights cannot be checked (%s)", text.Line(cause.Error(), 300))
 	case policy.ReasonEscape:
 		what = fmt.Sprintf("change the labels so that they no longer match %q, which would strand it", r.Rule.Scope())
 	case reasonNotRestored:
@@ -30,11 +32,24 @@ func denial(r *review.Review, v policy.Verdict, cause error) string {
 	}
 	const refusal = "Finalizer %s on %s is protected by rule %q. User %q may not %s."
 	sentences := []string{fmt.Sprintf(refusal, r.Names(v), r.Subject(), r.Rule.Name, r.User, what)}
-	if v.Needs == nil && !r.Rule.IsReleaser(r.User) && users.IsServiceAccount(r.User) {
-		const advice = "If that is the finalizer's controller, add %q to the Helm value %s."
-		sentences = append(sentences, fmt.Sprintf(advice, r.User, r.Rule.ReleasersPath()))
+	return r.Denial(v, append(sentences, adviceToAccount(r, v)...)...)
+}
+
+// adviceToAccount says how to admit a ServiceAccount that is refused for not being a releaser.
+func adviceToAccount(r *review.Review, v policy.Verdict) []string {
+	isOtherFault := v.Needs != nil || v.Note != "" || v.Reason == reasonUnverified
+	isAdmitted := r.Rule.IsReleaser(r.User) || r.Rule.AnyController && !v.Tool
+	if isOtherFault || isAdmitted || !users.IsServiceAccount(r.User) {
+		return nil
 	}
-	return r.Denial(v, sentences...)
+	admit := fmt.Sprintf("add %q to the Helm value %s.", r.User, r.Rule.ReleasersPath())
+	if !v.Tool {
+		return []string{"If that is the finalizer's controller, " + admit}
+	}
+	return []string{
+		"It has rights on every API group, as Flux, Argo CD and cluster-admin jobs do, so it needs a reason like a person.",
+		"Only if it is the finalizer's own controller, and has done the cleanup, " + admit,
+	}
 }
 
 func describe(p *policy.Permission) string {

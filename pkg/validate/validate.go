@@ -40,6 +40,9 @@ func NewGuard(rule *policy.Rule, reviews AccessReviewer, recorder audit.Recorder
 			for _, repair := range r.Repairs() {
 				r.Report(recorder, repair, &resp)
 			}
+			if rest := r.AfterRepairs(); rest.Decision == policy.Released {
+				r.Report(recorder, rest, &resp)
+			}
 		case v.Decision == policy.Injected: // A missed injection is no reason to refuse a write.
 		case auditOnly || v.Decision == policy.Released:
 			// A release comes here only when the API server's filter disagreed, and so did not call the witness.
@@ -79,14 +82,13 @@ func NewWitness(rule *policy.Rule, reviews AccessReviewer, recorder audit.Record
 
 // decide asks the API server only when the verdict depends on a permission. On an error the verdict is a denial.
 func decide(ctx context.Context, r *review.Review, reviews AccessReviewer) (policy.Verdict, error) {
+	err := r.Identify(ctx, reviews)
 	v := r.Rule.Decide(r.Request)
-	if v.Needs == nil {
-		return v, nil
+	if err == nil && v.Needs != nil {
+		r.Authorized, err = authorized(ctx, reviews, r, *v.Needs)
 	}
-	var err error
-	if r.Authorized, err = authorized(ctx, reviews, r, *v.Needs); err != nil {
-		v.Reason = reasonUnverified
-		return v, err
+	if err != nil {
+		return policy.Verdict{Decision: policy.Denied, Reason: reasonUnverified, Finalizers: v.Finalizers, Note: v.Note}, err
 	}
 	return r.Rule.Decide(r.Request), nil
 }

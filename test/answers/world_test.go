@@ -39,6 +39,7 @@ func kindOf(group, kind, provider string, role snapshot.Role) snapshot.Type {
 // kinds are those of Cluster API, of a provider that the product has never heard of, and of two other operators.
 var kinds = []snapshot.Type{
 	kindOf(clusterapi.Group, "Cluster", "cluster-api", snapshot.Own),
+	{Group: clusterapi.Group, Version: "v1", Resource: "clusterclasses", Kind: "ClusterClass", Provider: "cluster-api", Role: snapshot.Own, Namespaced: true},
 	kindOf(clusterapi.Group, "MachineDeployment", "cluster-api", snapshot.Own),
 	kindOf(clusterapi.Group, "MachineSet", "cluster-api", snapshot.Own),
 	kindOf(clusterapi.Group, "Machine", "cluster-api", snapshot.Own),

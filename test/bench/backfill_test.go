@@ -17,7 +17,7 @@ func BenchmarkBackfillWithTwoReplicas(b *testing.B) {
 	const objects = 400
 	var rates []float64
 	for replicas := 1; replicas <= 2; replicas++ {
-		g, proxy := suite.InstallOn(b, suite.Shared), suite.NewProxy(b)
+		g, proxy := suite.InstallOn(b, suite.Shared, suite.Injecting), suite.NewProxy(b)
 		suite.InParallel(b, objects, func(int) error {
 			return suite.Shared.Create(ctx, plane.Object(plane.WorkerYAML("MachineSet", g.Name, suite.Unique("old"))))
 		})

@@ -85,14 +85,14 @@ func BenchmarkStripLatency(b *testing.B) {
 }
 
 func BenchmarkOrdinaryUpdateLatency(b *testing.B) {
-	b.Run("default", func(b *testing.B) { ordinaryUpdate(b, "{}", 1.15) })
-	b.Run("enforced", func(b *testing.B) { ordinaryUpdate(b, suite.Enforced, 1.20) })
+	b.Run("MachineSet", func(b *testing.B) { ordinaryUpdate(b, realisticSet, `{"spec":{"replicas":%d}}`) })
+	b.Run("Machine", func(b *testing.B) { ordinaryUpdate(b, realisticMachine, `{"spec":{"minReadySeconds":%d}}`) })
 }
 
 // ordinaryUpdate removes the webhook configurations and puts them back between rounds.
-func ordinaryUpdate(b *testing.B, values string, limit float64) {
-	g := suite.Install(b, "webhook: {namespaceSelector: null}", "selfTest: {enabled: false}", values)
-	set, err := realisticSet(g)
+func ordinaryUpdate(b *testing.B, create func(*suite.Guard) (*unstructured.Unstructured, error), update string) {
+	g := suite.Install(b, "webhook: {namespaceSelector: null}", "selfTest: {enabled: false}")
+	obj, err := create(g)
 	require.NoError(b, err)
 	entries := suite.Configurations(g.Name)
 	for _, entry := range entries {
@@ -101,8 +101,8 @@ func ordinaryUpdate(b *testing.B, values string, limit float64) {
 	var times [2][]time.Duration // with, and without
 	for round := range 60 {
 		for i := range 120 {
-			patch := suite.Merge(fmt.Sprintf(`{"spec":{"replicas":%d}}`, suite.Serial.Add(1)))
-			if took := suite.Timed(func() { require.NoError(b, suite.Shared.Patch(ctx, set, patch)) }); i >= 20 { // The first ones compile the CEL.
+			patch := suite.Merge(fmt.Sprintf(update, suite.Serial.Add(1)))
+			if took := suite.Timed(func() { require.NoError(b, suite.Shared.Patch(ctx, obj, patch)) }); i >= 20 { // The first ones compile the CEL.
 				times[round%2] = append(times[round%2], took)
 			}
 		}
@@ -117,7 +117,7 @@ func ordinaryUpdate(b *testing.B, values string, limit float64) {
 	}
 	suite.Figure(b, suite.Median(times[0])*1e3, "ms")
 	suite.Figure(b, suite.Median(times[1])*1e3, "no-webhook-ms")
-	suite.Target(b, suite.Median(times[0])/suite.Median(times[1]), "x-no-webhook", limit)
+	suite.Target(b, suite.Median(times[0])/suite.Median(times[1]), "x-no-webhook", 1.10)
 	suite.Target(b, float64(g.Metric(suite.Calls)), "calls", 0)
 }
 

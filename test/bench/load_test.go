@@ -57,7 +57,7 @@ func peaksByKinds(b *testing.B, values string) (one, hundred float64) {
 	const kinds, group = 100, "infrastructure.cluster.x-k8s.io"
 	p := suite.OwnPlane(b)
 	require.NoError(b, p.InstallClusterAPI("machinesets", "machinedeployments"))
-	g := suite.InstallOn(b, p, suite.Enforced, values)
+	g := suite.InstallOn(b, p, values)
 	var peaks []float64
 	for _, count := range []int{1, kinds} {
 		crds := ""

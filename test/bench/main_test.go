@@ -12,4 +12,6 @@ import (
 
 var ctx = context.Background()
 
-func TestMain(m *testing.M) { suite.Main(m) }
+func TestMain(m *testing.M) {
+	suite.Main(m, func() error { return suite.Shared.InstallClusterAPI("machines") })
+}

@@ -53,13 +53,26 @@ func realisticSet(g *suite.Guard) (*unstructured.Unstructured, error) {
 	if err := g.Plane.Create(ctx, set, client.FieldOwner("capi-machinedeployment")); err != nil {
 		return nil, err
 	}
+	status := `{"status":{"replicas":3,"readyReplicas":3,"availableReplicas":3,"observedGeneration":1,"conditions":` +
+		conditionsJSON("MachinesReady", "MachinesUpToDate", "ScalingUp", "ScalingDown", "Remediating", "Paused", "Deleting") + `}}`
+	return set, g.Plane.Status().Patch(ctx, set, suite.Merge(status), client.FieldOwner("manager"))
+}
+
+// realisticMachine creates a running Machine of a topology, with the conditions that Cluster API 1.14 gives one.
+func realisticMachine(g *suite.Guard) (*unstructured.Unstructured, error) {
+	status := `{"phase":"Running","observedGeneration":1,"nodeRef":{"name":"node"},"conditions":` + conditionsJSON("Available", "Ready",
+		"UpToDate", "BootstrapConfigReady", "InfrastructureReady", "NodeHealthy", "NodeReady", "Updating", "Paused", "Deleting") + `}`
+	words := "finalizer=machine.cluster.x-k8s.io label=" + plane.OwnedLabel
+	return g.Plane.AddPart(g.Name, "Machine", suite.Unique("prod-md-0-x7k2p"), words, status)
+}
+
+func conditionsJSON(types ...string) string {
 	var conditions []string
-	for _, name := range []string{"MachinesReady", "MachinesUpToDate", "ScalingUp", "ScalingDown", "Remediating", "Paused", "Deleting"} {
+	for _, name := range types {
 		conditions = append(conditions, fmt.Sprintf(
 			`{"type":%q,"status":"False","reason":"Not%[1]s","message":"","observedGeneration":1,"lastTransitionTime":"2026-01-01T00:00:00Z"}`, name))
 	}
-	return set, g.Plane.Status().Patch(ctx, set, suite.Merge(`{"status":{"replicas":3,"readyReplicas":3,"availableReplicas":3,"observedGeneration":1,`+
-		`"conditions":[`+strings.Join(conditions, ",")+`]}}`), client.FieldOwner("manager"))
+	return "[" + strings.Join(conditions, ",") + "]"
 }
 
 // stripReview returns what the API server really sends when the topology finalizer is stripped from a realisticSet.

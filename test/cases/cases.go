@@ -21,6 +21,13 @@ const (
 	Manager = plane.Manager
 	// Provider is a controller that no value names.
 	Provider = "system:serviceaccount:acme-system:acme-manager"
+	// Flux is a cluster-admin. Argo may patch in every API group, and Job may update there. Neither may do more.
+	Flux = "system:serviceaccount:flux-system:kustomize-controller"
+	Argo = "system:serviceaccount:argocd:argocd-server"
+	Job  = "system:serviceaccount:ops:cleanup"
+	// AlmightyProvider is a cluster-admin in a provider's namespace, and Reader may read in every API group.
+	AlmightyProvider = "system:serviceaccount:capx-system:manager"
+	Reader           = "system:serviceaccount:reader-system:manager"
 )
 
 // Case is one update under a default rule.
@@ -33,8 +40,24 @@ type Case struct {
 	Verdict string
 }
 
-// All are in the order of the table in docs/decisions.md.
-var All = []Case{
+// Table is the cases of one rule.
+type Table struct {
+	// Rule and Ours, the finalizer that the cases are about, are empty for the topology rule of the object's kind.
+	Rule, Ours string
+	Cases      []Case
+}
+
+var (
+	// Defaults hold under the default values.
+	Defaults = []Table{{Cases: topology}, {"cluster-api", VM, stack}, {"cluster-api", ProvidersVM, tools}}
+	// Injecting holds when the topology rules inject.
+	Injecting = Table{Cases: injecting}
+)
+
+// topology is in the order of the table in docs/decisions.md.
+var topology = []Case{
+	{"a placeholder is no reason", "owned ours terminating", "owned reason=REASON", OnCall, "denied placeholder"},
+	{"nor is it on a live object", "owned ours", "owned reason=_NEW-REASON", Root, "denied placeholder"},
 	{"a stated reason releases", "owned ours terminating", "owned reason=why", OnCall, "released stated-reason"},
 	{"a changed reason releases", "owned ours terminating reason=old", "owned reason=why", OnCall, "released stated-reason"},
 	{"a reason releases a live object", "owned ours", "owned reason=why", OnCall, "released stated-reason"},
@@ -47,7 +70,8 @@ var All = []Case{
 	{"a move releases", "owned ours moving terminating", "owned moving", Mover, "released handover"},
 	{"a move that strips before it deletes releases", "owned ours moving", "owned moving", Mover, "released handover"},
 	{"a move without the right is denied", "owned ours moving", "owned moving", Dev, "denied handover-forbidden"},
-	{"a releaser's accident is restored", "owned ours", "owned", Manager, "restored releaser-drop"},
+	{"Cluster API 1.15 retires it", "owned ours", "owned", Manager, "released releaser"},
+	{"Cluster API 1.14 overwrites it", "owned ours", "owned other", Manager, "restored releaser-drop"},
 	{"an escape is denied", "owned ours", "ours", Dev, "denied escape"},
 	{"an escape with a strip is denied", "owned ours", "", Dev, "denied escape"},
 	{"a forced delete is denied, even to an administrator", "owned ours terminating", "owned", Root, "denied terminating"},
@@ -55,22 +79,31 @@ var All = []Case{
 	{"a blank reason is none", "owned ours terminating", "owned reason=__", OnCall, "denied terminating"},
 	{"a strip is restored", "owned ours", "owned", Dev, "restored drop"},
 	{"marking in the same request is no move", "owned ours", "owned moving", Mover, "restored drop"},
-	{"coming into scope is injected", "", "owned", Dev, "injected missing"},
+	{"coming into scope adds nothing", "", "owned", Dev, ""},
 	{"an ordinary update passes", "owned ours", "owned ours", Dev, ""},
-	{"a terminating object is not injected", "owned terminating", "owned", Dev, ""},
-	{"a moving object is not injected", "owned moving", "owned moving", Dev, ""},
 	{"a finalizer out of scope is not protected", "ours", "", Dev, ""},
 	{"leaving scope with nothing protected passes", "owned", "", Dev, ""},
 	{"another finalizer may go", "owned ours other", "owned ours", Dev, ""},
 	{"a reason alone is no release", "owned ours", "owned ours reason=why", Dev, ""},
 }
 
-// Stack are under the rule cluster-api. Their "ours" is VM, which no other rule names.
-var Stack = []Case{
+var injecting = []Case{
+	{"a releaser finishes a deletion", "owned ours terminating", "owned", Manager, "released releaser"},
+	{"a releaser may escape", "owned ours", "ours", Manager, "released releaser"},
+	{"a releaser's strip is restored", "owned ours", "owned", Manager, "restored releaser-drop"},
+	{"coming into scope is injected", "", "owned", Dev, "injected missing"},
+	{"a terminating object is not injected", "owned terminating", "owned", Dev, ""},
+	{"a moving object is not injected", "owned moving", "owned moving", Dev, ""},
+}
+
+var stack = []Case{
 	{"a stated reason releases", "ours terminating", "reason=why", OnCall, "released stated-reason"},
 	{"a reason without the right is denied", "ours", "reason=why", Dev, "denied release-forbidden"},
 	{"any controller finishes a deletion", "ours terminating", "", Provider, "released releaser"},
 	{"any controller removes from a live object", "ours", "", Provider, "released releaser"},
+	{"a controller renames its finalizer", "ours", "other", Provider, "released releaser"},
+	{"Cluster API 1.14 overwrites it", "ours", "topology", Manager, "restored releaser-drop"},
+	{"an add-on with every right removes its own", "ours terminating", "", Flux, "released releaser"},
 	{"a move releases", "ours moving terminating", "moving", Mover, "released handover"},
 	{"a move that strips before it deletes releases", "ours moving", "moving", Mover, "released handover"},
 	{"a move without the right is denied", "ours moving", "moving", Dev, "denied handover-forbidden"},
@@ -82,13 +115,36 @@ var Stack = []Case{
 	{"so is foregroundDeletion", "ours gc=foregroundDeletion terminating", "ours", Dev, ""},
 }
 
-// VM is a provider's finalizer.
-const VM = "acme.test/vm"
+var tools = []Case{
+	{"Flux's strip is restored", "ours", "", Flux, "restored drop"},
+	{"Flux's forced delete is denied", "ours terminating", "", Flux, "denied terminating"},
+	{"so is that of Argo CD's UI", "ours terminating", "", Argo, "denied terminating"},
+	{"so is that of a job that may only update", "ours terminating", "", Job, "denied terminating"},
+	{"a tool may state a reason", "ours terminating", "reason=why", Flux, "released stated-reason"},
+	{"a tool needs the right for that", "ours terminating", "reason=why", Argo, "denied release-forbidden"},
+	{"a tool may run a move", "ours moving terminating", "moving", Flux, "released handover"},
+	{"it needs the right for that too", "ours moving terminating", "moving", Argo, "denied handover-forbidden"},
+	{"an unknown provider finishes a deletion", "ours terminating", "", Provider, "released releaser"},
+	{"an aborted move does not block it", "ours moving terminating", "moving", Provider, "released releaser"},
+	{"reading every group makes no tool", "ours terminating", "", Reader, "released releaser"},
+	{"a provider may have every right", "ours terminating", "", AlmightyProvider, "released releaser"},
+}
 
-// Unnamed returns the finalizer that a case of All loses with its own rule's leave. It is left to the rule cluster-api.
+// Two finalizers that no rule names. Only the second is named as a provider's is.
+const (
+	VM          = "acme.test/vm"
+	ProvidersVM = "acmemachine.infrastructure.cluster.x-k8s.io"
+)
+
+// IsTool reports whether the audit record must say that a tool removed the finalizer.
+func (c Case) IsTool(finalizer string) bool {
+	return slices.Contains([]string{Flux, Argo, Job}, c.User) && finalizer == ProvidersVM
+}
+
+// Unnamed returns the finalizer that a case of a topology rule loses with its own rule's leave. It is left to the rule cluster-api.
 func Unnamed(c Case, ours string) (finalizer string, lost bool) {
 	for _, finalizer := range Metadata(c.Old, ours).Finalizers {
-		if c.Verdict == "" && slices.Contains(All, c) && !slices.Contains(Metadata(c.New, ours).Finalizers, finalizer) {
+		if c.Verdict == "" && slices.Contains(topology, c) && !slices.Contains(Metadata(c.New, ours).Finalizers, finalizer) {
 			return finalizer, true
 		}
 	}
@@ -106,17 +162,18 @@ func (c Case) Want(mode policy.Mode) (policy.Decision, policy.Reason) {
 
 // Note is the reason that the audit record must carry.
 func (c Case) Note() string {
-	if strings.HasSuffix(c.Verdict, "stated-reason") || strings.HasSuffix(c.Verdict, "release-forbidden") {
-		return "why"
+	if c.Verdict == "" || !strings.Contains(c.New, "reason=") || strings.Contains(c.Old, "reason=why") {
+		return ""
 	}
-	return ""
+	return strings.TrimSpace(Metadata(c.New, "").Annotations[policy.ReleaseAnnotation])
 }
 
 // Terminating reports whether the old object is being deleted.
 func (c Case) Terminating() bool { return strings.Contains(c.Old, "terminating") }
 
-// Metadata reads the words owned, ours (the finalizer), other (one that no rule names), gc=FINALIZER, moving, and
-// reason=TEXT with _ for a space. Two more finalizers surround ours, to show its position and to keep a terminating object there.
+// Metadata reads the words owned, ours (the finalizer), other (one that no rule names), topology (a MachineSet's),
+// gc=FINALIZER, moving, and reason=TEXT with _ for a space. Two more finalizers surround ours, to
+// show its position and to keep a terminating object there.
 func Metadata(words, ours string) metav1.ObjectMeta {
 	m := metav1.ObjectMeta{
 		Labels: map[string]string{"a": "b"}, Annotations: map[string]string{"a": "b"}, Finalizers: []string{"test.io/a", "test.io/z"},
@@ -133,6 +190,8 @@ func Metadata(words, ours string) metav1.ObjectMeta {
 			m.Finalizers = slices.Insert(m.Finalizers, 1, ours)
 		case strings.HasPrefix(word, "gc="):
 			m.Finalizers = append(m.Finalizers, strings.TrimPrefix(word, "gc="))
+		case word == "topology":
+			m.Finalizers = append(m.Finalizers, plane.MachineSetFinalizer)
 		case word == "other":
 			m.Finalizers = append(m.Finalizers, "test.io/other")
 		}

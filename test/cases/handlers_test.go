@@ -1,9 +1,11 @@
 package cases_test
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -29,7 +31,10 @@ type rights struct{}
 func (rights) Create(_ context.Context, review *authorizationv1.SubjectAccessReview, _ metav1.CreateOptions) (*authorizationv1.SubjectAccessReview, error) {
 	granted := map[string]string{cases.OnCall: "release machinesets/finalizers", cases.Mover: "delete clusters/"}
 	asked := review.Spec.ResourceAttributes
-	review.Status.Allowed = review.Spec.User == cases.Root || granted[review.Spec.User] == asked.Verb+" "+asked.Resource+"/"+asked.Subresource
+	inEveryGroup := map[string]string{cases.Argo: "patch", cases.Job: "update", cases.Reader: "list"}
+	user := review.Spec.User
+	isAdmin := slices.Contains([]string{cases.Root, cases.Flux, cases.AlmightyProvider}, user)
+	review.Status.Allowed = isAdmin || inEveryGroup[user] == asked.Verb || granted[user] == asked.Verb+" "+asked.Resource+"/"+asked.Subresource
 	return review, nil
 }
 
@@ -38,11 +43,17 @@ func TestTheHandlers(t *testing.T) {
 	for _, mode := range []policy.Mode{policy.ModeRestore, policy.ModeDeny, policy.ModeAudit} {
 		c, err := config.Parse([]byte("mode: " + mode))
 		require.NoError(t, err)
-		stack, named := *c.Rules[0], c.Rules[2]
-		require.Equal(t, []string{"cluster-api", "machinesets"}, []string{stack.Name, named.Name})
-		stack.Mode = mode
-		run(t, named, plane.MachineSetFinalizer, cases.All)
-		run(t, &stack, cases.VM, cases.Stack)
+		rules := map[string]*policy.Rule{}
+		for _, rule := range c.Rules {
+			require.Equal(t, mode, rule.Mode, "one value switches them all")
+			rules[rule.Name] = rule
+		}
+		for _, table := range cases.Defaults {
+			run(t, rules[cmp.Or(table.Rule, "machinesets")], cmp.Or(table.Ours, plane.MachineSetFinalizer), table.Cases)
+		}
+		injecting := *rules["machinesets"]
+		injecting.Inject = true
+		run(t, &injecting, plane.MachineSetFinalizer, cases.Injecting.Cases)
 	}
 }
 
@@ -60,9 +71,9 @@ func run(t *testing.T, rule *policy.Rule, ours string, table []cases.Case) {
 			}}
 			req.UserInfo.Username = tc.User
 			got := sets.New[string]()
-			recorder := audit.RecorderFunc(func(r audit.Record) { got.Insert(fmt.Sprintln(r.Decision, r.Reason, r.Note)) })
+			recorder := audit.RecorderFunc(func(r audit.Record) { got.Insert(fmt.Sprintln(r.Decision, r.Reason, r.Note, r.Tool)) })
 
-			patches := mutate.New(rule, recorder).Handle(t.Context(), req).Patches
+			patches := mutate.NewWithReviews(rule, rights{}, recorder).Handle(t.Context(), req).Patches
 			for _, patch := range patches {
 				updated.Finalizers = patch.Value.([]string)
 				req.Object = raw(t, updated)
@@ -73,7 +84,7 @@ func run(t *testing.T, rule *policy.Rule, ours string, table []cases.Case) {
 			decision, reason := tc.Want(mode)
 			want := sets.New[string]()
 			if decision != policy.Passed {
-				want.Insert(fmt.Sprintln(decision, reason, tc.Note()))
+				want.Insert(fmt.Sprintln(decision, reason, tc.Note(), tc.IsTool(ours)))
 			}
 			require.Equal(t, want, got)
 			enforced := mode != policy.ModeAudit

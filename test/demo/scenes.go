@@ -13,6 +13,7 @@ import (
 
 	"github.com/topology-guard/topology-guard/examples/podset"
 	"github.com/topology-guard/topology-guard/pkg/expectations"
+	"github.com/topology-guard/topology-guard/test/cases"
 	"github.com/topology-guard/topology-guard/test/plane"
 )
 
@@ -24,8 +25,8 @@ func (d *demo) play() error {
 	); err != nil {
 		return err
 	}
-	d.scene("helm install with the whole stack enforced, then the binary with the chart's own arguments and ServiceAccount")
-	release, err := d.plane.Install("topology-guard", "{rules: {cluster-api: {mode: restore}}, deletionOrder: {mode: deny}}")
+	d.scene("helm install with the default values, then the binary with the chart's own arguments and ServiceAccount")
+	release, err := d.plane.Install("topology-guard")
 	if err != nil {
 		return err
 	}
@@ -33,8 +34,8 @@ func (d *demo) play() error {
 	if d.pod, err = release.StartPod(); err != nil {
 		return err
 	}
-	if d.finalizers(); d.err != nil {
-		return d.err
+	if err := d.finalizers(); err != nil {
+		return err
 	}
 	if err := d.earlyDelete(); err != nil {
 		return err
@@ -46,33 +47,35 @@ func (d *demo) play() error {
 		return err
 	}
 	// Something to play with under KEEP=1.
-	return d.plane.ApplyYAML(plane.WorkerYAML("MachineSet", "default", "playground"))
+	_, err = d.plane.AddPart("default", "MachineSet", "playground", "finalizer="+plane.MachineSetFinalizer)
+	return err
 }
 
-func (d *demo) finalizers() {
-	show := []string{"get", "machineset", "workers", "-o", "jsonpath={.metadata.finalizers}"}
-	strip := []string{"patch", "machineset", "workers", "--type=merge", "-p", `{"metadata":{"finalizers":null}}`}
+func (d *demo) finalizers() error {
+	_, err := d.plane.AddPart("default", "AcmeMachine", "worker", "finalizer="+cases.ProvidersVM)
+	if err = errors.Join(err, d.plane.Grant(cases.Flux, `{apiGroups: ["*"], resources: ["*"], verbs: ["*"]}`)); err != nil {
+		return err
+	}
+	show := []string{"get", "acmemachine", "worker", "-o", "jsonpath={.metadata.finalizers}"}
+	strip := []string{"patch", "acmemachine", "worker", "--type=merge", "-p", `{"metadata":{"finalizers":null}}`}
 
-	d.scene("A topology-owned MachineSet is created with no finalizer. It gets one.")
-	d.kubectlWith(plane.WorkerYAML("MachineSet", "default", "workers"), "created", "create", "-f", "-")
-	d.kubectl(plane.MachineSetFinalizer, show...)
-	d.audit("injected")
-
-	d.scene("Someone strips it. It is never stored without.")
+	d.scene("Someone strips the finalizer that holds a provider's VM. It is put back in the same request.")
+	d.kubectl(cases.ProvidersVM, show...)
 	d.kubectl("restored finalizer", strip...)
-	d.kubectl(plane.MachineSetFinalizer, show...)
+	d.kubectl(cases.ProvidersVM, show...)
 	d.audit("restored")
 
-	d.scene("Someone forces a delete. Even an administrator is refused.")
-	d.kubectl("deleted", "delete", "machineset", "workers", "--wait=false")
-	d.kubectl("denied the request", strip...)
+	d.scene("A tool with every right forces a delete. It is refused, as an administrator would be.")
+	d.kubectl("deleted", "delete", "acmemachine", "worker", "--wait=false")
+	d.kubectl("rights on every API group", append(strip, "--as="+cases.Flux)...)
 	d.audit("denied")
 
 	d.scene("With a stated reason, it is released.")
-	d.kubectl("patched", "patch", "machineset", "workers", "--type=merge", "-p",
+	d.kubectl("patched", "patch", "acmemachine", "worker", "--type=merge", "-p",
 		`{"metadata":{"annotations":{"topology-guard.io/release":"the provider is gone"},"finalizers":[]}}`)
-	d.kubectl("NotFound", "get", "machineset", "workers")
+	d.kubectl("NotFound", "get", "acmemachine", "worker")
 	d.audit("released")
+	return d.err
 }
 
 func (d *demo) expectations() (err error) {

@@ -17,9 +17,8 @@ import (
 	"github.com/topology-guard/topology-guard/pkg/audit"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 	"github.com/topology-guard/topology-guard/test/plane"
+	"github.com/topology-guard/topology-guard/test/suite"
 )
-
-const enforced = "rules: {cluster-api: {mode: restore}}"
 
 const inOrder = "deletionOrder: {mode: deny, secrets: true}"
 
@@ -34,8 +33,8 @@ var setups = []struct {
 	{"default", true, ""},
 	{"service dead", false, ""},
 	{"optional rules", true, optionalRules},
-	{"the whole stack", true, enforced + "\n" + inOrder},
-	{"the whole stack, optional rules and service dead", false, strings.Replace(optionalRules, "{", "{cluster-api: {mode: restore}, ", 1)},
+	{"injecting, with deletes in order", true, suite.Injecting + "\n" + inOrder},
+	{"optional rules and service dead", false, optionalRules},
 }
 
 func TestTheLifeOfACluster(t *testing.T) {
@@ -64,14 +63,14 @@ func TestTheLifeOfACluster(t *testing.T) {
 			require.Empty(t, f.scan())
 			f.deleteCluster()
 
-			bare, versions := stop()
-			t.Logf("%d of %d stored versions lacked the finalizer; %d injected, %d restored, %d released",
-				bare, versions, len(f.audit(policy.Injected)), len(f.audit(policy.Restored)), len(f.audit(policy.Released)))
+			seen := stop()
+			t.Logf("versions: %+v; %d injected, %d restored, %d released",
+				seen, len(f.audit(policy.Injected)), len(f.audit(policy.Restored)), len(f.audit(policy.Released)))
+			require.Zero(t, seen.lost, "one controller overwrote the other's finalizer")
+			require.Equal(t, strings.HasPrefix(setup.values, suite.Injecting), seen.bare == 0, "only a rule that injects adds anything")
 			if !setup.alive {
-				require.Positive(t, bare, "the watch can see the gap that the guard closes")
 				return
 			}
-			require.Zero(t, bare)
 			require.Empty(t, f.audit(policy.Denied))
 			released := map[string]bool{}
 			for _, r := range f.audit(policy.Released) {
@@ -169,7 +168,7 @@ func TestClusterctlMove(t *testing.T) {
 
 // clusterctl 1.5 to 1.9.4 annotates, strips, and only then deletes. The test sends those requests itself.
 func TestTheOlderMoveOrderWithBackfillRunning(t *testing.T) {
-	f := newFleet(t, target).guard(true, "")
+	f := newFleet(t, target).guard(true, suite.Injecting)
 	f.bringUp(3)
 	// This Cluster API would add the finalizers back itself, even while paused.
 	require.NoError(t, f.manager.Stop())

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -237,15 +238,23 @@ func (f *fleet) audit(decision policy.Decision) (records []audit.Record) {
 	return records
 }
 
-// watchWorkers looks at every version that is stored from now on. stop returns how many live ones lacked the finalizer.
-func (f *fleet) watchWorkers() (stop func() (bare, versions int)) {
+// versions counts the stored versions of live MachineSets and MachineDeployments.
+type versions struct {
+	all int
+	// bare have no topology finalizer, and lost have dropped a finalizer that the version before had.
+	bare, lost int
+}
+
+// watchWorkers counts until it is stopped.
+func (f *fleet) watchWorkers() (stop func() versions) {
 	f.t.Helper()
 	var (
-		group          sync.WaitGroup
-		mu             sync.Mutex
-		watches        []watch.Interface
-		bare, versions int
-		stopped, cut   bool
+		group        sync.WaitGroup
+		mu           sync.Mutex
+		watches      []watch.Interface
+		seen         versions
+		before       = map[types.UID][]string{}
+		stopped, cut bool
 	)
 	for kind, finalizer := range workerFinalizers {
 		list := newList(kind)
@@ -256,9 +265,14 @@ func (f *fleet) watchWorkers() (stop func() (bare, versions int)) {
 			for event := range w.ResultChan() {
 				if obj, ok := event.Object.(*unstructured.Unstructured); ok && obj.GetDeletionTimestamp() == nil {
 					mu.Lock()
-					if versions++; !slices.Contains(obj.GetFinalizers(), finalizer) {
-						bare++
+					seen.all++
+					if !slices.Contains(obj.GetFinalizers(), finalizer) {
+						seen.bare++
 					}
+					if !sets.New(obj.GetFinalizers()...).HasAll(before[obj.GetUID()]...) {
+						seen.lost++
+					}
+					before[obj.GetUID()] = obj.GetFinalizers()
 					mu.Unlock()
 				}
 			}
@@ -267,7 +281,7 @@ func (f *fleet) watchWorkers() (stop func() (bare, versions int)) {
 			cut = cut || !stopped
 		})
 	}
-	return func() (int, int) {
+	return func() versions {
 		mu.Lock()
 		stopped = true
 		mu.Unlock()
@@ -276,7 +290,7 @@ func (f *fleet) watchWorkers() (stop func() (bare, versions int)) {
 		}
 		group.Wait()
 		require.False(f.t, cut, "a watch ended early")
-		return bare, versions
+		return seen
 	}
 }
 

@@ -25,7 +25,7 @@ func (f *fleet) requireCloudEmpty() {
 
 func TestUnpausingTheCluster(t *testing.T) {
 	t.Parallel()
-	f := running(t, 1, enforced)
+	f := running(t, 1, "")
 	f.pause(true)
 	f.kubectl("delete", "cluster", "prod", "--wait=false")
 	f.paste(f.awaitCause("Cluster", diagnose.ClusterPaused).Cause.Command)
@@ -34,7 +34,7 @@ func TestUnpausingTheCluster(t *testing.T) {
 
 func TestDeletingTheClusterAfterAPruneTookItsProvidersCluster(t *testing.T) {
 	t.Parallel()
-	f := running(t, 1, enforced)
+	f := running(t, 1, "")
 	waitsForMachines.Store(f.namespace, true)
 	f.kubectl("delete", "testclusters", "--all", "--wait=false")
 	remedies := f.awaitCause("TestCluster", diagnose.WaitsForMachines).Cause.Remedies
@@ -44,7 +44,7 @@ func TestDeletingTheClusterAfterAPruneTookItsProvidersCluster(t *testing.T) {
 }
 
 func TestAnOldCopyOfClusterAPILeftAWebhook(t *testing.T) {
-	f := running(t, 1, enforced)
+	f := running(t, 1, "")
 	require.NoError(t, errors.Join(f.SetManager("old", "", 0), f.AddWebhook("old", "testmachines")))
 	f.paste("kubectl delete service/webhook deployment/old-controller-manager -n old-system")
 	f.kubectl("delete", "cluster", "prod", "--wait=false")
@@ -79,7 +79,7 @@ func TestAMoveThatStoppedHalfway(t *testing.T) {
 	for _, resource := range []string{"testmachines", "machinesets"} {
 		t.Run(resource, func(t *testing.T) {
 			t.Parallel()
-			from, to := running(t, 2, enforced), newFleet(t, target)
+			from, to := running(t, 2, ""), newFleet(t, target)
 			to.namespace = from.namespace
 			require.Error(t, from.moveUntil(to, resource))
 			require.ErrorContains(t, from.move(to, from.Kubeconfig), "paused", "to run it again is no way out")
@@ -90,7 +90,7 @@ func TestAMoveThatStoppedHalfway(t *testing.T) {
 			require.NoError(t, err)
 			require.NotContains(t, out.Stdout, "leaked")
 
-			from.paste(strings.ReplaceAll(remedies[1].Command, "REASON", "test"))
+			from.paste(remedies[1].Command)
 			from.paste(strings.ReplaceAll(remedies[2].Command, "TARGET", to.Kubeconfig))
 			from.awaitEmpty()
 			to.awaitMachines(2)

@@ -24,7 +24,7 @@ func withTheWholeStack(t *testing.T, test func(t *testing.T, f *fleet, alive boo
 	for _, alive := range []bool{true, false} {
 		t.Run(fmt.Sprint("alive=", alive), func(t *testing.T) {
 			t.Parallel()
-			f := newFleet(t, source).guard(alive, enforced+"\ndeletionOrder: {mode: off}")
+			f := newFleet(t, source).guard(alive, "deletionOrder: {mode: off}")
 			needsNothing.Store(f.namespace, true) // These delete in no order, which a dead service cannot prevent.
 			f.bringUp(1)
 			f.scale(1)

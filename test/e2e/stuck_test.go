@@ -77,7 +77,7 @@ func running(t *testing.T, machines int, values string) *fleet {
 
 // stuck returns a Cluster whose deletion waits for a provider that has lost its credentials.
 func stuck(t *testing.T, machines int) *fleet {
-	f := running(t, machines, enforced)
+	f := running(t, machines, "")
 	f.kubectl("delete", "secret", "prod-credentials")
 	f.kubectl("delete", "cluster", "prod", "--wait=false")
 	f.awaitCause("TestMachine", diagnose.CredentialsGone)
@@ -120,7 +120,7 @@ func TestTheProvidersCredentialsAreGoneAndAnOnCallUserGivesUp(t *testing.T) {
 
 func TestAHook(t *testing.T) {
 	t.Parallel()
-	f := running(t, 2, enforced)
+	f := running(t, 2, "")
 	held := f.list("Machine")[0].GetName()
 	f.kubectl("annotate", "machine", held, "pre-terminate.delete.hook.machine.cluster.x-k8s.io/backup=backup-operator")
 	f.kubectl("delete", "cluster", "prod", "--wait=false")
@@ -136,7 +136,7 @@ func TestAHook(t *testing.T) {
 
 func TestADrain(t *testing.T) {
 	t.Parallel()
-	f := running(t, 1, enforced)
+	f := running(t, 1, "")
 	// With no kubelet, it never stops.
 	require.NoError(t, f.Create(ctx, plane.Object(fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {namespace: %s, name: db-0},
 		spec: {nodeName: %s, containers: [{name: c, image: c}]}}`, f.namespace, nodeOf(f.list("TestMachine")[0]).Name))))
@@ -165,7 +165,7 @@ func TestTheClustersFinalizerWasClearedByHand(t *testing.T) {
 }
 
 func TestTheManagerIsNotReady(t *testing.T) {
-	f := running(t, 1, enforced)
+	f := running(t, 1, "")
 	require.NoError(t, f.manager.Stop())
 	f.kubectl("delete", "cluster", "prod", "--wait=false")
 	blocker := f.awaitCause("Cluster", diagnose.ControllerNotReady)

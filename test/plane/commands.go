@@ -108,8 +108,14 @@ func (c Command) Run() (Output, error) {
 	return Output{stdout.String(), stderr.String()}, err
 }
 
-// Paste runs a command line that the product has printed, in the checkout, as bash would for a user.
+// Paste runs a command line that the product has printed, in the checkout, as bash would for a user. Like a user, it
+// first puts a reason, "testing", in place of REASON.
 func (p *Plane) Paste(line string) (Output, error) {
+	return p.PasteAsPrinted(strings.ReplaceAll(line, "REASON", "testing"))
+}
+
+// PasteAsPrinted is Paste with nothing replaced.
+func (p *Plane) PasteAsPrinted(line string) (Output, error) {
 	binary, err := Binary()
 	if err != nil {
 		return Output{}, err

@@ -110,7 +110,9 @@ func (n *network) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(pod, caller)
 		_ = pod.Close()
 	}()
-	_, _ = io.Copy(lagging{caller, n, endpoint}, pod)
+	toCaller := lagging{caller, n, endpoint}
+	_, _ = io.Copy(toCaller, pod)
+	_, _ = toCaller.Write(nil) // The end of the connection lags too.
 }
 
 func (n *network) closed(endpoint string) {

@@ -34,7 +34,7 @@ type Provider struct {
 	*Process
 	plane                    *Plane
 	health, service, webhook string
-	webhooks                 string
+	webhooks, account        string
 }
 
 // ClusterAPI is the core manager, whose source is in dir.
@@ -47,11 +47,12 @@ func ClusterAPI(dir string) *Provider {
 	}
 }
 
-// StartGarbageCollector starts Kubernetes' own, and its namespace controller. Install the CRDs first: it looks for new
-// ones only twice a minute.
+// StartGarbageCollector starts Kubernetes' own, and the controllers of namespaces and aggregated roles. Install the CRDs
+// first: it looks for new ones only twice a minute.
 func (p *Plane) StartGarbageCollector() error {
 	_, err := p.Spawn(nil, "kube-controller-manager", "--kubeconfig="+p.Kubeconfig,
-		"--use-service-account-credentials", "--controllers=garbage-collector-controller,namespace-controller",
+		"--use-service-account-credentials",
+		"--controllers=garbage-collector-controller,namespace-controller,clusterrole-aggregation-controller",
 		"--secure-port=0", "--leader-elect=false")
 	return err
 }
@@ -76,41 +77,45 @@ func (p *Plane) InstallProvider(v *Provider) error {
 	return v.configure()
 }
 
-const providerIdentity = `
----
-{apiVersion: v1, kind: ServiceAccount, metadata: {namespace: PREFIX-system, name: PREFIX-manager}}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata: {name: PREFIX-manager}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: PREFIX-manager-role}
-subjects: [{kind: ServiceAccount, namespace: PREFIX-system, name: PREFIX-manager}]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata: {namespace: PREFIX-system, name: leader}
-rules: [{apiGroups: [coordination.k8s.io, ""], resources: [leases, events], verbs: ["*"]}]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata: {namespace: PREFIX-system, name: leader}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: leader}
-subjects: [{kind: ServiceAccount, namespace: PREFIX-system, name: PREFIX-manager}]
----
+const providerService = `
 apiVersion: v1
 kind: Service
-metadata: {namespace: PREFIX-system, name: PREFIX-webhook-service}
-spec: {selector: {app: PREFIX}, ports: [{port: 443}]}
+metadata: {namespace: %s-system, name: %[1]s-webhook-service}
+spec: {selector: {app: %[1]s}, ports: [{port: 443}]}
 `
 
+var (
+	rbacKind = regexp.MustCompile(`(?m)^kind: (ServiceAccount|(Cluster)?Role(Binding)?)$`)
+	// variableLine is one that clusterctl would fill in. In these manifests it is an optional annotation.
+	variableLine = regexp.MustCompile(`(?m)^ *\$\{.*\n`)
+	accountName  = regexp.MustCompile(`serviceAccountName: (\S+)`)
+	ownNamespace = regexp.MustCompile(`namespace: \S+-system\b`)
+)
+
+// installIdentity stores the provider's own ServiceAccount, roles and bindings, in the namespace that Prefix names.
 func (v *Provider) installIdentity() error {
-	role, err := os.ReadFile(filepath.Join(v.Config, "rbac/role.yaml"))
+	p, namespace := v.plane, v.Prefix+"-system"
+	rendered, err := p.Kubectl("kustomize", filepath.Join(v.Config, "default"))
 	if err != nil {
 		return err
 	}
-	named := strings.ReplaceAll(string(role), "name: manager-role", "name: PREFIX-manager-role")
-	return v.plane.ApplyYAML(strings.ReplaceAll(named+providerIdentity, "PREFIX", v.Prefix))
+	v.account = accountName.FindStringSubmatch(rendered.Stdout)[1]
+	documents := []string{fmt.Sprintf(providerService, v.Prefix)}
+	for document := range strings.SplitSeq(rendered.Stdout, "\n---\n") {
+		if rbacKind.MatchString(document) {
+			document = variableLine.ReplaceAllString(document, "")
+			documents = append(documents, ownNamespace.ReplaceAllString(document, "namespace: "+namespace))
+		}
+	}
+	if err := p.ApplyYAML(strings.Join(documents, "\n---\n")); err != nil {
+		return err
+	}
+	_, err = p.Kubectl("set", "serviceaccount", "deployment/"+v.Prefix+"-controller-manager", v.account, "-n", namespace)
+	return err
 }
+
+// User is the name under which the manager writes.
+func (v *Provider) User() string { return "system:serviceaccount:" + v.Prefix + "-system:" + v.account }
 
 var (
 	webhookConfigurationName = regexp.MustCompile(`name: (\w+-webhook-configuration)`)
@@ -123,7 +128,7 @@ func (v *Provider) configure() error {
 	if err := p.Get(context.Background(), client.ObjectKey{Namespace: namespace, Name: v.Prefix + "-webhook-service"}, service); err != nil {
 		return err
 	}
-	kubeconfig, err := p.ServiceAccountKubeconfig(namespace, v.Prefix+"-manager", p.Config)
+	kubeconfig, err := p.ServiceAccountKubeconfig(namespace, v.account, p.Config)
 	if err != nil {
 		return err
 	}
@@ -159,6 +164,12 @@ func (v *Provider) configure() error {
 // Start starts the manager, and waits until the API server calls its webhooks.
 func (v *Provider) Start() (err error) {
 	p := v.plane
+	if err := Await(func() error { // Its role may be one that is aggregated.
+		_, err := p.Kubectl("auth", "can-i", "list", "clusters.cluster.x-k8s.io", "--as="+v.User())
+		return err
+	}); err != nil {
+		return err
+	}
 	if v.Process, err = p.Spawn(v.Env, v.Program, v.Args...); err != nil {
 		return err
 	}

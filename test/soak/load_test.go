@@ -42,10 +42,10 @@ const (
 // load takes objects through their lives, and remembers what it was told.
 type load struct {
 	*suite.Guard
-	t                  *testing.T
-	person, controller client.Client
-	sent               atomic.Int64
-	stop               func()
+	t      *testing.T
+	person client.Client
+	sent   atomic.Int64
+	stop   func()
 
 	mu sync.Mutex
 	// outcomes are by the request's field manager.
@@ -61,23 +61,26 @@ type load struct {
 
 func startLoad(t *testing.T, g *suite.Guard) *load {
 	l := &load{
-		Guard: g, t: t, person: suite.Shared, controller: suite.As(t, plane.Manager, "system:masters"),
+		Guard: g, t: t, person: suite.Shared,
 		outcomes: map[string]outcome{}, exposed: map[string]bool{},
 		releasing: map[types.UID]bool{}, gone: map[types.UID]bool{},
 	}
 	l.watch("cluster.x-k8s.io", "machinesets", suite.Finalizer)
-	l.watch("infrastructure.cluster.x-k8s.io", "acmemachines", cases.VM)
+	l.watch("infrastructure.cluster.x-k8s.io", "acmemachines", cases.ProvidersVM)
 	running, cancel := context.WithCancel(t.Context())
 	var group sync.WaitGroup
 	l.stop = func() { cancel(); group.Wait() }
 	t.Cleanup(l.stop)
-	for range 8 {
+	manager, provider := suite.As(t, plane.Manager), suite.As(t, cases.Provider)
+	strippers := []client.Client{l.person, suite.As(t, cases.Flux)}
+	for i := range 8 {
+		stripper := strippers[i%len(strippers)]
 		group.Go(func() {
 			for life := 0; running.Err() == nil && !t.Failed(); life++ {
 				if life%8 == 0 { // These cost the API server the most.
-					l.live("MachineSet", suite.Finalizer)
+					l.live("MachineSet", suite.Finalizer, stripper, manager)
 				} else {
-					l.live("AcmeMachine", cases.VM)
+					l.live("AcmeMachine", cases.ProvidersVM, stripper, provider)
 				}
 			}
 		})
@@ -86,7 +89,7 @@ func startLoad(t *testing.T, g *suite.Guard) *load {
 }
 
 // live creates an object, and sends it updates, strips, a delete, a forced delete and its controller's release.
-func (l *load) live(kind, finalizer string) {
+func (l *load) live(kind, finalizer string, stripper, controller client.Client) {
 	obj, err := l.Plane.AddPart(l.Name, kind, suite.Unique("soak"), "finalizer="+finalizer)
 	if l.sent.Add(1); !l.passes(err) {
 		return
@@ -98,16 +101,16 @@ func (l *load) live(kind, finalizer string) {
 			l.sent.Add(1)
 			l.passes(l.person.Patch(ctx, obj.DeepCopy(), suite.Merge(fmt.Sprintf(`{"spec":{"replicas":%d}}`, i))))
 		})
-		l.remove(l.person, obj, restored)
+		l.remove(stripper, obj, restored)
 		race.Wait()
 	}
 	l.sent.Add(1)
 	l.passes(l.person.Delete(ctx, obj))
-	assert.NotEqual(l.t, restored, l.remove(l.person, obj, restored), "a forced delete has passed")
+	assert.NotEqual(l.t, restored, l.remove(stripper, obj, restored), "a forced delete has passed")
 	l.mu.Lock()
 	l.releasing[obj.GetUID()] = true
 	l.mu.Unlock()
-	assert.Equal(l.t, released, l.remove(l.controller, obj, released), "a controller was held up")
+	assert.Equal(l.t, released, l.remove(controller, obj, released), "a controller was held up")
 }
 
 func (l *load) beginFault() (end func()) {

@@ -1,6 +1,6 @@
 //go:build soak
 
-// Package soak races writes against every fault that the service should survive, with the whole stack enforced.
+// Package soak races writes against every fault that the service should survive.
 package soak
 
 import (
@@ -36,10 +36,10 @@ type fleet struct {
 	leaving []*plane.Pod
 }
 
-// values enforce in each of the two ways by turns, and switch a named rule on and off beneath the wildcard.
+// values are by turns the defaults, and mode deny with a named rule switched on beneath the wildcard.
 func (f *fleet) values() []string {
 	return []string{suite.WithCertManager, "{shutdownDelaySeconds: 1, webhook: {timeoutSeconds: 2}}", []string{
-		suite.Enforced, "{mode: deny, rules: {cluster-api: {mode: deny}, machinesets-core: {enabled: true}}}",
+		"{}", "{mode: deny, rules: {machinesets-core: {enabled: true}}}",
 	}[f.upgrades%2]}
 }
 

@@ -25,16 +25,22 @@ func CommandIn(t testing.TB, denial error, program string) string {
 	return strings.TrimSpace(regexp.MustCompile("(?m)^  " + program + " .*").FindString(denial.Error()))
 }
 
-// RunFromDenial pastes a command from a denial into a shell.
+// RunFromDenial gives a reason in a command from a denial, and pastes it into a shell.
 func (g *Guard) RunFromDenial(denial error, program string) {
 	g.t.Helper()
-	command := CommandIn(g.t, denial, program)
-	if rest, ours := strings.CutPrefix(command, "topology-guard"); ours {
-		command = CLI(g.t, g.Plane).Program + rest + " --installation=" + g.Name
-	}
-	require.NotEmpty(g.t, command)
-	_, err := g.Plane.Command("bash", "-c", command).Run()
+	_, err := g.Plane.Paste(g.CommandFrom(denial, program))
 	require.NoError(g.t, err)
+}
+
+// CommandFrom is CommandIn, for this installation.
+func (g *Guard) CommandFrom(denial error, program string) string {
+	g.t.Helper()
+	command := CommandIn(g.t, denial, program)
+	require.NotEmpty(g.t, command)
+	if strings.HasPrefix(command, "topology-guard") {
+		command += " --installation=" + g.Name
+	}
+	return command
 }
 
 // Run runs a command on this installation and its namespace.

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/topology-guard/topology-guard/test/cases"
 	"github.com/topology-guard/topology-guard/test/plane"
 )
 
@@ -44,6 +45,17 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: podset-c
 subjects: [{apiGroup: rbac.authorization.k8s.io, kind: User, name: podset-controller}]
 `
 
+// grantAccounts gives the accounts of test/cases their rights.
+func grantAccounts() (failures error) {
+	failures = Shared.Grant(cases.Provider, `{apiGroups: [infrastructure.cluster.x-k8s.io], resources: ["*"], verbs: ["*"]}`)
+	for user, verbs := range map[string]string{
+		cases.Flux: `"*"`, cases.AlmightyProvider: `"*"`, cases.Argo: "get, patch", cases.Job: "get, update", cases.Reader: "get, list, watch",
+	} {
+		failures = errors.Join(failures, Shared.Grant(user, `{apiGroups: ["*"], resources: ["*"], verbs: [`+verbs+`]}`))
+	}
+	return failures
+}
+
 // Main runs a package's tests against a plane of their own, after any further set-up.
 func Main(m *testing.M, setUp ...func() error) {
 	if err := run(m, setUp); err != nil {
@@ -63,6 +75,7 @@ func run(m *testing.M, setUp []func() error) (err error) {
 	example := filepath.Join(plane.Root(), "examples/podset")
 	if err := errors.Join(
 		Shared.ApplyYAML(rbac),
+		grantAccounts(),
 		Shared.InstallCRDs(example+"/crd.yaml", example+"/rbac.yaml"),
 		Shared.InstallCertManagerCRDs(),
 		Shared.InstallClusterAPI("clusters", "machinedeployments", "machinesets"),

@@ -31,6 +31,14 @@ func (g *Guard) Terminating(others ...string) *unstructured.Unstructured {
 	return set
 }
 
+// RequireRestores requires that a replica undoes a strip.
+func (g *Guard) RequireRestores() {
+	g.t.Helper()
+	set := g.MachineSet(Finalizer)
+	require.NoError(g.t, g.Plane.Patch(ctx, set, Strip))
+	require.Equal(g.t, []string{Finalizer}, set.GetFinalizers())
+}
+
 // Stored returns the finalizers that the API server holds.
 func (g *Guard) Stored(obj client.Object) []string {
 	g.t.Helper()

@@ -29,11 +29,10 @@ type Race struct {
 	manager     *User
 }
 
-// NewRace starts one replica of that binary, or with "" of today's.
-func NewRace(t testing.TB, binary string) *Race {
+// NewRace starts one replica.
+func NewRace(t testing.TB) *Race {
 	g := InstallOn(t, Shared, NoBackfill, "{webhook: {timeoutSeconds: 10}, selfTest: {enabled: false}}")
 	r := &Race{Guard: g, terminating: g.Terminating(), manager: As(t, plane.Manager)}
-	g.Binary = binary
 	g.Start()
 	return r
 }

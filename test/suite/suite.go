@@ -18,7 +18,7 @@ import (
 const (
 	Finalizer  = plane.MachineSetFinalizer
 	NoBackfill = "backfill: {enabled: false}"
-	Enforced   = "rules: {cluster-api: {mode: restore}}"
+	Injecting  = "rules: {machinesets: {inject: true}, machinedeployments: {inject: true}}"
 	Calls      = "controller_runtime_webhook_requests_total"
 )
 

@@ -22,26 +22,8 @@ func Helms(t testing.TB) map[string]string {
 	return map[string]string{"Helm 3": fromMake(t, "TOPOLOGY_GUARD_HELM3"), "Helm 4": fromMake(t, "TOPOLOGY_GUARD_HELM4")}
 }
 
-// Release is the commit of one.
-type Release string
-
-// The releases, against which the tests hold today's code.
-const (
-	V010 Release = "45f5a69"
-	V020 Release = "7a1d482"
-)
-
-// Releases has each by its version.
-var Releases = map[string]Release{"0.1.0": V010, "0.2.0": V020}
-
-// Path returns a path in its source.
-func (r Release) Path(t testing.TB, path string) string {
+// Released returns a path in the source of the last release, which also holds its built program, topology-guard.
+func Released(t testing.TB, path string) string {
 	t.Helper()
-	return filepath.Join(fromMake(t, "TOPOLOGY_GUARD_RELEASED"), string(r), path)
+	return filepath.Join(fromMake(t, "TOPOLOGY_GUARD_RELEASED"), path)
 }
-
-// Chart returns its chart.
-func (r Release) Chart(t testing.TB) string { return r.Path(t, "charts/topology-guard") }
-
-// Binary returns its program.
-func (r Release) Binary(t testing.TB) string { return r.Path(t, "topology-guard") }

@@ -63,11 +63,10 @@ func Tour(t *testing.T, s *Stream, stage Stage) {
 	s.DryRun(true)
 	change("restore to audit", set("mode=audit"))
 	step("helm test in audit", stage.Test)
-	change("audit to restore", set("mode=restore"), Finalizer)
+	change("audit to restore", set("mode=restore"), coreFinalizer, Finalizer, "test.io/mine")
 	s.DryRun(false)
 
-	change("the whole stack enforced", set("rules.cluster-api.mode=restore"), coreFinalizer, Finalizer, "test.io/mine")
-	change("the whole stack audited", set("rules.cluster-api.mode=audit"), Finalizer)
+	change("one rule audited", set("rules.cluster-api.mode=audit"), Finalizer)
 	change("a shipped rule on, and a new one", set("rules.machinesets-core.enabled=true",
 		"rules.mine.group=cluster.x-k8s.io", "rules.mine.resource=machinesets", "rules.mine.finalizers={test.io/mine}",
 		"rules.mine.handover.annotation="+plane.MoveAnnotation, "rules.mine.handover.requires.verb=delete",

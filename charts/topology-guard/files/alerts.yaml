@@ -30,7 +30,7 @@ groups:
         expr: sum by (how) (increase(topology_guard_removals_by_hand_total{$TARGET}[15m])) > 0
         labels: {severity: warning}
         annotations:
-          summary: A person removed a finalizer ({{ $labels.how }}), so its cleanup was skipped.
+          summary: A person or a tool removed a finalizer ({{ $labels.how }}), so its cleanup was skipped.
           description: "To see who and why, run: topology-guard audit --since=1h"
       - alert: TopologyGuardCertificateExpiring
         expr: min(topology_guard_certificate_expiry_timestamp_seconds{$TARGET}) - time() < 7 * 86400
@@ -44,7 +44,8 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: Rule {{ $labels.rule }} keeps denying a ServiceAccount. A controller may be missing from releasers.
+          summary: Rule {{ $labels.rule }} keeps denying a ServiceAccount. It is a tool that strips, or a controller that is missing from releasers.
+          description: "To see which, run: topology-guard audit --since=1h"
       - alert: TopologyGuardObjectsStuck
         expr: max by (rule) (topology_guard_objects{$TARGET,state="stuck"}) > 0
         for: 5m

@@ -34,6 +34,11 @@ false
 (oldObject == null || !has(oldObject.metadata.deletionTimestamp))
 {{- end -}}
 
+{{/* The lists of finalizers are too long to search one for each item of the other. */}}
+{{- define "topology-guard.cel.long" -}}
+(size(oldObject.metadata.?finalizers.orValue([])) + size(object.metadata.?finalizers.orValue([])) > 300)
+{{- end -}}
+
 {{/* Another rule, which is given, protects the finalizer f of the old object. */}}
 {{- define "topology-guard.cel.claims" -}}
 (request.resource.group in {{ toJson .groups }} &&
@@ -52,13 +57,13 @@ that a search could exhaust the API server's budget for CEL are left to the serv
 (oldObject != null && ({{ $old }} != {{ $new }} || !{{ $stays }}) &&
  {{ include "topology-guard.cel.matches" (list . "oldObject") }} &&
 {{- if has "*" .finalizers }}
- (size({{ $old }}) * (size({{ $new }}) + 500) > 400000 ||
+ ({{ include "topology-guard.cel.long" . }} ||
   {{ $old }}.exists(f, !(f in {{ $new }} && {{ $stays }}) && !(f in ["orphan", "foregroundDeletion"])
   {{- range .ahead }} &&
     !{{ include "topology-guard.cel.claims" . }}
   {{- end }})))
 {{- else }}
- (size({{ $old }}) + size({{ $new }}) > {{ div 400000 (len .finalizers) }} ||
+ (size({{ $old }}) + size({{ $new }}) > {{ div 200000 (len .finalizers) }} ||
   {{ toJson .finalizers }}.exists(f, f in {{ $old }} && !(f in {{ $new }} && {{ $stays }}))))
 {{- end -}}
 {{- end -}}
@@ -74,9 +79,10 @@ false
 {{- end -}}
 {{- end -}}
 
-{{- define "topology-guard.cel.releaser" -}}
+{{/* The user matches one of a list of patterns. */}}
+{{- define "topology-guard.cel.user" -}}
 {{- $patterns := list -}}
-{{- range .releasers -}}
+{{- range . -}}
 {{- $parts := list -}}
 {{- range splitList "*" . }}{{ $parts = append $parts (regexQuoteMeta .) }}{{ end -}}
 {{- $patterns = append $patterns (join "[^:]*" $parts) -}}
@@ -88,16 +94,60 @@ false
 {{- end -}}
 {{- end -}}
 
+{{/*
+The user is a tool, and removes a finalizer of Cluster API or a provider. An expression may ask the authorizer only twice,
+so where a handover will ask once, this leaves out the verb that few tools have alone.
+*/}}
+{{- define "topology-guard.cel.tool" -}}
+{{- $everyGroup := `authorizer.group("*").resource(request.resource.resource).namespace(request.?namespace.orValue(""))` -}}
+(({{ include "topology-guard.cel.long" . }} ||
+  oldObject.metadata.?finalizers.orValue([]).exists(f, f.contains("cluster.x-k8s.io") &&
+    {{- if has "*" .finalizers }}
+    {{- range .ahead }}
+    !{{ include "topology-guard.cel.claims" . }} &&
+    {{- end }}
+    {{- else }} f in {{ toJson .finalizers }} &&
+    {{- end }}
+    !(f in object.metadata.?finalizers.orValue([]) && {{ include "topology-guard.cel.matches" (list . "object") }}))) &&
+ ({{ $everyGroup }}.check("patch").allowed() ||
+  !{{ include "topology-guard.cel.handedOver" (list . "oldObject") }} &&
+  {{ $everyGroup }}.check("update").allowed()))
+{{- end -}}
+
+{{- define "topology-guard.cel.releaser" -}}
+{{- if .anyController -}}
+({{ include "topology-guard.cel.user" (append .releasers "system:serviceaccount:cap*-system:*") }} ||
+ request.userInfo.?username.orValue("").startsWith("system:serviceaccount:") &&
+ !{{ include "topology-guard.cel.tool" . }})
+{{- else -}}
+{{ include "topology-guard.cel.user" .releasers }}
+{{- end -}}
+{{- end -}}
+
+{{/* A releaser's strip of a live object that stays in scope is to be undone. */}}
+{{- define "topology-guard.cel.accident" -}}
+{{- $old := "oldObject.metadata.?finalizers.orValue([])" -}}
+{{- $new := "object.metadata.?finalizers.orValue([])" -}}
+(!has(oldObject.metadata.deletionTimestamp) && {{ include "topology-guard.cel.matches" (list . "object") }}
+{{- if .inject }})
+{{- else if has "*" .restoreWhenAdding }} &&
+ ({{ include "topology-guard.cel.long" . }} || {{ $new }}.exists(f, !(f in {{ $old }}))))
+{{- else }} &&
+ {{ toJson .restoreWhenAdding }}.exists(f, f in {{ $new }} && !(f in {{ $old }})))
+{{- end -}}
+{{- end -}}
+
 {{/* The loss is permitted: stated-reason, releaser or handover. */}}
 {{- define "topology-guard.cel.permitted" -}}
 {{- $reason := `.metadata.?annotations[?"topology-guard.io/release"].orValue("")` -}}
 {{- $namespace := `.namespace(request.?namespace.orValue(""))` -}}
 (object{{ $reason }}.trim() != "" && object{{ $reason }} != oldObject{{ $reason }}
- ? authorizer.group(request.resource.group).resource(request.resource.resource).subresource("finalizers")
+ ? !(object{{ $reason }}.trim() in ["REASON", "NEW-REASON", "TEXT"]) &&
+   authorizer.group(request.resource.group).resource(request.resource.resource).subresource("finalizers")
      {{ $namespace }}.name(oldObject.metadata.name).check("release").allowed()
  : {{ include "topology-guard.cel.releaser" . }}
-   {{- if .inject }} &&
-   (has(oldObject.metadata.deletionTimestamp) || !{{ include "topology-guard.cel.matches" (list . "object") }})
+   {{- if or .inject .restoreWhenAdding }} &&
+   !{{ include "topology-guard.cel.accident" . }}
    {{- end }}
    {{- with .handover }} ||
    {{ include "topology-guard.cel.handedOver" (list $ "oldObject") }} &&
@@ -140,7 +190,7 @@ type says that it is something else than a provider's credentials. Takes the val
   "kubernetes.io/dockerconfigjson" -}}
 oldObject != null && !has(oldObject.metadata.deletionTimestamp) &&
 !("clusterctl.cluster.x-k8s.io/delete-for-move" in oldObject.metadata.?annotations.orValue({})) &&
-!{{ include "topology-guard.cel.releaser" . }} &&
+!{{ include "topology-guard.cel.user" .releasers }} &&
 (request.resource.group == ""
  ? !(oldObject.?type.orValue("") in {{ toJson $otherTypes }})
  : request.kind.kind.matches("(Cluster|ControlPlane|Identity)$") ||

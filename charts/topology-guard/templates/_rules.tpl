@@ -1,12 +1,9 @@
-{{/* These take a rule, and give "true" or nothing. A wide rule is one that binaries of 0.1.0 cannot read. */}}
+{{/* These take a rule, and give "true" or nothing. */}}
 {{- define "topology-guard.anyFinalizer" -}}
 {{- if has "*" .finalizers }}true{{ end -}}
 {{- end -}}
 {{- define "topology-guard.isWildcard" -}}
 {{- if or (eq .resource "*") (has "*" .finalizers) }}true{{ end -}}
-{{- end -}}
-{{- define "topology-guard.isWide" -}}
-{{- if or .groups (include "topology-guard.isWildcard" .) }}true{{ end -}}
 {{- end -}}
 
 {{/*
@@ -68,7 +65,8 @@ rank, by which a rule for any finalizer gives way to another, as in pkg/policy.
 {{- $_ := set $rule "groups" ($rule.groups | default (list $rule.group)) -}}
 {{- $roles := list "guard" -}}
 {{- if ne $rule.mode "audit" }}{{ $roles = append $roles "witness" }}{{ end -}}
-{{- if or (eq $rule.mode "restore") (and (eq $rule.mode "deny") $rule.inject) }}{{ $roles = append $roles "mutate" }}{{ end -}}
+{{- $repairsInDeny := or $rule.inject $rule.restoreWhenAdding -}}
+{{- if or (eq $rule.mode "restore") (and (eq $rule.mode "deny") $repairsInDeny) }}{{ $roles = append $roles "mutate" }}{{ end -}}
 {{- $_ = set $rule "roles" $roles -}}
 {{- $everything := not (or (dig "selector" "matchLabels" nil $rule) (dig "selector" "matchExpressions" nil $rule)) -}}
 {{- $_ = set $rule "rank" (printf "%t %t %t %03d %t %s" (has "*" $rule.finalizers) (eq $rule.resource "*") $everything (len $rule.groups) (eq $rule.mode "audit") $name) -}}

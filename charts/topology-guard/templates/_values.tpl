@@ -1,6 +1,6 @@
 {{/*
 Tidies .Values in place. Every template starts with it, as Helm promises no order. helm upgrade --reuse-values does not
-add a newer chart's defaults, so a template must also work without any value that 0.1.0 lacked.
+add a newer chart's defaults, so a template must also work without any value that format version 1 lacked.
 */}}
 {{- define "topology-guard.prepare" -}}
 {{- $own := omit .Values "global" "rules" -}}
@@ -21,12 +21,21 @@ add a newer chart's defaults, so a template must also work without any value tha
 {{- end -}}
 {{- end -}}
 {{- if hasKey .Values.rules "cluster-api" -}}
-{{- $rule := get .Values.rules "cluster-api" -}}
-{{- /* One that chart 0.1.0 would have accepted is the user's own. */ -}}
-{{- if or (not $rule.resource) (not $rule.finalizers) (include "topology-guard.isWide" $rule) -}}
-{{- range $key, $default := .Files.Get "files/cluster-api.yaml" | fromYaml -}}
-{{- if not (or (hasKey $rule $key) (and (eq $key "groups") (hasKey $rule "group"))) }}{{ $_ := set $rule $key $default }}{{ end -}}
+{{- include "topology-guard.completeClusterAPI" (list . (get .Values.rules "cluster-api")) -}}
 {{- end -}}
+{{- end -}}
+
+{{/* Fills in the defaults of rules.cluster-api. Takes (list root rule). */}}
+{{- define "topology-guard.completeClusterAPI" -}}
+{{- $rule := last . -}}
+{{- /* Values of format version 1 may have a rule of the user's own by this name. Such a rule names one resource. */ -}}
+{{- $isUsersOwn := and $rule.resource $rule.finalizers (not $rule.groups) (not (include "topology-guard.isWildcard" $rule)) -}}
+{{- if not $isUsersOwn -}}
+{{- $defaults := (first .).Files.Get "files/cluster-api.yaml" | fromYaml -}}
+{{- if hasKey $rule "group" }}{{ $_ := unset $defaults "groups" }}{{ end -}}
+{{- if hasKey $rule "releasers" }}{{ $_ := unset $defaults "anyController" }}{{ end -}}
+{{- range $key, $default := $defaults -}}
+{{- if not (hasKey $rule $key) }}{{ $_ := set $rule $key $default }}{{ end -}}
 {{- end -}}
 {{- end -}}
 {{- end -}}
@@ -39,7 +48,7 @@ API server would drop, so that what is rendered is what is stored. Takes (list m
 {{- $map := index . 0 -}}
 {{- $textKeys := list "annotation" "annotations" "commonLabels" "extraArgs" "finalizers" "fullnameOverride" "image" "issuerRef"
   "key" "labels" "limits" "matchLabels" "name" "nameOverride" "namespaceOverride" "namespaces" "nodeSelector" "podAnnotations"
-  "podLabels" "priorityClassName" "releasers" "requests" "secretName" "topologyKey" "value" "values" -}}
+  "podLabels" "priorityClassName" "releasers" "requests" "restoreWhenAdding" "secretName" "topologyKey" "value" "values" -}}
 {{- range $key, $value := $map -}}
 {{- $isText := or (index $ 1) (has $key $textKeys) -}}
 {{- $path := print (index $ 2) $key -}}
@@ -59,8 +68,8 @@ API server would drop, so that what is rendered is what is stored. Takes (list m
     {{- $items = append $items $item -}}
   {{- end -}}
   {{- $_ := set $map $key $items -}}
-  {{- /* For these two, an empty list is not the same as none. */ -}}
-  {{- if not (or $items (has $key (list "releasers" "resources"))) }}{{ $_ := unset $map $key }}{{ end -}}
+  {{- /* For these, an empty list is not the same as none. */ -}}
+  {{- if not (or $items (has $key (list "releasers" "resources" "restoreWhenAdding"))) }}{{ $_ := unset $map $key }}{{ end -}}
 {{- else if $isText -}}
   {{- $_ := set $map $key (include "topology-guard.text" (list $value $path)) -}}
 {{- end -}}

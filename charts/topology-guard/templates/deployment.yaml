@@ -19,7 +19,7 @@ spec:
   template:
     metadata:
       labels: {{- merge (dict) $selector (.Values.podLabels | default dict) (include "topology-guard.labels" . | fromYaml) | toYaml | nindent 8 }}
-      {{- $checksums := dict "checksum/config" (include "topology-guard.digest" .) "checksum/later" (include "topology-guard.later" . | sha256sum | trunc 12) }}
+      {{- $checksums := dict "checksum/config" (include "topology-guard.digest" .) }}
       annotations: {{- merge $checksums (.Values.podAnnotations | default dict) | toYaml | nindent 8 }}
     spec:
       serviceAccountName: {{ include "topology-guard.serviceAccountName" . | quote }}

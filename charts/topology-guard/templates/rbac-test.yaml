@@ -24,7 +24,15 @@ rules:
   - {apiGroups: [""], resources: [podtemplates], verbs: [create]}
   - {apiGroups: [apps], resources: [deployments], verbs: [list]}
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list]}
+  # To tell whether a provider's manager would be taken for a tool.
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
   {{- include "topology-guard.backfillRights" $ | nindent 2 }}
+  {{- range $name := list "machinesets" "machinedeployments" }}
+  {{- with get (include "topology-guard.rules" $ | fromJson) $name }}
+  # To try a strip, as a dry run.
+  - {apiGroups: {{ toJson .groups }}, resources: [{{ toJson .resource }}], verbs: [list{{ if ne .mode "audit" }}, patch{{ end }}]}
+  {{- end }}
+  {{- end }}
   {{- else }}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ quote $fullname }}], verbs: [get]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [{{ include "topology-guard.secretName" $ | quote }}], verbs: [get]}

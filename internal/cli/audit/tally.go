@@ -39,11 +39,14 @@ const headerSize = 16
 // leftBehind returns the provider IDs of a removal that went through, unless it was the end of a controller's cleanup.
 func leftBehind(r audit.Record) []string {
 	wentThrough := !r.DryRun && (r.Decision == policy.Released || !r.Enforced)
-	if !wentThrough || r.Reason == policy.ReasonReleaser {
+	if !wentThrough || isCleanup(r) {
 		return nil
 	}
 	return r.ProviderIDs
 }
+
+// isCleanup reports whether a record is of a controller that removed its finalizer.
+func isCleanup(r audit.Record) bool { return r.Reason == policy.ReasonReleaser && !r.Tool }
 
 // Key is what records are grouped by. It leaves the object out, so that memory does not grow with the log.
 type Key struct {
@@ -145,11 +148,11 @@ func (t *Tally) key(r audit.Record) Key {
 	key := Key{User: r.User, FieldManager: r.FieldManager, Decision: r.Decision, Enforced: r.Enforced, Rule: r.Rule, Resource: r.Resource}
 	switch {
 	case !t.ForPeople:
-	case t.Fold && r.Reason == policy.ReasonReleaser && t.Managers.Has(r.User):
+	case t.Fold && isCleanup(r) && t.Managers.Has(r.User):
 		return Key{User: "<controllers>", Decision: r.Decision, rank: managers}
-	case t.Fold && r.Reason == policy.ReasonReleaser: // Under the rule cluster-api, a GitOps tool is a releaser too.
+	case t.Fold && isCleanup(r): // Under the rule cluster-api, a job with an ordinary role is a releaser too.
 		return Key{User: r.User, Decision: r.Decision, Enforced: true, rank: releaser}
-	case review.ByPerson(r) || r.Note != "":
+	case review.ByHand(r) || r.Note != "":
 		key.note = r.Note
 	default:
 		key.rank = controller

@@ -57,7 +57,7 @@ func healthy(t *testing.T) *facts {
 	f.managers.value = clusterapi.Managers{{
 		Namespace: "capi-system", Name: "capi", Provider: clusterapi.CoreProvider, Account: "capi-manager", Ready: true, Topology: true,
 	}}
-	f.accounts = map[string]reading[bool]{manager: {value: true}, anyAccount: {value: true}}
+	f.accounts = map[string]reading[bool]{manager: {value: true}}
 	f.coverage.value = map[string]coverage{}
 	for _, rule := range c.Rules {
 		obj := &metav1.ObjectMeta{Name: "x", Labels: map[string]string{clusterapi.OwnedLabel: ""}, Finalizers: rule.Finalizers}
@@ -105,6 +105,18 @@ func (f *facts) addCRD(name string) {
 	f.crds.value = append(f.crds.value, clusterapi.CRD{GroupResource: schema.ParseGroupResource(name), Provider: "infrastructure-acme"})
 }
 
+func (f *facts) addAcme(isTool reading[bool]) {
+	f.addCRD("acmemachines.infrastructure.cluster.x-k8s.io")
+	acme := clusterapi.Manager{Namespace: "acme-system", Name: "acme", Provider: "infrastructure-acme", Account: "manager", Ready: true}
+	f.managers.value = append(f.managers.value, acme)
+	f.tools = map[string]reading[bool]{acme.User(): isTool}
+}
+
+func (f *facts) inject(version string, gate bool) {
+	f.config.Rules[2].Inject = true
+	f.managers.value[0].Version, f.managers.value[0].Topology = version, gate
+}
+
 func callFails(words string) func(*facts) {
 	return func(f *facts) {
 		f.answer = reading[probe.Answer]{err: errors.New(`failed calling webhook "` + entries.Probe + `": ` + words)}
@@ -125,6 +137,14 @@ func complaints(t *testing.T, f *facts) string {
 
 func TestAHealthyInstallationHasNoComplaint(t *testing.T) {
 	require.Empty(t, complaints(t, healthy(t)))
+}
+
+func TestNeitherAnOrdinaryProviderNorClusterAPIsVersionIsAFault(t *testing.T) {
+	f := healthy(t)
+	f.addAcme(readingOf(false, nil))
+	f.managers.value[0].Version = "1.15.0"
+	f.changeRule(func(c *coverage) { c.census.value.protected = 0 })
+	require.Empty(t, complaints(t, f))
 }
 
 func TestWhatEachFaultLeadsTo(t *testing.T) {
@@ -160,14 +180,24 @@ func TestWhatEachFaultLeadsTo(t *testing.T) {
 		{"a certificate near its end", func(f *facts) { f.now = f.now.AddDate(0, 0, 27) }, "ca-bundle warning .*but expires at"},
 		{"a firewall", callFails("i/o timeout"), "reachable failed .*reach port 9443"},
 		{"a proxy", callFails(`Post "https://guard": Service Unavailable`), "reachable failed .*NO_PROXY"},
-		{"an old image", callFails("the server could not find the requested resource"), "reachable failed .*image.tag=TAG"},
+		{"an old image", func(f *facts) {
+			f.answer.value.Digest = "other"
+			f.deployment.value.Labels = map[string]string{"app.kubernetes.io/version": "0.4.0"}
+			f.deployment.value.Spec.Template.Spec.Containers[0].Image = "example.test/guard:0.3.0"
+		}, "reachable warning .*image.tag=TAG"},
 		{"a rollout", func(f *facts) { f.answer.value.Digest = "other" }, "reachable warning .*rollout restart"},
 
 		{"a manager under another name", func(f *facts) { f.managers.value[0].Account = "other" },
 			"releasers failed .*'releasers={" + manager + ",system:serviceaccount:capi-system:other}'"},
 		{"a releaser that does not exist, and no manager", func(f *facts) { f.accounts[manager], f.managers.value = reading[bool]{}, nil },
 			"(?s)providers not checked.*releasers failed .*releasers={USER}"},
-		{"the topology gate", func(f *facts) { f.managers.value[0].Topology = false }, "topology-gate failed .*ClusterTopology=true"},
+		{"a manager with every right", func(f *facts) { f.addAcme(readingOf(true, nil)) },
+			"releasers failed .*acme-system:manager, which has rights on every API group.*'releasers={" + manager + ",.*:acme-system:manager}'"},
+		{"a manager whose rights may not be asked for", func(f *facts) { f.addAcme(readingOf(false, error(forbidden))) },
+			"releasers not checked whether .*acme-system:manager has rights on every API group"},
+		{"injection with the topology gate off", func(f *facts) { f.inject("1.14.2", false) }, "topology-gate failed .*ClusterTopology=true"},
+		{"injection on 1.15", func(f *facts) { f.inject("1.15.0", true) }, "topology-gate failed .*does not use.*rules.machinesets.inject=false"},
+		{"injection on an unknown version", func(f *facts) { f.inject("", true) }, "topology-gate warning .*does not tell its version"},
 		{"a provider in a subgroup", func(f *facts) { f.addCRD("acmemachines.acme.infrastructure.cluster.x-k8s.io") },
 			`coverage warning no rule covers .*: acmemachines.acme.infrastructure.*cluster-api.groups=.*,acme.infrastructure.cluster.x-k8s.io}`},
 		{"a provider, with the rule for it off", func(f *facts) {

@@ -52,6 +52,8 @@ type facts struct {
 	managers reading[clusterapi.Managers]
 	// accounts says of each releaser that is a ServiceAccount, or a pattern of them, whether one exists.
 	accounts map[string]reading[bool]
+	// tools says of each manager that a rule admits by its rights alone, whether it has too many. It is by the user's name.
+	tools map[string]reading[bool]
 	// coverage is by the rule's name.
 	coverage reading[map[string]coverage]
 
@@ -96,6 +98,7 @@ type strip struct {
 	rule   *policy.Rule
 	before *metav1.ObjectMeta
 	user   reading[string]
+	isTool bool
 
 	after    reading[*metav1.ObjectMeta]
 	warnings string
@@ -103,9 +106,6 @@ type strip struct {
 
 // deleteVersions are those of a ConfigMap when it was created, and in its DELETED event.
 type deleteVersions struct{ created, deleted string }
-
-// stamped reports false for chart 0.1.0, which has neither stamps in its paths nor a probe.
-func (f *facts) stamped() bool { return f.config.Installation != "" }
 
 // host is the name that the API server verifies.
 func (f *facts) host() string { return f.installed.Key.Name + "." + f.installed.Key.Namespace + ".svc" }

@@ -144,7 +144,7 @@ func (d *doctor) fixRenewHelms(secret client.ObjectKey) string {
 func (d *doctor) fixGate(manager clusterapi.Manager, injecting []*policy.Rule) string {
 	var off []string
 	for _, rule := range injecting {
-		off = append(off, "rules."+rule.Name+".enabled=false")
+		off = append(off, "rules."+rule.Name+".inject=false")
 	}
 	args, _ := json.Marshal(append(manager.Args, "--feature-gates=ClusterTopology=true")) // Strings always encode.
 	patch := `[{"op":"add","path":"/spec/template/spec/containers/0/args","value":` + string(args) + `}]`

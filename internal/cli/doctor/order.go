@@ -20,7 +20,7 @@ func (d *doctor) deletionOrder() {
 	case d.installed == nil:
 		return
 	case settings.Mode == order.Off:
-		d.report(checkOrder, NotChecked, "deletionOrder is off, or the chart is older than 0.3.0", "")
+		d.report(checkOrder, NotChecked, "deletionOrder is off", "")
 		return
 	}
 	status := Warning
@@ -34,8 +34,8 @@ func (d *doctor) deletionOrder() {
 		d.report(checkOrder, status, "the service cannot read all that it needs, so deletes may go through unchecked: "+answer.CannotCheck,
 			"if that names a provider's webhook, get that provider running. If it names a right, "+d.fixReapply())
 	case answer.Checks == "":
-		d.report(checkOrder, status, "the replica that answered checks no delete, as its image or its config is older than the chart",
-			cmp.Or(d.fixOf(checkReachable), "wait for the rollout. If there is none, "+d.fixImage()))
+		d.report(checkOrder, status, "the replica that answered checks no delete, as its config is older than the chart",
+			"wait for the rollout. If there is none, "+cmp.Or(d.fixOf(checkReachable), d.fixRestart()))
 	default:
 		covered := "without"
 		if settings.Secrets {

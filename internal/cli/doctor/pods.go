@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/version"
+
 	"github.com/topology-guard/topology-guard/internal/entries"
 	"github.com/topology-guard/topology-guard/internal/probe"
 )
@@ -26,17 +28,13 @@ func (d *doctor) replicas() {
 }
 
 func (d *doctor) reachable() {
-	if !d.stamped() {
-		d.report(checkReachable, NotChecked, "chart 0.1.0 has no probe entry", "")
-		return
-	}
 	digest, err := d.answer.value.Digest, d.answer.err
 	switch {
 	case digest == d.config.Digest:
 		d.report(checkReachable, OK, "the API server reaches and trusts a replica", "")
 	case digest != "":
 		d.report(checkReachable, Warning, "the replica that answered has another config, as it would during a rollout",
-			cmp.Or(d.fixOf(checkEntries), d.fixRestart()))
+			cmp.Or(d.fixOf(checkEntries), d.imageFix(), d.fixRestart()))
 	case probe.Failed(err):
 		d.report(checkReachable, Failed, "the API server cannot call the pods: "+firstLine(err), d.reachFix(err))
 	case err == nil:
@@ -46,6 +44,20 @@ func (d *doctor) reachable() {
 	default:
 		d.report(checkReachable, NotChecked, "the probe, a dry run, was refused: "+firstLine(err), "")
 	}
+}
+
+// imageFix is empty unless the image's tag is of an earlier minor version than the chart. Such an image refuses the chart's config.
+func (d *doctor) imageFix() string {
+	if d.deployment.err != nil {
+		return ""
+	}
+	image := d.deployment.value.Spec.Template.Spec.Containers[0].Image
+	tag, tagErr := version.ParseMajorMinor(image[strings.LastIndex(image, ":")+1:])
+	chart, chartErr := version.ParseMajorMinor(d.deployment.value.Labels["app.kubernetes.io/version"])
+	if tagErr != nil || chartErr != nil || !tag.LessThan(chart) {
+		return ""
+	}
+	return d.fixImage()
 }
 
 // byProxy matches how Go tells of a proxy that refuses a call, which is by its bare status, or that cannot be reached.
@@ -58,8 +70,6 @@ func (d *doctor) reachFix(err error) string {
 	switch {
 	case says("x509:"): // If the Secret is right, a pod has yet to see it.
 		return cmp.Or(d.fixOf(checkCABundle), d.fixRestart())
-	case says("could not find the requested resource"):
-		return d.fixImage()
 	case says(`service "` + d.installed.Key.Name + `" not found`):
 		return d.fixReapply()
 	case byProxy.MatchString(err.Error()):
@@ -67,7 +77,7 @@ func (d *doctor) reachFix(err error) string {
 	case d.deployment.err != nil:
 		return cmp.Or(d.fixOf(checkEntries, checkReplicas), d.fixNoReplica())
 	case d.deployment.value.Status.ReadyReplicas == 0:
-		return cmp.Or(d.fixOf(checkEntries, checkReplicas, checkCABundle), d.fixNoReplica())
+		return cmp.Or(d.fixOf(checkEntries, checkReplicas, checkCABundle), d.imageFix(), d.fixNoReplica())
 	}
 	var port int32
 	for _, p := range d.deployment.value.Spec.Template.Spec.Containers[0].Ports {

@@ -42,8 +42,8 @@ func (d *doctor) providers() {
 }
 
 // covered returns the kinds of Cluster API and its providers that the rule covers.
-func (d *doctor) covered(rule *policy.Rule) []clusterapi.CRD {
-	return slices.DeleteFunc(slices.Clone(d.crds.value), func(crd clusterapi.CRD) bool { return rule.For(crd.GroupResource) == nil })
+func (f *facts) covered(rule *policy.Rule) []clusterapi.CRD {
+	return slices.DeleteFunc(slices.Clone(f.crds.value), func(crd clusterapi.CRD) bool { return rule.For(crd.GroupResource) == nil })
 }
 
 // severity is that of a fault which these rules would act on.
@@ -115,13 +115,13 @@ func (d *doctor) uncoveredKinds() {
 	d.report(checkCoverage, Warning, detail, d.coverFix(groups))
 }
 
-// coverFix has none for chart 0.1.0, or where a rule of the user's own has the shipped one's name.
+// coverFix has none where a rule of the user's own has the shipped one's name.
 func (d *doctor) coverFix(groups sets.Set[string]) string {
 	isNamesake := func(r *policy.Rule) bool { return r.Name == wholeStack }
 	switch {
 	case d.wholeStack() != nil:
 		return d.groupsFix(groups)
-	case d.installed == nil, !d.stamped(), slices.ContainsFunc(d.config.Rules, isNamesake):
+	case d.installed == nil, slices.ContainsFunc(d.config.Rules, isNamesake):
 		return ""
 	}
 	return d.fixValues(shell.Setting{Key: "rules." + wholeStack + ".enabled", Scalar: "true"})
@@ -135,25 +135,4 @@ func (d *doctor) groupsFix(more sets.Set[string]) string {
 	}
 	more = more.Clone().Delete(groups...)
 	return d.fixValues(shell.Setting{Key: "rules." + wholeStack + ".groups", List: slices.Concat(groups, sets.List(more))})
-}
-
-func (d *doctor) gate() {
-	injecting := slices.DeleteFunc(slices.Clone(d.config.Rules), func(r *policy.Rule) bool {
-		return !r.Inject || !slices.ContainsFunc(r.Finalizers, clusterapi.NeedsTopology)
-	})
-	core := d.managers.value.Of(clusterapi.CRD{Provider: clusterapi.CoreProvider}, policy.Any)
-	if len(core) == 0 && len(injecting) > 0 {
-		d.report(checkGate, NotChecked, "no Deployment of Cluster API's manager was found", "")
-	}
-	for _, m := range core {
-		switch {
-		case m.Topology:
-			d.report(checkGate, OK, fmt.Sprintf("ClusterTopology is on in Deployment %s", m), "")
-		case len(injecting) == 0:
-			d.report(checkGate, OK, fmt.Sprintf("ClusterTopology is off in Deployment %s, and no rule injects its finalizers", m), "")
-		default:
-			const detail = "ClusterTopology is off in Deployment %s, so nothing removes the finalizers that rule %s injects"
-			d.report(checkGate, severity(injecting), fmt.Sprintf(detail, m, names(injecting)), d.fixGate(m, injecting))
-		}
-	}
 }

@@ -37,6 +37,7 @@ func read(ctx context.Context, c *cluster.Cluster, o Options) facts {
 		}
 		r.readProviders(ctx)
 		r.readAccounts(ctx)
+		r.readTools(ctx)
 		r.coverage = readingOf(r.readCoverage(ctx))
 	}
 	if o.ProbeNamespace != "" {
@@ -83,9 +84,7 @@ func (r *reader) readInstallation(ctx context.Context) {
 	if key, managed := r.injectedFrom(); managed {
 		r.certificate = readingOf(get[certmanagerv1.Certificate](ctx, r.cluster, key))
 	}
-	if r.stamped() {
-		r.answer = readingOf(r.probe(ctx))
-	}
+	r.answer = readingOf(r.probe(ctx))
 }
 
 // readEntries takes a mutating configuration that is gone as one with none. With an error it returns the validating ones.

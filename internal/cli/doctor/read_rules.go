@@ -19,6 +19,7 @@ import (
 	"github.com/topology-guard/topology-guard/internal/discovery"
 	"github.com/topology-guard/topology-guard/internal/patch"
 	"github.com/topology-guard/topology-guard/internal/probe"
+	"github.com/topology-guard/topology-guard/internal/review"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
@@ -92,7 +93,11 @@ func (r *reader) tryStrip(ctx context.Context, rule *policy.Rule, resource disco
 	self := &authenticationv1.SelfSubjectReview{}
 	err := r.cluster.Create(ctx, self)
 	s := &strip{rule: rule, before: obj, user: readingOf(self.Status.UserInfo.Username, err)}
-	if err != nil || s.expected() == policy.Released {
+	if rule.MayBeTool(stripOf(rule, obj, s.user.value)) {
+		// An account that may not ask this has no right on every group.
+		s.isTool, _ = review.IsTool(ctx, accessReviews{r.cluster}, self.Status.UserInfo, obj.Namespace, rule.Resource)
+	}
+	if err != nil || s.expected().Decision == policy.Released {
 		return s
 	}
 	config, heard := probe.Listening(r.cluster.Config)

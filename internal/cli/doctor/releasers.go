@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -12,8 +13,6 @@ import (
 	"github.com/topology-guard/topology-guard/internal/users"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
-
-const anyAccount = users.ServiceAccount + "*:*"
 
 func (d *doctor) releasers() {
 	absent := sets.New[string]()
@@ -31,21 +30,32 @@ func (d *doctor) releasers() {
 		}
 	}
 	d.correctReleasers(absent)
+	d.unknownRights()
 	d.unknownRemovers()
 	d.narrowerReleasers()
 }
 
+func admitsAnyAccount(rule *policy.Rule) bool {
+	return rule.AnyController || slices.Contains(rule.Releasers, users.AnyServiceAccount)
+}
+
 func (d *doctor) narrowerReleasers() {
-	for _, l := range d.releaserLists() {
+	for _, rule := range d.config.Rules {
 		names := sets.New[string]()
-		for _, m := range d.removers(l) {
+		for _, m := range d.removers(rule) {
 			names.Insert(m.User())
 		}
-		if slices.Contains(l.List, anyAccount) && len(names) > 0 {
-			narrow := d.fixValues(shell.Setting{Key: l.Key, List: sets.List(names)})
-			d.report(checkReleasers, OK, l.Key+" admits any ServiceAccount. To admit only the providers that are installed now, first look "+
-				"for other removers with topology-guard audit. Then, "+narrow, "")
+		if !admitsAnyAccount(rule) || len(names) == 0 {
+			continue
 		}
+		key, admitted := "rules."+rule.Name, "any ServiceAccount"
+		settings := []shell.Setting{{Key: key + ".releasers", List: sets.List(names)}}
+		if rule.AnyController {
+			admitted += " that is not a tool"
+			settings = append(settings, shell.Setting{Key: key + ".anyController", Scalar: "false"})
+		}
+		d.report(checkReleasers, OK, key+" admits "+admitted+". To admit only the providers that are installed now, first look "+
+			"for other removers with topology-guard audit. Then, "+d.fixValues(settings...), "")
 	}
 }
 
@@ -58,9 +68,7 @@ type releaserList struct {
 func (f *facts) releaserLists() (lists []releaserList) {
 	shared := releaserList{Setting: shell.Setting{Key: "releasers", List: f.config.Releasers}}
 	for _, rule := range f.config.Rules {
-		// Chart 0.1.0 copies the shared list into each rule.
-		isCopy := f.installed != nil && !f.stamped() && slices.Equal(rule.Releasers, shared.List)
-		if rule.ReleasersPath() == shared.Key || isCopy {
+		if rule.ReleasersPath() == shared.Key {
 			shared.rules = append(shared.rules, rule)
 		} else {
 			lists = append(lists, releaserList{shell.Setting{Key: rule.ReleasersPath(), List: rule.Releasers}, []*policy.Rule{rule}})
@@ -81,16 +89,14 @@ func (f *facts) allReleasers() []string {
 	return sets.List(all)
 }
 
-// removers returns the managers whose finalizers the list's rules protect.
-func (d *doctor) removers(l releaserList) (managers clusterapi.Managers) {
-	for _, rule := range l.rules {
-		for _, crd := range d.covered(rule) {
-			// A name that gives nothing away is still the provider's, unless the rule admits a controller of the user's own.
-			isAllProviders := crd.Provider != clusterapi.CoreProvider && d.onlyManagers(rule)
-			for _, finalizer := range rule.Finalizers {
-				if finalizer == policy.Any || crd.Claims(finalizer) || isAllProviders {
-					managers = append(managers, d.managers.value.Of(crd, finalizer)...)
-				}
+// removers returns the managers whose finalizers the rule protects.
+func (d *doctor) removers(rule *policy.Rule) (managers clusterapi.Managers) {
+	for _, crd := range d.covered(rule) {
+		// A name that gives nothing away is still the provider's, unless the rule admits a controller of the user's own.
+		isAllProviders := crd.Provider != clusterapi.CoreProvider && d.onlyManagers(rule)
+		for _, finalizer := range rule.Finalizers {
+			if finalizer == policy.Any || crd.Claims(finalizer) || isAllProviders {
+				managers = append(managers, d.managers.value.Of(crd, finalizer)...)
 			}
 		}
 	}
@@ -109,7 +115,7 @@ func (d *doctor) onlyManagers(rule *policy.Rule) bool {
 // unknownRemovers warns of a rule that admits only the shared releasers, where its finalizer is not known to be theirs.
 func (d *doctor) unknownRemovers() {
 	for _, rule := range d.config.Rules {
-		if rule.ReleasersPath() != "releasers" || slices.Contains(rule.Releasers, anyAccount) {
+		if rule.ReleasersPath() != "releasers" || admitsAnyAccount(rule) {
 			continue
 		}
 		covered := d.covered(rule)
@@ -137,24 +143,47 @@ type correction struct {
 	blocks, needsUser bool
 }
 
+// refusal says why the rule refuses a manager. It is empty if the rule admits it.
+func (d *doctor) refusal(rule *policy.Rule, m clusterapi.Manager) string {
+	switch {
+	case rule.IsReleaser(m.User()):
+		return ""
+	case !rule.AnyController:
+		return "is not in " + rule.ReleasersPath()
+	case d.tools[m.User()].value:
+		return "has rights on every API group like a GitOps tool, and is not in " + rule.ReleasersPath()
+	}
+	return ""
+}
+
+// unknownRights names each manager of which doctor could not ask whether it would be taken for a tool.
+func (d *doctor) unknownRights() {
+	for _, user := range slices.Sorted(maps.Keys(d.tools)) {
+		if err := d.tools[user].err; err != nil {
+			d.stopped(checkReleasers, fmt.Errorf("whether %s has rights on every API group, and so is refused: %w", user, err), fixTryAgain())
+		}
+	}
+}
+
 func (d *doctor) correct(l releaserList, absent sets.Set[string]) (c correction) {
 	c.right = slices.DeleteFunc(slices.Clone(l.List), absent.Has)
-	managers := d.removers(l)
-	for _, m := range managers {
-		if l.rules[0].IsReleaser(m.User()) || slices.Contains(c.right, m.User()) {
-			continue
+	hasManager := false
+	for _, rule := range l.rules {
+		for _, m := range d.removers(rule) {
+			hasManager = true
+			if why := d.refusal(rule, m); why != "" && !slices.Contains(c.right, m.User()) {
+				c.blocks = true
+				c.right = append(c.right, m.User())
+				c.problems = append(c.problems, fmt.Sprintf("the manager of %s runs as %s, which %s, so deletions will wait", m.Provider, m.User(), why))
+			}
 		}
-		c.blocks = true
-		c.right = append(c.right, m.User())
-		const problem = "the manager of %s runs as %s, which is not in %s, so deletions will wait"
-		c.problems = append(c.problems, fmt.Sprintf(problem, m.Provider, m.User(), l.Key))
 	}
 	gone := sets.List(absent.Intersection(sets.New(l.List...)))
 	if len(gone) == 0 {
 		return c
 	}
 	c.problems = append(c.problems, strings.Join(gone, ", ")+" in "+l.Key+" does not exist")
-	if len(managers) == 0 {
+	if !hasManager {
 		c.blocks, c.needsUser = true, true
 		c.right = append(c.right, "USER")
 	}

@@ -65,7 +65,7 @@ func (c *census) count(rule *policy.Rule, resource discovery.Resource, obj *meta
 }
 
 func (d *doctor) injection(rule *policy.Rule) {
-	stop := d.fixValues(shell.Setting{Key: "rules." + rule.Name + ".inject", Scalar: "false"})
+	stop := d.fixValues(noInjection([]*policy.Rule{rule})...)
 	if errs := config.Uninjectable(rule); errs != nil {
 		d.report(checkCoverage, Failed, errs.ToAggregate().Error(), stop)
 	} else if warning := config.InjectsEverywhere(rule); warning != "" {
@@ -85,10 +85,15 @@ func (d *doctor) counts(rule *policy.Rule, kinds int, c census) {
 	if c.excluded > 0 {
 		detail += fmt.Sprintf(", but not %d in namespaces that the cluster has excluded from the entries", c.excluded)
 	}
+	if d.isRetired(rule) { // The check of the gate has said that none should have it.
+		c.missing = 0
+	}
 	if c.missing > 0 {
 		detail += fmt.Sprintf(", and %d lack a finalizer; topology-guard scan -A lists them", c.missing)
 	}
 	switch {
+	case d.isRetired(rule):
+		d.report(checkCoverage, OK, detail+"; the installed Cluster API no longer adds its finalizer", "")
 	case c.missing > 0 && rule.Mode != policy.ModeAudit && !d.config.Backfill:
 		d.report(checkCoverage, Warning, detail, d.fixValues(shell.Setting{Key: "backfill.enabled", Scalar: "true"}))
 	case c.missing > 0, c.excluded > 0:

@@ -22,8 +22,10 @@ func stripOf(rule *policy.Rule, obj *metav1.ObjectMeta, user string) policy.Requ
 }
 
 // expected is what the policy says of it.
-func (s *strip) expected() policy.Decision {
-	return s.rule.Decide(stripOf(s.rule, s.before, s.user.value)).Decision
+func (s *strip) expected() policy.Verdict {
+	req := stripOf(s.rule, s.before, s.user.value)
+	req.Tool = s.isTool
+	return s.rule.Decide(req)
 }
 
 func (s *strip) failedWith(words string) bool {
@@ -35,7 +37,7 @@ func (d *doctor) dryRunStrip(s *strip) {
 	if d.stopped(checkStrip, s.user.err, fixTryAgain()) {
 		return
 	}
-	rule, want, fix := s.rule, s.expected(), d.stripFix(s)
+	rule, want, fix := s.rule, s.expected().Decision, d.stripFix(s)
 	subject := fmt.Sprintf("a strip of %s %s", rule.Resource, path.Join(s.before.Namespace, s.before.Name))
 	switch {
 	case want == policy.Released:
@@ -47,7 +49,7 @@ func (d *doctor) dryRunStrip(s *strip) {
 	case d.stopped(checkStrip, s.after.err, fix):
 	case rule.Mode == policy.ModeAudit && strings.Contains(s.warnings, "topology-guard (audit mode)"):
 		d.report(checkStrip, OK, subject+" is reported, and passes in audit mode", "")
-	case want == policy.Restored && slices.Equal(rule.Protected(s.after.value), rule.Protected(s.before)):
+	case want == policy.Restored && sets.New(s.after.value.Finalizers...).HasAll(s.expected().Finalizers...):
 		d.report(checkStrip, OK, subject+" is restored", "")
 	default:
 		d.report(checkStrip, Failed, fmt.Sprintf("%s is not %s", subject, want), fix)

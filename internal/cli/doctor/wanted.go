@@ -24,7 +24,7 @@ type wanted struct {
 func (f *facts) wantedEntries() map[string]wanted {
 	want := map[string]wanted{}
 	for _, rule := range f.config.Rules {
-		for _, role := range f.rolesOf(rule) {
+		for _, role := range rolesOf(rule) {
 			want[entries.Name(rule.Name, role)] = f.wantedOf(rule, role)
 		}
 	}
@@ -43,26 +43,23 @@ func (f *facts) wantedEntries() map[string]wanted {
 		}
 		want[entries.Order] = onDelete(entries.OrderPath+string(settings.Mode), resources)
 	}
-	if f.stamped() {
-		want[entries.Probe] = wanted{
-			path: entries.ProbePath, failure: registrationv1.Fail, operation: registrationv1.Create,
-			resources: []schema.GroupResource{{Resource: "podtemplates"}}, namespaces: labels.Everything(),
-		}
+	want[entries.Probe] = wanted{
+		path: entries.ProbePath, failure: registrationv1.Fail, operation: registrationv1.Create,
+		resources: []schema.GroupResource{{Resource: "podtemplates"}}, namespaces: labels.Everything(),
 	}
 	return want
 }
 
-// rolesOf allows for chart 0.1.0, which has entries that can never act.
-func (f *facts) rolesOf(rule *policy.Rule) []entries.Role {
-	roles := []entries.Role{entries.Guard}
-	enforces := rule.Mode != policy.ModeAudit
-	if enforces || !f.stamped() {
-		roles = append(roles, entries.Witness)
+// rolesOf returns the entries of a rule that can ever act.
+func rolesOf(rule *policy.Rule) []entries.Role {
+	repairsInDeny := rule.Inject || len(rule.RestoreWhenAdding) > 0
+	switch {
+	case rule.Mode == policy.ModeAudit:
+		return []entries.Role{entries.Guard}
+	case rule.Mode == policy.ModeDeny && !repairsInDeny:
+		return []entries.Role{entries.Guard, entries.Witness}
 	}
-	if enforces && (rule.Mode == policy.ModeRestore || rule.Inject || !f.stamped()) {
-		roles = append(roles, entries.Mutate)
-	}
-	return roles
+	return []entries.Role{entries.Guard, entries.Witness, entries.Mutate}
 }
 
 func (f *facts) wantedOf(rule *policy.Rule, role entries.Role) wanted {
@@ -70,9 +67,6 @@ func (f *facts) wantedOf(rule *policy.Rule, role entries.Role) wanted {
 	w := wanted{
 		path: entries.Path(rule.Name, role, stamp), failure: registrationv1.Ignore, operation: registrationv1.Update,
 		resources: inGroups(rule.APIGroups(), rule.Resource), namespaces: f.config.Namespaces, rule: rule,
-	}
-	if !f.stamped() {
-		w.path = entries.UnstampedPath(rule.Name, role, f.config.Digest)
 	}
 	if role == entries.Guard && stamp.Enforces {
 		w.failure = registrationv1.Fail

@@ -2,6 +2,7 @@ package release
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/topology-guard/topology-guard/internal/cli/inquiry"
 	"github.com/topology-guard/topology-guard/internal/cluster"
 	"github.com/topology-guard/topology-guard/internal/stuck/diagnose"
+	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
 // options are the flags.
@@ -27,7 +29,7 @@ type options struct {
 // NewCommand returns the release command.
 func NewCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "release (KIND/NAME... | KIND -l SELECTOR | KIND --all) --reason=TEXT",
+		Use:   "release (KIND/NAME... | KIND -l SELECTOR | KIND --all) --reason=REASON",
 		Short: "Remove finalizers, with a stated reason",
 		Long: "Remove the finalizers that the rules name, or those of --finalizer, and so skip their cleanup. Try why first.\n" +
 			"With --blockers, release what a deletion waits for, where it is proven that it cannot finish, until the object is gone.\n" +
@@ -93,6 +95,9 @@ func (o options) check(args []string, names []cluster.Named, named, allNamespace
 		return errors.New("--blockers takes one object")
 	case strings.TrimSpace(o.reason) == "":
 		return errors.New("--reason is required: say why the cleanup may be skipped")
+	case policy.IsPlaceholder(o.reason):
+		return fmt.Errorf("--reason=%s only shows where the reason goes. Give a real one, which says why the cleanup may be skipped",
+			strings.TrimSpace(o.reason))
 	case o.settle < 0:
 		return errors.New("--settle must not be negative")
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 	"github.com/topology-guard/topology-guard/internal/text"
+	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
 type run struct {
@@ -114,6 +115,10 @@ func (r *run) fromCluster(ctx context.Context, options diagnose.Options) (*diagn
 	s, err := collector.Read(ctx, collect.Scope{Namespace: session.Namespace})
 	if err != nil {
 		return nil, err
+	}
+	// Whether an injected finalizer is missing depends on the version of Cluster API.
+	if slices.ContainsFunc(session.Rules.Named, func(rule *policy.Rule) bool { return rule.Inject }) {
+		collector.ReadManagers(ctx, s)
 	}
 	d, err := diagnose.New(s, options)
 	if err != nil {

@@ -66,7 +66,7 @@ func newFinding(d *diagnose.Diagnosis, problem Problem, o *graph.Object, cause d
 func findings(d *diagnose.Diagnosis, leaked []*graph.Object) []Finding {
 	all := []Finding{}
 	for _, o := range d.Objects {
-		if lacked := diagnose.Lacks(d.Rules.Named, o.GroupResource(), o.Object); len(lacked) > 0 && d.Guarded(o) {
+		if lacked := d.Missing(o); len(lacked) > 0 && d.Guarded(o) {
 			cause := diagnose.Cause{Reason: diagnose.FinalizerMissing, Message: "lacks " + strings.Join(lacked, ", ")}
 			all = append(all, newFinding(d, Missing, o, cause))
 		}

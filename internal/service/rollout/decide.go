@@ -24,7 +24,7 @@ func explain(own policy.Verdict, req policy.Request, permitted bool) policy.Verd
 		return own
 	}
 
-	v := policy.Verdict{Decision: policy.Denied, Reason: Reason, Finalizers: removed, Note: req.StatedReason()}
+	v := policy.Verdict{Decision: policy.Denied, Reason: Reason, Finalizers: removed, Note: req.StatedReason(), Tool: own.Tool}
 	escapes := len(removed) == 0 && req.Old != nil && len(req.Old.Finalizers) > 0 && !maps.Equal(req.Old.Labels, req.New.Labels)
 	if escapes {
 		v.Finalizers = req.Old.Finalizers

@@ -26,8 +26,8 @@ type Entry struct {
 }
 
 // Witness records every loss that it is shown. It never denies.
-func (e Entry) Witness(_ context.Context, req admission.Request) admission.Response {
-	r, own, err := e.read(&req, true)
+func (e Entry) Witness(ctx context.Context, req admission.Request) admission.Response {
+	r, own, err := e.read(ctx, &req, true)
 	if err != nil {
 		return review.Failed(true, err)
 	}
@@ -43,12 +43,12 @@ func (e Entry) Guard(ctx context.Context, req admission.Request) admission.Respo
 	if !e.Enforces {
 		return e.audit(ctx, req)
 	}
-	r, own, err := e.read(&req, false)
+	r, own, err := e.read(ctx, &req, false)
 	if err != nil {
 		return review.Failed(false, err)
 	}
 	if own.Decision == policy.Denied { // The usual denial says more.
-		return validate.NewGuard(r.Rule, answered(false), e.Recorder).Handle(ctx, req)
+		return validate.NewGuard(r.Rule, answers{tool: r.Tool}, e.Recorder).Handle(ctx, req)
 	}
 	v := explain(policy.Verdict{}, r.Request, false)
 	if len(v.Finalizers) == 0 { // The filter gives up on a very long list.
@@ -66,7 +66,7 @@ func (e Entry) Guard(ctx context.Context, req admission.Request) admission.Respo
 // audit serves the one entry of a rule in that mode. It is sent permitted losses too, so only the replica's own rule
 // can tell them from the others.
 func (e Entry) audit(ctx context.Context, req admission.Request) admission.Response {
-	r, own, err := e.read(&req, false)
+	r, own, err := e.read(ctx, &req, false)
 	switch {
 	case err != nil:
 		return review.Failed(true, err)
@@ -81,7 +81,7 @@ func (e Entry) audit(ctx context.Context, req admission.Request) admission.Respo
 }
 
 // read decodes the request under the entry's mode, and returns what the replica's own rule makes of it.
-func (e Entry) read(req *admission.Request, permitted bool) (r *review.Review, own policy.Verdict, err error) {
+func (e Entry) read(ctx context.Context, req *admission.Request, permitted bool) (r *review.Review, own policy.Verdict, err error) {
 	known := e.Own.For(review.Resource(req))
 	rule := policy.Rule{Name: e.Rule, Spec: policy.Spec{Group: req.Resource.Group, Resource: req.Resource.Resource}}
 	if known != nil {
@@ -95,15 +95,23 @@ func (e Entry) read(req *admission.Request, permitted bool) (r *review.Review, o
 	if r, err = review.New(&rule, req); err != nil || known == nil {
 		return r, own, err
 	}
-	r.Authorized = permitted // The filter has asked the authorizer.
+	// The filter has asked the authorizer, and its word stands. Who asks only adds to the record, so a failure is no matter.
+	r.Authorized = permitted
+	if r.Identify(ctx, e.Reviews) != nil {
+		r.Tool = false
+	}
 	return r, rule.Decide(r.Request), nil
 }
 
-// answered repeats what the filter heard from the authorizer.
-type answered bool
+// answers stands in for the authorizer, with what is already known of the user.
+type answers struct{ authorized, tool bool }
 
-func (a answered) Create(
-	context.Context, *authorizationv1.SubjectAccessReview, metav1.CreateOptions,
+func (a answers) Create(
+	_ context.Context, asked *authorizationv1.SubjectAccessReview, _ metav1.CreateOptions,
 ) (*authorizationv1.SubjectAccessReview, error) {
-	return &authorizationv1.SubjectAccessReview{Status: authorizationv1.SubjectAccessReviewStatus{Allowed: bool(a)}}, nil
+	asked.Status.Allowed = a.authorized
+	if asked.Spec.ResourceAttributes.Group == review.EveryGroup {
+		asked.Status.Allowed = a.tool
+	}
+	return asked, nil
 }

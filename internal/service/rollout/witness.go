@@ -16,8 +16,10 @@ const Unconfirmed policy.Reason = "right-unconfirmed"
 // NewWitness gives the filter the last word on rights too. One may be revoked between the API server's check and ours, and
 // the write goes through all the same.
 func NewWitness(rule *policy.Rule, reviews validate.AccessReviewer, recorder audit.Recorder) admission.Handler {
-	trusting := validate.NewWitness(rule, answered(true), audit.RecorderFunc(func(r audit.Record) {
-		r.Reason = Unconfirmed
+	trusting := validate.NewWitness(rule, answers{authorized: true}, audit.RecorderFunc(func(r audit.Record) {
+		if r.Reason != policy.ReasonReleaser { // A controller needs no right, and the filter has seen that it is no tool.
+			r.Reason = Unconfirmed
+		}
 		recorder.Record(r)
 	}))
 	return admission.HandlerFunc(func(ctx context.Context, req admission.Request) admission.Response {

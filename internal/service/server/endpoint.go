@@ -54,7 +54,7 @@ func (t *transport) endpoint(component telemetry.Component, route func(*http.Req
 		}
 		e, ok := route(r)
 		if !ok {
-			refuse(http.StatusNotFound, fmt.Errorf("this replica has no rule %q; a rollout may be under way", r.PathValue("rule")))
+			refuse(http.StatusNotFound, fmt.Errorf("this replica does not serve %q; a rollout may be under way", r.URL.Path))
 			return
 		}
 		release, status, err := t.reserve(r)

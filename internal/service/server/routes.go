@@ -40,14 +40,14 @@ func (r Routes) Register(register func(path string, handler http.Handler)) (drai
 		stamp := entries.StampOf(rule, r.Config.Digest)
 		rules.byName[rule.Name] = handlers{
 			rule: rule, stamp: stamp,
-			mutator: entry{Handler: mutate.New(rule, r.Recorder)},
+			mutator: entry{Handler: mutate.NewWithReviews(rule, r.Reviews, r.Recorder)},
 			guard:   entry{Handler: validate.NewGuard(rule, r.Reviews, r.Recorder), mayDeny: stamp.Enforces},
 			witness: entry{Handler: rollout.NewWitness(rule, r.Reviews, r.Recorder)},
 		}
 	}
 	register("/mutate/{rule}", t.endpoint(telemetry.Mutate, rules.mutator))
 	register("/validate/{rule}", t.endpoint(telemetry.Guard, rules.guard))
-	register("/witness/{rule}/{digest}", t.endpoint(telemetry.Witness, rules.witness))
+	register("/witness/{rule}/{stamp}", t.endpoint(telemetry.Witness, rules.witness))
 	register(entries.ObserverPath, t.endpoint(telemetry.Observer, always(r.Observer)))
 	register(entries.OrderPath+"{mode}", t.endpoint(telemetry.Order, r.order))
 	register(entries.ProbePath, t.endpoint(telemetry.Probe, r.probe))
@@ -106,26 +106,21 @@ func (r router) mutator(req *http.Request) (entry, bool) {
 }
 
 func (r router) guard(req *http.Request) (entry, bool) {
-	name, stamped, _ := strings.Cut(req.PathValue("rule"), ".")
-	own, ok := r.byName[name]
-	stamp, whole := entries.ParseStamp(stamped)
-	if !whole || stamp == own.stamp {
+	name, stampText, _ := strings.Cut(req.PathValue("rule"), ".")
+	stamp, ok := entries.ParseStamp(stampText)
+	if own, known := r.byName[name]; known && stamp == own.stamp {
 		return own.guard, ok
 	}
-	return entry{Handler: admission.HandlerFunc(r.foreign(name, stamp).Guard), mayDeny: stamp.Enforces}, true
+	return entry{Handler: admission.HandlerFunc(r.foreign(name, stamp).Guard), mayDeny: stamp.Enforces}, ok
 }
 
 func (r router) witness(req *http.Request) (entry, bool) {
 	name := req.PathValue("rule")
-	own, ok := r.byName[name]
-	stamp, whole := entries.ParseStamp(req.PathValue("digest"))
-	if ok && !whole {
-		stamp.Enforces = own.stamp.Enforces
+	stamp, ok := entries.ParseStamp(req.PathValue("stamp"))
+	if own, known := r.byName[name]; known && stamp == own.stamp {
+		return own.witness, ok
 	}
-	if ok && stamp == own.stamp {
-		return own.witness, true
-	}
-	return entry{Handler: admission.HandlerFunc(r.foreign(name, stamp).Witness)}, true
+	return entry{Handler: admission.HandlerFunc(r.foreign(name, stamp).Witness)}, ok
 }
 
 func (r router) foreign(name string, stamp entries.Stamp) rollout.Entry {

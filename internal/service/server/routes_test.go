@@ -45,7 +45,7 @@ func (brokenReviews) Create(context.Context, *authorizationv1.SubjectAccessRevie
 }
 
 // guards is how many of a fixture's paths enforce.
-const guards = 4
+const guards = 3
 
 type fixture struct {
 	mux      *http.ServeMux
@@ -58,8 +58,9 @@ func newFixture(t testing.TB, auditLog io.Writer, change func(*Routes)) *fixture
 	c, err := config.Load("")
 	require.NoError(t, err)
 	f := &fixture{mux: http.NewServeMux(), registry: prometheus.NewRegistry(), paths: []string{
-		"/validate/machinesets", "/validate/machinesets." + c.Digest + ".enforce", "/validate/machinesets.other.enforce", "/validate/other.other.enforce",
-		"/validate/machinesets.other.audit", "/mutate/machinesets", "/witness/machinesets/" + c.Digest, "/witness/other/other.enforce", "/observe",
+		"/validate/machinesets." + c.Digest + ".enforce", "/validate/machinesets.other.enforce", "/validate/other.other.enforce",
+		"/validate/machinesets.other.audit", "/mutate/machinesets", "/witness/machinesets/" + c.Digest + ".enforce",
+		"/witness/other/other.enforce", "/observe",
 	}}
 	routes := Routes{Config: c, Reviews: brokenReviews{}, Errors: telemetry.NewErrors(logr.Discard(), f.registry)}
 	routes.Recorder = telemetry.NewRecorder(auditLog, c.Rules, nil, routes.Errors, f.registry)
@@ -124,7 +125,15 @@ func TestAnUnreadableObjectDeniesOnlyAtTheGuardAndIsCounted(t *testing.T) {
 
 func TestAKeyInAnotherCaseCannotPassForMetadata(t *testing.T) {
 	decoy := strings.TrimSuffix(stripped, "}") + `,"Metadata":{"finalizers":["machineset.topology.cluster.x-k8s.io"]}}`
-	require.False(t, newFixture(t, io.Discard, func(*Routes) {}).post(t, "/validate/machinesets", reviewOf("UPDATE", protected, decoy)).Allowed)
+	f := newFixture(t, io.Discard, func(*Routes) {})
+	require.False(t, f.post(t, f.paths[0], reviewOf("UPDATE", protected, decoy)).Allowed)
+}
+
+func TestAPathWithNoStampIsNotServed(t *testing.T) {
+	f := newFixture(t, io.Discard, func(*Routes) {})
+	for _, path := range []string{"/validate/machinesets", "/validate/machinesets.digest", "/witness/machinesets/digest"} {
+		require.Nil(t, f.post(t, path, reviewOf("UPDATE", protected, stripped)), path)
+	}
 }
 
 func TestALostAuditLineIsCounted(t *testing.T) {

@@ -39,7 +39,7 @@ func NewRecorder(out io.Writer, rules []*policy.Rule, events audit.Recorder, err
 		}, []string{"rule"}),
 		byHand: promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
 			Name: "topology_guard_removals_by_hand_total",
-			Help: "Removals that went through, and were no controller's: with a stated reason, in a handover, or under mode audit.",
+			Help: "Removals that went through, and were no controller's: with a stated reason, in a handover, or by a strip.",
 		}, []string{"how"}),
 	}
 	for _, how := range []string{string(policy.ReasonStated), string(policy.ReasonHandover), strip} {
@@ -81,13 +81,15 @@ func (r *Recorder) Record(record audit.Record) {
 
 const strip = "strip"
 
-// byHand says how a person has removed a finalizer, if one has.
+// byHand says how a person or a tool has removed a finalizer, if one has.
 func byHand(r audit.Record) string {
 	switch {
 	case r.DryRun, r.Rule == order.Rule:
 	case r.Decision == policy.Released && r.Note != "":
 		return string(policy.ReasonStated)
-	case !review.ByPerson(r):
+	case !review.ByHand(r):
+	case r.Decision == policy.Released && r.Reason == policy.ReasonReleaser: // The releasers admit every ServiceAccount.
+		return strip
 	case r.Decision == policy.Released:
 		return string(policy.ReasonHandover)
 	case !r.Enforced && (r.Decision == policy.Denied || r.Decision == policy.Restored):

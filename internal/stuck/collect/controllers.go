@@ -28,6 +28,13 @@ func (r *reading) readControllers(ctx context.Context) {
 	r.dropBystanders()
 }
 
+// ReadManagers adds the managers to a snapshot that has no stuck deletion, and so lacks them.
+func (c *Collector) ReadManagers(ctx context.Context, s *snapshot.Snapshot) {
+	if !s.Managers.WasRead() {
+		s.Managers = snapshot.From(c.cluster.Managers(ctx))
+	}
+}
+
 func (r *reading) lacksManager(o *graph.Object) bool {
 	_, found := r.graph.Manager(o)
 	return !found && len(o.Pending()) > 0

@@ -124,7 +124,7 @@ func (c *Cause) remedy(risk Risk, text, command string) *Cause {
 	return c
 }
 
-// sumUp fills in Fix and Command, which programs have run since before there were risks.
+// sumUp fills in Fix and Command from the first remedies.
 func (c *Cause) sumUp() {
 	for _, r := range c.Remedies {
 		if r.Risk == Destroys || c.Command != "" {

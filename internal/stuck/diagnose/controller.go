@@ -59,11 +59,12 @@ func (d *Diagnosis) describeManager(m clusterapi.Manager) string {
 
 func (d *Diagnosis) topologyOff(o *graph.Object, _ []Report) *Cause {
 	m, found := d.Manager(o)
-	if !found || m.Topology || slices.ContainsFunc(o.Claimed(), func(f string) bool { return !clusterapi.NeedsTopology(f) }) {
+	hasOtherFinalizer := slices.ContainsFunc(o.Claimed(), func(f string) bool { return !clusterapi.NeedsTopology(f) })
+	if !found || m.Topology || hasOtherFinalizer || !d.waitsForTopologyController(o) {
 		return nil
 	}
 	c := &Cause{Reason: TopologyOff, Message: fmt.Sprintf("ClusterTopology is off in %s, so nothing removes its finalizer", m)}
-	return c.remedy(None, "Switch that feature gate on; doctor prints how", d.Shell.Own("doctor"))
+	return c.remedy(None, "Add ClusterTopology=true to its --feature-gates", d.Shell.Kubectl("edit", "deployment", m.Name, "-n", m.Namespace))
 }
 
 // childAtWork covers a provider that reports a failure for as long as it waits for another operator, as Metal3 does.

@@ -35,8 +35,8 @@ func (d *Diagnosis) guardRefuses(o *graph.Object) *Cause {
 	for _, rule := range d.enforcing(o) {
 		protected := rule.Protected(&o.Meta)
 		for _, finalizer := range protected[:min(len(protected), maxFinalizers)] {
-			users := d.removers(o, finalizer)
-			if users == nil || slices.ContainsFunc(users, rule.IsReleaser) {
+			users := d.refusedRemovers(o, rule, finalizer)
+			if len(users) == 0 {
 				continue
 			}
 			setting := shell.Setting{Key: rule.ReleasersPath(), List: slices.Concat(rule.Releasers, users)}
@@ -53,37 +53,59 @@ func (d *Diagnosis) guardRefuses(o *graph.Object) *Cause {
 
 // mayBeRefused reports whether guardRefuses lacks a source that it goes by.
 func (d *Diagnosis) mayBeRefused(o *graph.Object) bool {
-	if len(d.enforcing(o)) == 0 {
+	rules := d.enforcing(o)
+	if len(rules) == 0 {
 		return false
 	}
-	_, found := d.Manager(o)
-	return !d.Managers.WasRead() || !found && !d.Events.WasRead()
+	m, found := d.Manager(o)
+	mayBeTool := slices.ContainsFunc(rules, func(rule *policy.Rule) bool { return rule.AnyController && !rule.IsReleaser(m.User()) })
+	needsEvents := !found || mayBeTool
+	return !d.Managers.WasRead() || needsEvents && !d.Events.WasRead()
 }
 
 var deniedAccount = regexp.MustCompile(`by "(system:serviceaccount:[^"]+)"`)
 
-// removers returns who should remove a finalizer. With no manager to go by, it is the ServiceAccount that was last denied.
-func (d *Diagnosis) removers(o *graph.Object, finalizer string) (users []string) {
-	if slices.Contains(o.Claimed(), finalizer) {
-		managers := d.ManagersOf(o, finalizer)
-		if ready := managers.Ready(); len(ready) > 0 { // After a move to another namespace, the old Deployment may still be there.
-			managers = ready
-		}
-		for _, m := range managers {
-			users = append(users, m.User())
-		}
+// refusedRemovers returns who should remove a finalizer, if the rule refuses them.
+func (d *Diagnosis) refusedRemovers(o *graph.Object, rule *policy.Rule, finalizer string) []string {
+	users, denied := d.managerUsers(o, finalizer), d.deniedAccounts(o)
+	if slices.ContainsFunc(users, rule.IsReleaser) {
+		return nil
 	}
-	if users != nil {
+	switch {
+	case rule.AnyController:
+		// It refuses only accounts with every right. Most of those are tools such as Flux, and to admit one would orphan machines.
+		return slices.DeleteFunc(users, func(user string) bool { return !slices.Contains(denied, user) })
+	case len(users) > 0:
 		return users
-	}
-	var last snapshot.Event
-	for _, e := range d.evidence.events[o.Meta.UID] {
-		if e.Author == guardComponent && e.Reason == "FinalizerRemovalDenied" && !e.Last.Before(o.Since()) && e.Last.After(last.Last) {
-			last = e
-		}
-	}
-	if match := deniedAccount.FindStringSubmatch(last.Message); match != nil {
-		return match[1:]
+	case len(denied) > 0 && !rule.IsReleaser(denied[0]):
+		return denied[:1]
 	}
 	return nil
+}
+
+// managerUsers returns the users of the managers that remove a finalizer of the kind's own.
+func (d *Diagnosis) managerUsers(o *graph.Object, finalizer string) (users []string) {
+	if !slices.Contains(o.Claimed(), finalizer) {
+		return nil
+	}
+	managers := d.ManagersOf(o, finalizer)
+	if ready := managers.Ready(); len(ready) > 0 { // After a move to another namespace, the old Deployment may still be there.
+		managers = ready
+	}
+	for _, m := range managers {
+		users = append(users, m.User())
+	}
+	return users
+}
+
+// deniedAccounts returns the ServiceAccounts that have been denied since the object was deleted, the latest first.
+func (d *Diagnosis) deniedAccounts(o *graph.Object) (users []string) {
+	latestFirst := func(a, b snapshot.Event) int { return b.Last.Compare(a.Last) }
+	for _, e := range slices.SortedStableFunc(slices.Values(d.evidence.events[o.Meta.UID]), latestFirst) {
+		isDenial := e.Author == guardComponent && e.Reason == "FinalizerRemovalDenied" && !e.Last.Before(o.Since())
+		if match := deniedAccount.FindStringSubmatch(e.Message); isDenial && match != nil {
+			users = append(users, match[1])
+		}
+	}
+	return users
 }

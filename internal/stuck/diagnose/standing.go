@@ -41,8 +41,13 @@ func (d *Diagnosis) clusterGone(o *graph.Object) *Cause {
 	return &Cause{Reason: ClusterGone, Message: "Cluster " + o.Cluster + " is gone, so only a release can free it"}
 }
 
+// waitsForTopologyController reports whether the object has a finalizer that only that controller removes.
+func (d *Diagnosis) waitsForTopologyController(o *graph.Object) bool {
+	return slices.ContainsFunc(o.Meta.Finalizers, clusterapi.NeedsTopology) && !d.TopologyFinalizersRetired(o)
+}
+
 func (d *Diagnosis) labelMissing(o *graph.Object) *Cause {
-	if _, labelled := o.Meta.Labels[clusterapi.OwnedLabel]; labelled || !slices.ContainsFunc(o.Meta.Finalizers, clusterapi.NeedsTopology) {
+	if _, labelled := o.Meta.Labels[clusterapi.OwnedLabel]; labelled || !d.waitsForTopologyController(o) {
 		return nil
 	}
 	c := &Cause{Reason: LabelMissing, Message: "It has lost the label " + clusterapi.OwnedLabel + ", so its controller ignores it"}
@@ -52,7 +57,7 @@ func (d *Diagnosis) labelMissing(o *graph.Object) *Cause {
 func (d *Diagnosis) noOwner(o *graph.Object) *Cause {
 	isDeployment := func(owner metav1.OwnerReference) bool { return owner.Kind == "MachineDeployment" }
 	hasOwner := slices.ContainsFunc(o.Meta.OwnerReferences, isDeployment)
-	if !slices.Contains(o.Meta.Finalizers, clusterapi.MachineSetTopologyFinalizer) || hasOwner {
+	if !slices.Contains(o.Meta.Finalizers, clusterapi.MachineSetTopologyFinalizer) || hasOwner || !d.waitsForTopologyController(o) {
 		return nil
 	}
 	c := &Cause{Reason: NoOwner, Message: "It has no MachineDeployment owner"}

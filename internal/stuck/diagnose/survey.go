@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/topology-guard/topology-guard/internal/clusterapi"
 	"github.com/topology-guard/topology-guard/internal/discovery"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
@@ -30,6 +31,14 @@ func Lacks(rules []*policy.Rule, resource schema.GroupResource, o *snapshot.Obje
 		}
 	}
 	return finalizers
+}
+
+// Missing is Lacks, less the finalizers that the installed Cluster API would only remove again.
+func (d *Diagnosis) Missing(o *graph.Object) []string {
+	lacked := Lacks(d.Rules.Named, o.GroupResource(), o.Object)
+	return slices.DeleteFunc(lacked, func(finalizer string) bool {
+		return clusterapi.NeedsTopology(finalizer) && d.TopologyFinalizersRetired(o)
+	})
 }
 
 // Guarded reports whether the webhook's namespaceSelector is known to let the rules see an object.
@@ -70,7 +79,7 @@ func (d *Diagnosis) covered(o *graph.Object) bool {
 }
 
 // Causes returns the cause of a stuck object, alone and among all else that is wrong with it. For an object that a rule
-// names, that list starts with the words that 0.1.0 gave.
+// names, that list starts with what the rule alone can tell.
 func (d *Diagnosis) Causes(o *graph.Object) (cause Cause, all []Cause) {
 	cause = Cause{Reason: Waiting, Message: "It waits for other objects to go"}
 	if o.IsBlocker() {
@@ -92,7 +101,8 @@ func (d *Diagnosis) ruleCauses(o *graph.Object) (causes []Cause) {
 		if rule.GroupResource() != o.GroupResource() {
 			continue
 		}
-		if carries(rule, o) && !rule.Scope().Matches(labels.Set(o.Meta.Labels)) {
+		isRetired := slices.ContainsFunc(rule.Finalizers, clusterapi.NeedsTopology) && d.TopologyFinalizersRetired(o)
+		if carries(rule, o) && !rule.Scope().Matches(labels.Set(o.Meta.Labels)) && !isRetired {
 			message := "Its labels do not match " + rule.Scope().String() + ", so its controller ignores it"
 			causes = append(causes, Cause{Reason: LabelMissing, Message: message})
 		}

@@ -62,6 +62,15 @@ func (g *Graph) ManagersOf(o *Object, finalizer string) clusterapi.Managers {
 	return all
 }
 
+// TopologyFinalizersRetired reports whether the object's Cluster API is one that no longer uses them.
+func (g *Graph) TopologyFinalizersRetired(o *Object) bool {
+	managers := g.ManagersOf(o, "*")
+	if ready := managers.Ready(); len(ready) > 0 {
+		managers = ready
+	}
+	return slices.ContainsFunc(managers, clusterapi.Manager.RetiresTopologyFinalizers)
+}
+
 // Manager returns the one that a blocker waits for. Of several, it is one that is ready.
 func (g *Graph) Manager(o *Object) (clusterapi.Manager, bool) {
 	pending := o.Pending()

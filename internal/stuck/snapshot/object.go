@@ -72,6 +72,9 @@ func (o *Object) readSpec(t Type, spec clusterapi.Fields) {
 	case t.GroupResource() == clusterapi.Clusters:
 		o.ClusterName = o.Meta.Name
 		o.Paused = spec["paused"] == true
+	case t.GroupResource() == clusterapi.ClusterClasses:
+		// A class may hold a template inline. What that names, such as an identity, is needed by the Clusters and not by the class.
+		o.References = slices.DeleteFunc(o.References, func(to clusterapi.Reference) bool { return !clusterapi.IsTemplate(to.Kind) })
 	case t.Group == clusterapi.Group: // A provider's field of this name may mean something else.
 		o.ClusterName = cmp.Or(o.ClusterName, spec.Text("clusterName"))
 	case !clusterapi.IsTemplate(t.Kind) && !strings.HasPrefix(t.Group, "bootstrap."):

@@ -11,6 +11,10 @@ import (
 	"os"
 	"testing"
 
+	"github.com/topology-guard/topology-guard/internal/order"
+	"github.com/topology-guard/topology-guard/internal/users"
+	"github.com/topology-guard/topology-guard/pkg/policy"
+	"github.com/topology-guard/topology-guard/test/cases"
 	"github.com/topology-guard/topology-guard/test/plane"
 )
 
@@ -46,15 +50,26 @@ func run(m *testing.M) (err error) {
 	if err := startManagers(); err != nil {
 		return err
 	}
-	const enforced = "{rules: {cluster-api: {mode: restore}}, deletionOrder: {mode: deny, secrets: true}}"
-	if guard, err = management.Install("topology-guard", enforced); err != nil {
+	const inOrder = "deletionOrder: {mode: deny, secrets: true}"
+	if guard, err = management.Install("topology-guard", inOrder); err != nil {
 		return err
 	}
 	if guardPod, err = guard.StartPod(); err != nil {
 		return err
 	}
 	m.Run()
-	return nil
+	return checkNoControllerRefused()
+}
+
+// checkNoControllerRefused reads the audit log of all the tests, in which every manager has had its real role.
+func checkNoControllerRefused() error {
+	records, err := guardPod.Audit()
+	for _, r := range records {
+		if r.Decision == policy.Denied && r.Rule != order.Rule && users.IsServiceAccount(r.User) && r.User != cases.Flux {
+			err = errors.Join(err, fmt.Errorf("a controller was refused: %+v", r))
+		}
+	}
+	return err
 }
 
 func startManagers() error {
@@ -83,6 +98,7 @@ func startManagers() error {
 			Config: dir + "/bootstrap/kubeadm/config", Program: "kubeadm-bootstrap",
 		},
 		{
+			// Outside the namespaces cap*-system, so that only its role makes it a controller.
 			Prefix: "kcp", Label: "control-plane-kubeadm", Contract: contract,
 			Config: dir + "/controlplane/kubeadm/config", Program: "kubeadm-control-plane",
 		},

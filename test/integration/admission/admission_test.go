@@ -46,14 +46,26 @@ func TestOneInstallation(t *testing.T) {
 	t.Run("the commands in a denial work", func(t *testing.T) {
 		for _, program := range []string{"kubectl patch", "topology-guard release"} {
 			set := g.Terminating("test.io/other")
-			require.NoError(t, suite.Shared.Patch(ctx, set, suite.Merge(`{"metadata":{"annotations":{"topology-guard.io/release":"REASON"}}}`)))
-			g.RunFromDenial(suite.Shared.Patch(ctx, set, suite.Strip), program)
+			require.NoError(t, suite.Shared.Patch(ctx, set, suite.Merge(`{"metadata":{"annotations":{"topology-guard.io/release":"earlier"}}}`)))
+			denial := suite.Shared.Patch(ctx, set, suite.Merge(`{"metadata":{"finalizers":["test.io/other"]}}`))
+			require.ErrorContains(t, denial, `only if it differs from the one that the object has, "earlier"`)
+			g.RunFromDenial(denial, program)
 			require.Equal(t, []string{"test.io/other"}, g.Stored(set))
 		}
 		set := g.MachineSet(suite.Finalizer)
 		g.RunFromDenial(suite.Shared.Patch(ctx, set, suite.Merge(`{"metadata":{"labels":null}}`)), "kubectl patch")
 		require.Empty(t, g.Stored(set))
 		require.NotContains(t, set.GetLabels(), plane.OwnedLabel)
+	})
+
+	t.Run("they ask for a real reason when they are pasted as printed", func(t *testing.T) {
+		set := g.Terminating()
+		denial := suite.Shared.Patch(ctx, set, suite.Strip)
+		for _, program := range []string{"kubectl patch", "topology-guard release"} {
+			_, err := suite.Shared.PasteAsPrinted(g.CommandFrom(denial, program))
+			require.Regexp(t, "only shows where (a real|the) reason goes", err)
+			require.Equal(t, []string{suite.Finalizer}, g.Stored(set))
+		}
 	})
 
 	t.Run("the decision reaches the API server's audit log", func(t *testing.T) {
@@ -73,7 +85,7 @@ func TestOneInstallation(t *testing.T) {
 		keepOther := `"finalizers":["test.io/other"]}}`
 		require.NoError(t, suite.Shared.Patch(ctx, set, suite.Merge(`{"metadata":{`+keepOther)))
 		require.NoError(t, suite.Shared.Delete(ctx, set))
-		require.Error(t, suite.Shared.Patch(ctx, set, suite.Strip))
+		require.Error(t, suite.Shared.Patch(ctx, set, suite.Merge(`{"metadata":{`+keepOther)))
 		require.NoError(t, suite.Shared.Patch(ctx, set, suite.Merge(`{"metadata":{"annotations":{"topology-guard.io/release":"decommissioned"},`+keepOther)))
 		suite.AwaitEqual(t, 3, func() int { return len(g.Events(set)) })
 		out, err := suite.Shared.Kubectl("describe", "machineset", "-n", g.Name, set.GetName())
@@ -107,7 +119,7 @@ func TestABurstOf5000DecisionsGives5000AuditLines(t *testing.T) {
 func TestWithEveryReplicaDown(t *testing.T) {
 	t.Parallel()
 	g := suite.Install(t)
-	live, forced, deleted, moved, released := g.MachineSet(), g.Terminating(), g.Terminating(), g.MachineSet(), g.Terminating()
+	live, forced, deleted, moved, released := g.MachineSet(suite.Finalizer), g.Terminating(), g.Terminating(), g.MachineSet(suite.Finalizer), g.Terminating()
 	g.Pods[0].Crash()
 
 	require.ErrorContains(t, suite.Shared.Patch(ctx, live, suite.Strip), "failed calling webhook")
@@ -149,16 +161,21 @@ func TestAFailedAccessReviewIsNoRelease(t *testing.T) {
 	t.Parallel()
 	g := suite.Install(t, suite.NoBackfill)
 	g.DropFilters() // Otherwise the API server's own authorizer decides.
+	revokeReviews(t, g)
+	set := g.Terminating()
+	err := suite.Shared.Patch(ctx, set, suite.Merge(`{"metadata":{"annotations":{"topology-guard.io/release":"x"},"finalizers":null}}`))
+	require.ErrorContains(t, err, "cannot be checked")
+	require.Equal(t, []string{suite.Finalizer}, g.Stored(set))
+	require.ElementsMatch(t, []string{"denied authorization-failed", "released right-unconfirmed"}, g.Decisions(set), "the witness goes by its filter")
+	require.Equal(t, 1, g.Metric("topology_guard_errors_total", `component="guard"`))
+}
+
+// revokeReviews takes from the service its right to ask about the rights of others.
+func revokeReviews(t *testing.T, g *suite.Guard) {
 	_, err := suite.Shared.Kubectl("delete", "clusterrolebinding", g.Name)
 	require.NoError(t, err)
 	suite.AwaitEqual(t, "no\n", func() string {
 		out, _ := suite.Shared.Kubectl("auth", "can-i", "create", "subjectaccessreviews", "--as=system:serviceaccount:"+g.Name+":"+g.Name)
 		return out.Stdout
 	})
-	set := g.Terminating()
-	err = suite.Shared.Patch(ctx, set, suite.Merge(`{"metadata":{"annotations":{"topology-guard.io/release":"x"},"finalizers":null}}`))
-	require.ErrorContains(t, err, "cannot be checked")
-	require.Equal(t, []string{suite.Finalizer}, g.Stored(set))
-	require.ElementsMatch(t, []string{"denied authorization-failed", "released right-unconfirmed"}, g.Decisions(set), "the witness goes by its filter")
-	require.Equal(t, 1, g.Metric("topology_guard_errors_total", `component="guard"`))
 }

@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/topology-guard/topology-guard/pkg/audit"
@@ -63,15 +65,20 @@ type write struct {
 }
 
 // prepare stores the old objects. Call it before a replica starts, so that nothing is injected into them.
-func prepare(t *testing.T, g *suite.Guard, offset int, methods []method) (writes []write) {
-	for c, tc := range slices.Concat(cases.All, cases.Stack) {
+func prepare(t *testing.T, g *suite.Guard, tables []cases.Table, offset int, methods []method) (writes []write) {
+	for _, table := range tables {
+		writes = append(writes, prepareTable(t, g, table, offset, methods)...)
+	}
+	return writes
+}
+
+func prepareTable(t *testing.T, g *suite.Guard, table cases.Table, offset int, methods []method) (writes []write) {
+	for c, tc := range table.Cases {
 		for m, method := range methods {
 			// Each case meets every method and every variant.
 			v, name := suite.Variants[(offset+c+m)%len(suite.Variants)], suite.Unique("case")
-			rule := strings.ToLower(v.Kind) + "s"
-			if c >= len(cases.All) {
-				v.Finalizer, rule = cases.VM, "cluster-api"
-			}
+			rule := cmp.Or(table.Rule, strings.ToLower(v.Kind)+"s")
+			v.Finalizer = cmp.Or(table.Ours, v.Finalizer)
 			tc, lost := tc, v.Finalizer
 			if unnamed, ok := cases.Unnamed(tc, v.Finalizer); ok {
 				tc.Verdict, rule, lost = "restored drop", "cluster-api", unnamed
@@ -92,7 +99,8 @@ func prepare(t *testing.T, g *suite.Guard, offset int, methods []method) (writes
 
 func caseUsers(t *testing.T) map[string]*suite.User {
 	users := map[string]*suite.User{cases.Root: suite.As(t, cases.Root, "system:masters")}
-	for _, name := range []string{cases.Dev, cases.OnCall, cases.Mover, cases.Manager, cases.Provider} {
+	for _, name := range []string{cases.Dev, cases.OnCall, cases.Mover, cases.Manager, cases.Provider,
+		cases.Flux, cases.Argo, cases.Job, cases.AlmightyProvider, cases.Reader} {
 		users[name] = suite.As(t, name)
 	}
 	return users
@@ -101,8 +109,10 @@ func caseUsers(t *testing.T) map[string]*suite.User {
 // With no replica, the CEL alone decides: what it sends to the guard fails, and all else passes.
 func TestEveryCaseAgainstTheCELAlone(t *testing.T) {
 	t.Parallel()
-	g, users := suite.InstallOn(t, suite.Shared, suite.Enforced), caseUsers(t)
-	for _, w := range prepare(t, g, 0, methods[:1]) {
+	users := caseUsers(t)
+	byDefault := prepare(t, suite.InstallOn(t, suite.Shared), cases.Defaults, 0, methods[:1])
+	injecting := prepareTable(t, suite.InstallOn(t, suite.Shared, suite.Injecting), cases.Injecting, 0, methods[:1])
+	for _, w := range slices.Concat(byDefault, injecting) {
 		t.Run(w.name, func(t *testing.T) {
 			err := w.send(users[w.User])
 			if decision, _ := w.Want(policy.ModeRestore); decision == policy.Denied || decision == policy.Restored {
@@ -119,8 +129,26 @@ func TestEveryCaseInEveryModeByEveryMethod(t *testing.T) {
 	for m, mode := range []policy.Mode{policy.ModeRestore, policy.ModeDeny, policy.ModeAudit} {
 		t.Run(string(mode), func(t *testing.T) {
 			t.Parallel()
-			g, users := suite.InstallOn(t, suite.Shared, "mode: "+string(mode), "rules: {cluster-api: {mode: "+string(mode)+"}}", suite.NoBackfill), caseUsers(t)
-			writes := prepare(t, g, m, methods)
+			g, users := suite.InstallOn(t, suite.Shared, "mode: "+string(mode)), caseUsers(t)
+			writes := prepare(t, g, cases.Defaults, m, methods)
+			g.Start()
+			for _, w := range writes {
+				t.Run(w.name, func(t *testing.T) { w.check(t, g, users[w.User], mode) })
+			}
+			require.Equal(t, len(g.Audit()), g.Metric("topology_guard_decisions_total"))
+			require.Equal(t, 20, g.Metric("topology_guard_decisions_total", `decision="released"`, `reason="handover"`))
+			require.Zero(t, g.Metric("topology_guard_errors_total"))
+		})
+	}
+}
+
+func TestRulesThatInjectInEveryMode(t *testing.T) {
+	t.Parallel()
+	for m, mode := range []policy.Mode{policy.ModeRestore, policy.ModeDeny, policy.ModeAudit} {
+		t.Run(string(mode), func(t *testing.T) {
+			t.Parallel()
+			g, users := suite.InstallOn(t, suite.Shared, "mode: "+string(mode), suite.Injecting, suite.NoBackfill), caseUsers(t)
+			writes := prepareTable(t, g, cases.Injecting, m, methods)
 			g.Start()
 			for _, w := range writes {
 				t.Run(w.name, func(t *testing.T) { w.check(t, g, users[w.User], mode) })
@@ -136,8 +164,6 @@ func TestEveryCaseInEveryModeByEveryMethod(t *testing.T) {
 				}
 				require.Equal(t, []string{"injected missing"}, g.Decisions(obj))
 			}
-			require.Equal(t, len(g.Audit()), g.Metric("topology_guard_decisions_total"))
-			require.Equal(t, 16, g.Metric("topology_guard_decisions_total", `decision="released"`, `reason="handover"`))
 			require.Zero(t, g.Metric("topology_guard_errors_total"))
 		})
 	}
@@ -160,7 +186,8 @@ func (w write) check(t *testing.T, g *suite.Guard, user *suite.User, mode policy
 		require.ErrorContains(t, err, w.User)
 		expect, err = before, nil
 	case decision == policy.Restored:
-		expect.SetFinalizers(before.GetFinalizers())
+		added := slices.DeleteFunc(expect.GetFinalizers(), sets.New(before.GetFinalizers()...).Has)
+		expect.SetFinalizers(append(before.GetFinalizers(), added...))
 	case decision == policy.Injected:
 		expect.SetFinalizers(append(expect.GetFinalizers(), w.Finalizer))
 	}
@@ -181,7 +208,7 @@ func (w write) check(t *testing.T, g *suite.Guard, user *suite.User, mode policy
 		Time: got.Time, RequestUID: got.RequestUID, Decision: decision, Reason: reason, Enforced: mode != policy.ModeAudit,
 		Rule: w.rule, Operation: "UPDATE", Group: "cluster.x-k8s.io", Version: w.Version, Kind: w.Kind, Resource: resource,
 		Namespace: g.Name, Name: name, UID: w.stored.GetUID(), Finalizers: []string{w.lost},
-		User: w.User, FieldManager: "gitops", Note: w.Note(),
+		User: w.User, FieldManager: "gitops", Note: w.Note(), Tool: w.IsTool(w.lost),
 	}, got)
 }
 

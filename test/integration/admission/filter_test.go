@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -14,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/topology-guard/topology-guard/pkg/policy"
+	"github.com/topology-guard/topology-guard/test/cases"
 	"github.com/topology-guard/topology-guard/test/plane"
 	"github.com/topology-guard/topology-guard/test/suite"
 )
@@ -46,21 +48,31 @@ rules:
     finalizers: [test.io/d, test.io/e]
     selector:
       matchExpressions: [{key: tier, operator: In, values: [gold, silver]}]
+  controllers:
+    group: cluster.x-k8s.io
+    resource: machinesets
+    anyController: true
+    restoreWhenAdding: [test.io/free]
+    finalizers: [test.io/f, f.cluster.x-k8s.io]
+    selector:
+      matchExpressions: [{key: opt-out, operator: DoesNotExist}]
 `
 
 func TestTheFiltersChangeNoOutcome(t *testing.T) {
 	t.Parallel()
 	filtered, unfiltered := suite.Install(t, suite.NoBackfill, filterRules), suite.Install(t, suite.NoBackfill, filterRules)
 	unfiltered.DropFilters()
-	who := []string{"dev", "oncall", "mover", plane.Manager, suite.Awkward, `o'b"riXen\ a {{ .x }} <é>: #`, "team:x:bot", "team:x:y:bot"}
+	who := []string{"dev", "oncall", "mover", plane.Manager, suite.Awkward, `o'b"riXen\ a {{ .x }} <é>: #`, "team:x:bot", "team:x:y:bot",
+		cases.Flux, cases.Job, cases.Provider}
 	users := map[string]*suite.User{}
 	for _, name := range who {
 		users[name] = suite.As(t, name)
 	}
 
 	random, reached := rand.New(rand.NewPCG(2, 7)), sets.New[string]()
-	for range 60 {
-		name, all := suite.Unique("random"), []string{suite.Finalizer, "test.io/a", "test.io/b", "test.io/c", "test.io/d", "test.io/e", "test.io/free"}
+	for range 80 {
+		name, all := suite.Unique("random"), []string{suite.Finalizer, "test.io/a", "test.io/b", "test.io/c", "test.io/d", "test.io/e", "test.io/free",
+			"test.io/f", "f.cluster.x-k8s.io", cases.ProvidersVM}
 		twins := map[*suite.Guard]*unstructured.Unstructured{}
 		finalizers := subset(random, all, 80)
 		for _, g := range []*suite.Guard{filtered, unfiltered} {
@@ -73,8 +85,9 @@ func TestTheFiltersChangeNoOutcome(t *testing.T) {
 			if random.IntN(8) == 0 {
 				require.NoError(t, suite.Shared.Delete(ctx, twins[filtered]))
 				require.NoError(t, suite.Shared.Delete(ctx, twins[unfiltered]))
+				filtered.Stored(twins[filtered])
 			}
-			u, patch := who[random.IntN(len(who))], randomPatch(random, twins[filtered].GetFinalizers())
+			u, patch := who[random.IntN(len(who))], randomPatch(random, twins[filtered], all)
 			var outcomes []string
 			for _, g := range []*suite.Guard{filtered, unfiltered} {
 				err := users[u].Patch(ctx, twins[g], suite.Merge(patch), client.FieldOwner(fmt.Sprint(step)))
@@ -91,7 +104,7 @@ func TestTheFiltersChangeNoOutcome(t *testing.T) {
 	verdicts := func(g *suite.Guard) []string {
 		all := sets.New[string]()
 		for _, r := range g.Audit() {
-			all.Insert(fmt.Sprintln(r.Name, r.FieldManager, r.Rule, r.Decision, r.Reason, r.Enforced, r.Finalizers, r.User, r.Note))
+			all.Insert(fmt.Sprintln(r.Name, r.FieldManager, r.Rule, r.Decision, r.Reason, r.Enforced, r.Finalizers, r.User, r.Note, r.Tool))
 			reached.Insert(fmt.Sprint(r.Decision, " ", r.Reason))
 			if r.User == suite.Awkward && r.Reason == policy.ReasonReleaser {
 				reached.Insert(suite.Awkward)
@@ -102,7 +115,8 @@ func TestTheFiltersChangeNoOutcome(t *testing.T) {
 	require.Equal(t, verdicts(filtered), verdicts(unfiltered))
 	require.Subset(t, sets.List(reached), []string{
 		"released stated-reason", "denied release-forbidden", "released handover", "denied handover-forbidden", "released releaser",
-		"restored releaser-drop", "denied escape", "denied terminating", "denied drop", "restored drop", "injected missing", suite.Awkward,
+		"restored releaser-drop", "denied escape", "denied terminating", "denied drop", "restored drop", "injected missing",
+		"denied placeholder", suite.Awkward,
 	}, "the seed must reach every reason")
 	require.Less(t, filtered.Metric(suite.Calls)*3, unfiltered.Metric(suite.Calls))
 }
@@ -117,7 +131,7 @@ func subset(random *rand.Rand, all []string, percent int) (some []string) {
 }
 
 // randomPatch never drops the anchor, so that the object stays to be compared.
-func randomPatch(random *rand.Rand, finalizers []string) string {
+func randomPatch(random *rand.Rand, obj client.Object, all []string) string {
 	sometimes := func(into map[string]*string, key string, values ...string) {
 		switch roll := random.IntN(10 * len(values)); {
 		case roll < len(values):
@@ -134,14 +148,17 @@ func randomPatch(random *rand.Rand, finalizers []string) string {
 		} `json:"metadata"`
 	}
 	m := &patch.Metadata
-	m.Labels, m.Annotations, m.Finalizers = map[string]*string{}, map[string]*string{}, subset(random, finalizers, 80)
+	m.Labels, m.Annotations, m.Finalizers = map[string]*string{}, map[string]*string{}, subset(random, obj.GetFinalizers(), 80)
+	if added := all[random.IntN(len(all))]; obj.GetDeletionTimestamp() == nil && !slices.Contains(obj.GetFinalizers(), added) {
+		m.Finalizers = append(m.Finalizers, added)
+	}
 	sometimes(m.Labels, plane.OwnedLabel, "", "x")
 	sometimes(m.Labels, "tier", "gold", "gold", "silver", "bronze")
 	if random.IntN(4) == 0 {
 		sometimes(m.Labels, "opt-out", "")
 	}
 	sometimes(m.Annotations, plane.MoveAnnotation, "")
-	sometimes(m.Annotations, policy.ReleaseAnnotation, "one", "two", "", " \u00a0\n")
+	sometimes(m.Annotations, policy.ReleaseAnnotation, "one", "two", "REASON", "", " \u00a0\n")
 	text, _ := json.Marshal(patch)
 	return string(text)
 }

@@ -30,7 +30,7 @@ func providerMachine(t *testing.T, g *suite.Guard, rest string) *unstructured.Un
 
 func TestAProviderThatIsInstalledLater(t *testing.T) {
 	t.Parallel()
-	g := suite.Install(t, suite.Enforced)
+	g := suite.Install(t)
 	machine := providerMachine(t, g, "spec: {}")
 	require.NoError(t, suite.Shared.Patch(ctx, machine, suite.Strip))
 	require.Equal(t, []string{cases.VM}, g.Stored(machine))
@@ -69,7 +69,7 @@ func TestEachFinalizerIsLeftToOneRule(t *testing.T) {
 }
 
 func TestAnObjectWith20000Finalizers(t *testing.T) {
-	g := suite.InstallOn(t, suite.Shared, suite.Enforced, suite.NoBackfill, "webhook: {timeoutSeconds: 30}")
+	g := suite.InstallOn(t, suite.Shared, suite.NoBackfill, "webhook: {timeoutSeconds: 30}")
 	var many []string
 	for i := range 20000 {
 		many = append(many, fmt.Sprint("t.io/", i))
@@ -113,7 +113,7 @@ func TestWhatAPersonIsTold(t *testing.T) {
 		require.NotContains(t, string(g.Pods[0].Stdout()), "the disk", "the audit log holds no other part of the object")
 	})
 	t.Run("in warnings", func(t *testing.T) {
-		g, person := suite.Install(t), suite.As(t, "root", "system:masters")
+		g, person := suite.Install(t, "mode: audit"), suite.As(t, "root", "system:masters")
 		machine := providerMachine(t, g, stuck)
 		require.NoError(t, suite.Shared.Delete(ctx, machine))
 		require.NoError(t, person.Patch(ctx, machine, suite.Strip))

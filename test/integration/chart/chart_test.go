@@ -134,9 +134,10 @@ func TestTheServiceGetsOnlyTheRightsThatItUses(t *testing.T) {
 	require.Equal(t, []string{
 		"[subjectaccessreviews] [create]", "[events] [create patch]", "[pods] [get]", "[machines] [get]", "[machinesets] [get]",
 		"[*] [get list watch]", "[clusters] [get]", "[machines machinepools] [list]",
-		"[machinedeployments] [list watch patch]", "[machinesets] [list watch patch]", "[clusters machines] [list watch]", "[validatingwebhookconfigurations] [get]",
+		"[machinedeployments] [list watch]", "[machinesets] [list watch]", "[clusters machines] [list watch]", "[validatingwebhookconfigurations] [get]",
 	}, rights(""))
-	require.Contains(t, rights("mode: audit"), "[machinesets] [list watch]")
+	require.Contains(t, rights(suite.Injecting), "[machinesets] [list watch patch]")
+	require.Contains(t, rights(suite.Injecting+"\nmode: audit"), "[machinesets] [list watch]")
 	require.Equal(t, []string{"[subjectaccessreviews] [create]"},
 		rights("{backfill: {enabled: false}, expectations: {enabled: false}, events: {enabled: false}, deletionOrder: {mode: off}}"))
 	require.Subset(t, rights("deletionOrder: {secrets: true}"), []string{"[customresourcedefinitions] [get]", "[deployments] [list]"})
@@ -200,7 +201,7 @@ func TestEveryMetricInTheAlertsAndTheDashboardIsExported(t *testing.T) {
 	t.Parallel()
 	g := suite.Install(t, "backfill: {stuckAfter: 1ms}", "selfTest: {interval: 100ms}")
 	g.AwaitMetric(1, "topology_guard_reachable")
-	g.MachineSet()
+	g.RequireRestores()
 	g.Add("Cluster", "prod", "terminating finalizer=test.io/a")
 	g.AwaitMetric(1, suite.Objects, `state="protected"`)
 	g.AwaitMetric(1, "topology_guard_stuck_deletions", `kind="Cluster"`, `cluster_namespace="`+g.Name+`"`, `cluster_name="prod"`)
@@ -260,7 +261,10 @@ func TestARuleOfTheUsersOwnNamedLikeTheShippedOne(t *testing.T) {
 
 func TestOnlyEntriesThatCanActAreLive(t *testing.T) {
 	t.Parallel()
-	for mode, want := range map[string][]string{"audit": {"guard"}, "deny": {"guard", "witness"}, "restore": {"mutate", "guard", "witness"}} {
+	for mode, want := range map[string][]string{
+		"audit": {"guard"}, "restore": {"mutate", "guard", "witness"},
+		"deny": {"mutate", "guard", "witness"}, "deny, restoreWhenAdding: []": {"guard", "witness"},
+	} {
 		manifests := suite.Render(t, "rules: {cluster-api: {mode: "+mode+"}}")
 		var live []string
 		note := func(name string, rules int) {

@@ -41,7 +41,7 @@ func TestTimeoutsNeverAddUpPastADeadline(t *testing.T) {
 
 func TestACreateOutlastsAHungReplica(t *testing.T) {
 	t.Parallel()
-	g := suite.Install(t, suite.NoBackfill, `{webhook: {timeoutSeconds: 20},
+	g := suite.Install(t, suite.NoBackfill, suite.Injecting, `{webhook: {timeoutSeconds: 20},
 		rules: {second: {group: cluster.x-k8s.io, resource: machinesets, finalizers: [test.io/a], inject: true}}}`)
 	require.Len(t, g.MachineSet().GetFinalizers(), 2)
 	g.Pods[0].Hang()

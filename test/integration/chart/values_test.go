@@ -159,7 +159,7 @@ func TestNamespaceOverride(t *testing.T) {
 	g.Start()
 	_, err = g.Helm("upgrade", append(args, "--namespace=default")...)
 	require.NoError(t, err)
-	require.Equal(t, []string{suite.Finalizer}, g.MachineSet().GetFinalizers())
+	g.RequireRestores()
 	results, _ := g.Doctor()
 	suite.RequireResult(t, results, "reachable ok")
 }

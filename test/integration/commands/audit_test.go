@@ -20,7 +20,7 @@ import (
 
 func TestAuditReadsTheServicesOwnLog(t *testing.T) {
 	t.Parallel()
-	g := suite.Install(t)
+	g := suite.Install(t, suite.Injecting)
 	set := g.MachineSet()
 	for range 3 {
 		require.NoError(t, suite.As(t, "argo").Patch(ctx, set, suite.Strip, client.FieldOwner("argocd")))
@@ -44,7 +44,7 @@ func TestAuditReadsTheServicesOwnLog(t *testing.T) {
 
 func TestAuditSaysWhoWhenAndWhy(t *testing.T) {
 	t.Parallel()
-	g := suite.Install(t, suite.NoBackfill)
+	g := suite.Install(t, suite.NoBackfill, suite.Injecting)
 	for range 3 {
 		require.NoError(t, suite.As(t, plane.Manager).Patch(ctx, g.Terminating("acme.test/vm"), suite.Strip))
 	}

@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/topology-guard/topology-guard/internal/cli/scan"
+	"github.com/topology-guard/topology-guard/test/cases"
 	"github.com/topology-guard/topology-guard/test/plane"
 	"github.com/topology-guard/topology-guard/test/suite"
 )
@@ -24,7 +25,7 @@ import (
 // Leaked templates are tested against the real Cluster API, in test/e2e.
 func TestScan(t *testing.T) {
 	t.Parallel()
-	g, proxy := suite.InstallOn(t, suite.Shared), suite.NewProxy(t)
+	g, proxy := suite.InstallOn(t, suite.Shared, suite.Injecting), suite.NewProxy(t)
 	for name, paused := range map[string]bool{"prod": false, "resting": true} {
 		require.NoError(t, suite.Shared.Create(ctx, plane.Object(fmt.Sprintf(
 			"{apiVersion: cluster.x-k8s.io/v1beta2, kind: Cluster, metadata: {namespace: %s, name: %s}, spec: {paused: %t}}", g.Name, name, paused))))
@@ -78,7 +79,7 @@ func TestScan(t *testing.T) {
 
 func TestRelease(t *testing.T) {
 	t.Parallel()
-	g := suite.Install(t, suite.NoBackfill)
+	g := suite.Install(t, suite.NoBackfill, suite.Injecting)
 	set := g.Terminating("test.io/a", "test.io/b")
 	target := "ms/" + set.GetName()
 
@@ -93,7 +94,7 @@ func TestRelease(t *testing.T) {
 	proxy.Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
 		if r.Method == http.MethodPatch {
 			once.Do(func() {
-				_ = suite.Shared.Patch(ctx, set.DeepCopy(), suite.Merge(`{"metadata":{"finalizers":["test.io/a","`+suite.Finalizer+`"]}}`))
+				_ = suite.As(t, cases.Provider).Patch(ctx, set.DeepCopy(), suite.Merge(`{"metadata":{"finalizers":["test.io/a","`+suite.Finalizer+`"]}}`))
 			})
 		}
 		forward.ServeHTTP(w, r)
@@ -139,6 +140,7 @@ func TestAFailureIsOneClearLine(t *testing.T) {
 		"no rule covers secrets":               {"release", "secret/x", "--reason=x", ours},
 		`"x" not found`:                        {"release", "md/x", "--reason=x", ours},
 		"--reason is required":                 {"release", "md/x", "--reason= "},
+		"REASON only shows where":              {"release", "md/x", "--reason=REASON"},
 		"as KIND/NAME":                         {"release", "md", "--reason=x"},
 		"unknown flag: --colour":               {"doctor", "--colour"},
 		"want table or json":                   {"audit", "-o", "xml"},

@@ -29,7 +29,7 @@ func deploy(t *testing.T, namespace, name, provider, gates string) {
 	manager := plane.Object(fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment,
 		metadata: {namespace: %s, name: %s},
 		spec: {selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}}, spec: {serviceAccountName: capi-manager,
-		containers: [{name: manager, image: manager, args: ["--feature-gates", %q]}]}}}}`, namespace, name, gates))
+		containers: [{name: manager, image: "manager:v1.14.2", args: ["--feature-gates", %q]}]}}}}`, namespace, name, gates))
 	if provider != "" {
 		manager.SetLabels(map[string]string{"cluster.x-k8s.io/provider": provider})
 	}
@@ -93,7 +93,7 @@ func TestDoctorWithoutPermissions(t *testing.T) {
 func TestAManagedClustersExclusionsAreNoFailure(t *testing.T) {
 	t.Parallel()
 	g := suite.Install(t)
-	g.MachineSet()
+	g.MachineSet(suite.Finalizer)
 	add := func(term string) {
 		editEntries(t, g, func(entry map[string]any) {
 			terms, _, _ := unstructured.NestedSlice(entry, "namespaceSelector", "matchExpressions")
@@ -150,7 +150,7 @@ func TestCommandsSkipKeysThatTheyDoNotKnow(t *testing.T) {
 	set := g.Terminating()
 	configMap := &corev1.ConfigMap{}
 	require.NoError(t, suite.Shared.Get(ctx, g.Key(), configMap))
-	configMap.Data["config.additions.yaml"] += "fromTheFuture: true\n"
+	configMap.Data["config.yaml"] += "fromTheFuture: true\n"
 	require.NoError(t, suite.Shared.Update(ctx, configMap))
 
 	for _, args := range [][]string{{"scan"}, {"release", "ms/" + set.GetName(), "--reason=test"}} {

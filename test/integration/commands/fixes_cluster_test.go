@@ -126,14 +126,14 @@ var clusterRemedies = remedies{
 	"fixGate": func(t *testing.T) {
 		deployManager(t, "capi-system", "MachinePool=true,ClusterTopology=false")
 		const off = "topology-gate failed ClusterTopology is off"
-		g := installed(t, "mode: audit")
+		g := installed(t, "mode: audit", suite.Injecting)
 		g.FixFor("topology-gate warning")
-		g.Upgrade()
+		g.Upgrade(suite.Injecting)
 		_, err := g.Helm("upgrade", g.Chart, "--reuse-values", "--set", regexp.MustCompile(`rules\.\S+`).FindString(g.FixFor(off)))
 		require.NoError(t, err)
 		results, _ := g.Doctor()
 		requireMended(t, results, off)
-		g.Upgrade()
+		g.Upgrade(suite.Injecting)
 		mend(t, g, off)
 	},
 	"fixNoCertManager": func(t *testing.T) {

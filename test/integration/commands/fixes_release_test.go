@@ -21,7 +21,7 @@ func reapplied(t *testing.T) {
 			g.HelmProgram = program
 			g.Install("mode: deny")
 			rollOut(t, g)
-			g.MachineSet()
+			g.MachineSet(suite.Finalizer)
 			edit := func(patch string) {
 				kubectl(t, "patch", "validatingwebhookconfiguration", g.Name, "-p", `{"webhooks":[{"name":"`+setsGuard+`",`+patch+`}]}`)
 			}
@@ -62,13 +62,13 @@ var releaseRemedies = remedies{
 			absent: {group: test.io, resource: absents, finalizers: [test.io/a]},
 			maps: {resource: configmaps, finalizers: [test.io/a], inject: true},
 			mine: {resource: pods, finalizers: [test.io/a], releasers: ['system:serviceaccount:gone:gone']}}`)
-		g.MachineSet()
+		g.MachineSet(suite.Finalizer)
 		mend(t, g, "coverage failed absents.test.io")
 		mend(t, g, "coverage warning rule maps injects into ALL")
 		mend(t, g, "releasers failed .*does not exist", "USER", plane.Manager)
 	},
 	"fixValues for backfill": func(t *testing.T) {
-		g := suite.InstallOn(t, suite.Shared, suite.NoBackfill)
+		g := suite.InstallOn(t, suite.Shared, suite.NoBackfill, suite.Injecting)
 		set := g.MachineSet()
 		g.Follow(g.FixFor("coverage warning .* lack a finalizer"))
 		rollOut(t, g)
@@ -83,11 +83,9 @@ var releaseRemedies = remedies{
 		mend(t, g, "reachable warning .*another config")
 	},
 	"fixImage": func(t *testing.T) {
-		g := suite.InstallOn(t, suite.Shared, "image: {tag: 0.1.0}")
-		g.Binary = suite.V010.Binary(t)
-		rollOut(t, g)
-		g.Binary = ""
-		mend(t, g, "reachable failed .*could not find the requested resource", "TAG", "0.3.0")
+		g := suite.InstallOn(t, suite.Shared, "image: {tag: 0.3.0}")
+		require.Contains(t, g.FixFor("reachable failed"), "push an image of the chart's own version")
+		mend(t, g, "reachable failed", "TAG", "9.9.9")
 	},
 	"fixNoReplica": func(t *testing.T) {
 		g := suite.InstallOn(t, suite.Shared)

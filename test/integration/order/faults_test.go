@@ -103,19 +103,6 @@ func TestAChangeOfModeNeedsNoRollout(t *testing.T) {
 	suite.RequireResult(t, f.FixFor("deletion-order failed the replica that answered checks no delete"), "wait for the rollout")
 }
 
-func TestAReleasedBinaryBehindTheEntry(t *testing.T) {
-	t.Parallel()
-	for release, finding := range map[suite.Release]string{
-		suite.V010: "reachable failed", suite.V020: "deletion-order failed the replica that answered checks no delete",
-	} {
-		f := newFleet(t, deny)
-		f.Binary = release.Binary(t)
-		f.Restart()
-		f.requireAllPass()
-		require.Contains(t, f.FixFor(finding), "push an image of the chart's own version")
-	}
-}
-
 func TestDoctorWarnsOfReleasersThatAdmitTheNamespaceController(t *testing.T) {
 	t.Parallel()
 	results, _ := newFleet(t, deny, `releasers: ["system:serviceaccount:*:*"]`).Doctor()

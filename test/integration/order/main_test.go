@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/topology-guard/topology-guard/test/cases"
 	"github.com/topology-guard/topology-guard/test/plane"
 	"github.com/topology-guard/topology-guard/test/suite"
 )
@@ -72,6 +73,13 @@ func (f *fleet) addSecret(namespace, name, kind string) *unstructured.Unstructur
 func (f *fleet) patch(obj client.Object, patch string) {
 	f.t.Helper()
 	require.NoError(f.t, suite.Shared.Patch(ctx, obj, suite.Merge(patch)))
+	f.awaitCached(obj)
+}
+
+// finish removes the object's finalizers, as its provider would.
+func (f *fleet) finish(obj client.Object) {
+	f.t.Helper()
+	require.NoError(f.t, suite.As(f.t, cases.Provider).Patch(ctx, obj, suite.Strip))
 	f.awaitCached(obj)
 }
 

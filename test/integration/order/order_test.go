@@ -59,7 +59,7 @@ func TestEachLayerWaitsForTheOneBeneathIt(t *testing.T) {
 	}
 	require.NoError(t, suite.Shared.Delete(ctx, f.network))
 	require.ErrorContains(t, suite.Shared.Delete(ctx, f.secret), "is still needed by AcmeCluster "+f.Name+"/prod.")
-	f.patch(f.network, `{"metadata":{"finalizers":null}}`)
+	f.finish(f.network)
 	require.NoError(t, suite.Shared.Delete(ctx, f.secret), "at once, whatever the service's watch has seen")
 
 	require.Equal(t, 4, f.Metric(checked, `result="refused"`))
@@ -74,9 +74,12 @@ func TestAStatedReasonLetsItThrough(t *testing.T) {
 	f := newFleet(t, deny)
 	f.patch(f.secret, `{"metadata":{"annotations":{"topology-guard.io/release":"from long ago","topology-guard.io/delete-anyway":" "}}}`)
 	for _, obj := range []client.Object{f.secret, f.network} {
-		f.RunFromDenial(suite.Shared.Delete(ctx, obj), "kubectl annotate")
+		denial := suite.Shared.Delete(ctx, obj)
+		_, err := suite.Shared.PasteAsPrinted(f.CommandFrom(denial, "kubectl annotate"))
+		require.ErrorContains(t, err, "says REASON, which only shows where a real reason goes")
+		f.RunFromDenial(denial, "kubectl annotate")
 		last := f.records()[len(f.records())-1]
-		require.Equal(t, []string{"released", "stated-reason", "REASON", obj.GetName()},
+		require.Equal(t, []string{"released", "stated-reason", "testing", obj.GetName()},
 			[]string{string(last.Decision), string(last.Reason), last.Note, last.Name})
 	}
 	f.awaitGone(f.secret)
@@ -154,7 +157,7 @@ func TestAnIdentityThatTwoNamespacesShare(t *testing.T) {
 		spec: {selector: {matchLabels: {app: acme}}, template: {metadata: {labels: {app: acme}}, spec: {containers: [{name: m, image: m}]}}}}`, f.Name)
 	for _, user := range []client.Object{f.network, other} {
 		require.ErrorContains(t, try(keys), "needed by AcmeCluster "+user.GetNamespace())
-		f.patch(user, `{"metadata":{"finalizers":null}}`)
+		f.finish(user)
 	}
 	require.NoError(t, try(keys))
 	require.NoError(t, suite.Shared.Delete(ctx, identity))

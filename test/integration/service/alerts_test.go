@@ -56,10 +56,10 @@ func TestBackfillLosesItsRights(t *testing.T) {
 	require.NotContains(t, awaitSeries(t, g, listing+"0"), `topology_guard_objects{rule="machinesets"`)
 }
 
-func TestOnlyAPersonsRemovalIsCountedAsByHand(t *testing.T) {
+func TestAControllersRemovalIsNotCountedAsByHand(t *testing.T) {
 	t.Parallel()
 	const byHand = "topology_guard_removals_by_hand_total"
-	g := suite.Install(t, suite.NoBackfill)
+	g := suite.Install(t, suite.NoBackfill, "rules: {cluster-api: {mode: audit}}")
 	awaitSeries(t, g, byHand+`{how="strip"} 0`)
 	keepOurs := suite.Merge(`{"metadata":{"finalizers":["` + suite.Finalizer + `"]}}`)
 	require.NoError(t, suite.As(t, plane.Manager).Patch(ctx, g.Terminating("acme.test/vm"), suite.Strip))

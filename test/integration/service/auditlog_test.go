@@ -64,7 +64,7 @@ func TestNobodyReadsStandardOutput(t *testing.T) {
 	require.Positive(t, lost)
 	require.Equal(t, lines, lost+g.Metric(linesWaiting))
 	require.Equal(t, lost, g.Metric("topology_guard_errors_total", `component="audit"`))
-	require.Equal(t, []string{suite.Finalizer}, g.MachineSet().GetFinalizers(), "admission goes on")
+	g.RequireRestores() // Admission goes on.
 
 	read := make(chan []byte)
 	go func() { log, _ := io.ReadAll(reader); read <- log }()
@@ -95,7 +95,7 @@ func TestStandardOutputIsClosed(t *testing.T) {
 	t.Parallel()
 	g, reader := piped(t, false)
 	require.NoError(t, reader.Close())
-	require.Equal(t, []string{suite.Finalizer}, g.MachineSet().GetFinalizers())
+	g.RequireRestores()
 	g.AwaitMetric(1, linesLost)
 	awaitProbe(t, g, "/healthz", false)
 	suite.AwaitEqual(t, true, func() bool { return strings.Contains(g.Pods[0].Stderr(), "broken pipe") })

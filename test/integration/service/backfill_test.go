@@ -22,7 +22,7 @@ import (
 func TestBackfill(t *testing.T) {
 	t.Parallel()
 	// With no replica yet, nothing is injected.
-	g := suite.InstallOn(t, suite.Shared, "backfill: {stuckAfter: 1ms}")
+	g := suite.InstallOn(t, suite.Shared, suite.Injecting, "backfill: {stuckAfter: 1ms}")
 	elsewhere := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: suite.Unique("elsewhere")}}
 	require.NoError(t, suite.Shared.Create(ctx, elsewhere))
 	create := func(namespace, words string) client.Object {
@@ -56,9 +56,20 @@ func TestBackfill(t *testing.T) {
 	require.Zero(t, g.Metric("topology_guard_errors_total"))
 }
 
+func TestByDefaultBackfillAddsNothing(t *testing.T) {
+	t.Parallel()
+	g := suite.InstallOn(t, suite.Shared)
+	bare := g.MachineSet()
+	g.MachineSet(suite.Finalizer)
+	g.Start()
+	g.AwaitMetric(1, suite.Objects, `state="protected"`)
+	require.Zero(t, g.Metric(suite.Objects, `state="missing"`))
+	require.Empty(t, g.Stored(bare))
+}
+
 func TestBackfillIsRateLimited(t *testing.T) {
 	t.Parallel()
-	g := suite.InstallOn(t, suite.Shared, "backfill: {patchesPerSecond: 5}")
+	g := suite.InstallOn(t, suite.Shared, suite.Injecting, "backfill: {patchesPerSecond: 5}")
 	suite.InParallel(t, 20, func(int) error {
 		return suite.Shared.Create(ctx, plane.Object(plane.WorkerYAML("MachineSet", g.Name, suite.Unique("old"))))
 	})
@@ -70,7 +81,7 @@ func TestBackfillIsRateLimited(t *testing.T) {
 
 func TestBackfillLosesNoRace(t *testing.T) {
 	t.Parallel()
-	g, proxy := suite.InstallOn(t, suite.Shared), suite.NewProxy(t)
+	g, proxy := suite.InstallOn(t, suite.Shared, suite.Injecting), suite.NewProxy(t)
 	set := g.MachineSet()
 	raced := set.DeepCopy()
 	var once sync.Once
@@ -90,7 +101,7 @@ func TestBackfillLosesNoRace(t *testing.T) {
 func TestBackfillStartsAgainWhenAPageHasExpired(t *testing.T) {
 	t.Parallel()
 	const objects = 120 // A page holds 100.
-	g, proxy := suite.InstallOn(t, suite.Shared, "{mode: audit, rules: {machinesets: {selector: {matchLabels: {paged: 'true'}}}}}"), suite.NewProxy(t)
+	g, proxy := suite.InstallOn(t, suite.Shared, "{mode: audit, rules: {machinesets: {inject: true, selector: {matchLabels: {paged: 'true'}}}}}"), suite.NewProxy(t)
 	suite.InParallel(t, objects, func(int) error {
 		set := plane.Object(plane.WorkerYAML("MachineSet", g.Name, suite.Unique("old")))
 		set.SetLabels(map[string]string{plane.OwnedLabel: "", "paged": "true"})
@@ -117,7 +128,7 @@ func TestBackfillStartsAgainWhenAPageHasExpired(t *testing.T) {
 
 func TestBackfillOnlyCountsInAuditMode(t *testing.T) {
 	t.Parallel()
-	g, proxy := suite.InstallOn(t, suite.Shared, "mode: audit"), suite.NewProxy(t)
+	g, proxy := suite.InstallOn(t, suite.Shared, suite.Injecting, "mode: audit"), suite.NewProxy(t)
 	g.StartVia(proxy.Config)
 	set := g.MachineSet()
 	g.AwaitMetric(1, suite.Objects, `state="missing"`)
@@ -140,7 +151,7 @@ func TestFromAnEmptyCluster(t *testing.T) {
 	_, err = suite.CLI(t, p, "why", "namespace/default").Run()
 	require.NoError(t, err, "it needs neither an installation nor Cluster API")
 
-	g := suite.InstallOn(t, p)
+	g := suite.InstallOn(t, p, suite.Injecting)
 	pod := g.Start() // It is ready, though neither its rules' CRDs nor its children's exist.
 	suite.AwaitEqual(t, 4, func() int { return strings.Count(pod.Stderr(), "Waiting for the resource") })
 	pod.SetEndpoint(false)

@@ -10,9 +10,9 @@ import (
 )
 
 // raceTheShutdown sends writes just as a replica's shutdown delay has ended, with another replica ready.
-func raceTheShutdown(t *testing.T, binary string, busy bool) (faults []string) {
+func raceTheShutdown(t *testing.T, busy bool) (faults []string) {
 	t.Parallel()
-	r := suite.NewRace(t, binary)
+	r := suite.NewRace(t)
 	old := r.Pods[0]
 	if busy {
 		r.WhileBusy(func() { require.Empty(t, r.Send()) })
@@ -23,11 +23,10 @@ func raceTheShutdown(t *testing.T, binary string, busy bool) (faults []string) {
 	r.Start()
 	old.SetLag(suite.Lag)
 	old.Delete()
-	lingers := busy && binary == ""
 	suite.AwaitEqual(t, true, func() bool {
-		return old.Ended() || lingers && strings.Contains(old.Stderr(), "Shutting down webhook server")
+		return old.Ended() || busy && strings.Contains(old.Stderr(), "Shutting down webhook server")
 	})
-	require.Equal(t, lingers, !old.Ended())
+	require.Equal(t, busy, !old.Ended())
 
 	faults = r.Send()
 	suite.AwaitEqual(t, true, old.Ended)
@@ -38,9 +37,18 @@ func raceTheShutdown(t *testing.T, binary string, busy bool) (faults []string) {
 
 func TestNoCallIsLostToAShutdown(t *testing.T) {
 	t.Parallel()
-	t.Run("of a quiet replica", func(t *testing.T) { require.Empty(t, raceTheShutdown(t, "", false)) })
-	t.Run("of a busy replica", func(t *testing.T) { require.Empty(t, raceTheShutdown(t, "", true)) })
-	t.Run("as they are with 0.2.0", func(t *testing.T) {
-		require.Equal(t, suite.BothFaults, raceTheShutdown(t, suite.V020.Binary(t), false))
-	})
+	t.Run("of a quiet replica", func(t *testing.T) { require.Empty(t, raceTheShutdown(t, false)) })
+	t.Run("of a busy replica", func(t *testing.T) { require.Empty(t, raceTheShutdown(t, true)) })
+}
+
+// This shows that the race can be lost, and so that the test above can fail.
+func TestCallsAreLostToAReplicaThatClosesItsConnections(t *testing.T) {
+	t.Parallel()
+	r := suite.NewRace(t)
+	old := r.Pods[0]
+	r.WhileBusy(func() { require.Empty(t, r.Send()) })
+	r.Start()
+	old.SetLag(suite.Lag)
+	old.Crash()
+	require.Equal(t, suite.BothFaults, r.Send())
 }

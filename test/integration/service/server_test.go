@@ -102,20 +102,20 @@ func TestBadReviewsGetAnErrorAndDoNoHarm(t *testing.T) {
 		{"POST /mutate/machinesets", "", 0, "400 .*empty"},
 		{"POST /mutate/machinesets", `{"request":`, 0, "400 .*malformed"},
 		{"POST /observe", strings.Repeat("[", 20000), 0, "400 .*malformed"},
-		{"POST /validate/machinesets", `{"kind":"AdmissionReview"}`, 0, "400 .*no request.uid"},
-		{"POST /validate/machinesets", "{", 20 << 20, "413 .*20 MiB"},
-		{"POST /validate/machinesets", "{", 100, "408 .*within 5s"},
-		{"POST /validate/unknown", "{}", 0, `404 .*no rule "unknown"`},
+		{"POST /validate/machinesets.any.enforce", `{"kind":"AdmissionReview"}`, 0, "400 .*no request.uid"},
+		{"POST /validate/machinesets.any.enforce", "{", 20 << 20, "413 .*20 MiB"},
+		{"POST /validate/machinesets.any.enforce", "{", 100, "408 .*within 5s"},
+		{"POST /mutate/unknown", "{}", 0, `404 .*does not serve "/mutate/unknown"`},
 		{"GET /observe", "", 0, "405 .*POST"},
 		{"POST /mutate/machinesets", `{"request":{"uid":"1"}}`, 0, `200 .*"allowed":true`},
-		{"POST /validate/machinesets", `{"request":{"uid":"1"}}`, 0, `200 .*"allowed":false`},
+		{"POST /validate/machinesets.any.enforce", `{"request":{"uid":"1"}}`, 0, `200 .*"allowed":false`},
 	}
 	for _, tc := range cases {
 		require.Regexp(t, tc.want, answer(t, begin(t, g.Pods[0], tc.line, len(tc.body)+tc.missing, tc.body)))
 	}
 	require.Equal(t, len(cases), g.Metric("topology_guard_errors_total"))
 	require.Empty(t, g.Audit())
-	require.Equal(t, []string{suite.Finalizer}, g.MachineSet().GetFinalizers())
+	g.RequireRestores()
 }
 
 func TestShutdownDrains(t *testing.T) {
@@ -124,7 +124,7 @@ func TestShutdownDrains(t *testing.T) {
 	delayed := g.Start()
 	delayed.Signal(syscall.SIGTERM)
 	suite.AwaitEqual(t, true, func() bool { _, err := plane.Get(http.DefaultClient, delayed.Health+"/readyz"); return err != nil })
-	require.Equal(t, []string{suite.Finalizer}, g.MachineSet().GetFinalizers(), "it serves through the delay")
+	g.RequireRestores() // It serves through the delay.
 	delayed.Crash()
 
 	// With no delay, a request that is under way still gets its answer and its audit line.

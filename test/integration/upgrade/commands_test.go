@@ -4,7 +4,6 @@ package upgrade
 
 import (
 	"encoding/json"
-	"os"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -14,7 +13,7 @@ import (
 	"github.com/topology-guard/topology-guard/test/suite"
 )
 
-// These tests hold today's commands against those of 0.2.0.
+// These tests hold today's commands against those of the last release.
 
 // addStuck adds a Machine whose Cluster is gone, and a leaked template of that name.
 func addStuck(g *suite.Guard, template string) {
@@ -52,41 +51,8 @@ func TestEachFieldOfTheReleasesJSONIsStillThere(t *testing.T) {
 			require.NoError(t, err)
 			return sets.List(fieldPaths(t, sets.New[string](), "", json.RawMessage(out.Stdout)))
 		}
-		then := fields(suite.V020.Binary(t))
+		then := fields(releasedBinary(t))
 		require.Greater(t, len(then), 5)
 		require.Subset(t, fields(suite.CLI(t, suite.Shared).Program), then, args[0])
 	}
-}
-
-func TestTheReleasesBackupIsLikeTodays(t *testing.T) {
-	t.Parallel()
-	g := suite.InstallOn(t, suite.Shared)
-	addStuck(g, "for-backup")
-	backUpAndRestore := func(binary string) string {
-		path := t.TempDir() + "/backup.yaml"
-		_, err := suite.Shared.Command(binary, "cleanup", "--older-than=0s", "--yes", "--backup", path, "-n", g.Name, "--installation="+g.Name).Run()
-		require.NoError(t, err)
-		_, err = suite.Shared.Kubectl("create", "-f", path)
-		require.NoError(t, err)
-		backup, err := os.ReadFile(path)
-		require.NoError(t, err)
-		return string(backup)
-	}
-	require.Equal(t, backUpAndRestore(suite.V020.Binary(t)), backUpAndRestore(suite.CLI(t, suite.Shared).Program))
-}
-
-func TestTheReleasesOnCallRoleIsStillEnough(t *testing.T) {
-	t.Parallel()
-	g := installReleased(t, suite.V020, "helm", suite.Enforced)
-	addStuck(g, "for-on-call")
-	_, err := suite.Shared.Kubectl("create", "clusterrolebinding", g.Name+"-night", "--clusterrole="+g.Name+"-oncall", "--user="+g.Name)
-	require.NoError(t, err)
-	var out plane.Output
-	suite.Await(t, func() error { out, err = g.Run("why", "cluster/prod", "--as="+g.Name); return err })
-	require.Contains(t, out.Stderr, "went without Leases")
-	_, err = g.Run("scan", "--stuck-after=0s", "--as="+g.Name)
-	require.NoError(t, err)
-	out, err = g.Run("release", "cluster/prod", "--blockers", "--yes", "--reason=test", "--as="+g.Name)
-	require.NoError(t, err)
-	require.Contains(t, out.Stdout, "acme://m")
 }

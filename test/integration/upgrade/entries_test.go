@@ -16,6 +16,9 @@ import (
 const myRule = "rules: {mine: {group: cluster.x-k8s.io, resource: machinesets, finalizers: [" + added + "],\n" +
 	"handover: {annotation: " + plane.MoveAnnotation + ", requires: {verb: delete, group: cluster.x-k8s.io, resource: clusters}}}}"
 
+// namedOnly leaves out the rule for every other finalizer, which would answer for the added one too.
+const namedOnly = "rules: {cluster-api: {enabled: false}}"
+
 // withCertManager installs by Helm 4, which applies server-side, and waits until the injector co-owns every entry.
 func withCertManager(t *testing.T, values ...string) *suite.Guard {
 	g := suite.Prepare(t, suite.Shared)
@@ -27,15 +30,15 @@ func withCertManager(t *testing.T, values ...string) *suite.Guard {
 
 func TestARuleThatLeavesTheValuesStaysDormant(t *testing.T) {
 	t.Parallel()
-	g := withCertManager(t, myRule)
+	g := withCertManager(t, myRule, namedOnly)
 	set := g.MachineSet(ours, added)
 	require.ErrorContains(t, suite.Shared.Patch(ctx, set, without(set, added)), "mine.guard")
 
-	g.Upgrade(suite.WithCertManager)
+	g.Upgrade(suite.WithCertManager, namedOnly)
 	require.Contains(t, g.Entries(), "mine.guard.topology-guard.io")
 	require.NoError(t, suite.Shared.Patch(ctx, set, without(set, added)))
 
-	g.Upgrade(suite.WithCertManager, "{rules: {machinesets: null, machinedeployments: null}, expectations: {enabled: false}}")
+	g.Upgrade(suite.WithCertManager, namedOnly, "{rules: {machinesets: null, machinedeployments: null}, expectations: {enabled: false}}")
 	require.NoError(t, suite.Shared.Patch(ctx, set, suite.Strip))
 	_, err := g.Helm("rollback", "1")
 	require.NoError(t, err)
@@ -45,9 +48,9 @@ func TestARollbackToARevisionThatNeverHadAnEntry(t *testing.T) {
 	t.Parallel()
 	upgraded := func(t *testing.T) (*suite.Guard, client.Object) {
 		t.Parallel()
-		g := withCertManager(t)
+		g := withCertManager(t, namedOnly)
 		g.Start()
-		g.Upgrade(suite.WithCertManager, myRule)
+		g.Upgrade(suite.WithCertManager, namedOnly, myRule)
 		g.AwaitTrust()
 		return g, g.MachineSet(ours, added)
 	}
@@ -79,6 +82,7 @@ func TestARollbackToARevisionThatNeverHadAnEntry(t *testing.T) {
 func TestTheOffSwitch(t *testing.T) {
 	t.Parallel()
 	g := withCertManager(t)
+	g.Upgrade(suite.WithCertManager, suite.Injecting)
 	pod, set := g.Start(), g.MachineSet()
 	_, err := suite.Shared.Kubectl("delete", "mutatingwebhookconfiguration,validatingwebhookconfiguration", g.Name)
 	require.NoError(t, err)
@@ -89,15 +93,15 @@ func TestTheOffSwitch(t *testing.T) {
 	require.Empty(t, g.Stored(set), "backfill is off too")
 	require.Equal(t, 1, g.Metric(suite.Objects, `state="missing"`))
 
-	g.Upgrade(suite.WithCertManager)
+	g.Upgrade(suite.WithCertManager, suite.Injecting)
 	g.AwaitFinalizer(set)
 	require.Zero(t, g.Metric("topology_guard_errors_total"))
 }
 
 func TestBackfillWaitsWhileItsConfigIsOutOfDate(t *testing.T) {
 	t.Parallel()
-	g := suite.Install(t)
-	g.Upgrade("rules: {machinesets: {selector: {matchLabels: {narrower: 'true'}}}}")
+	g := suite.Install(t, suite.Injecting)
+	g.Upgrade(suite.Injecting, "rules: {machinesets: {selector: {matchLabels: {narrower: 'true'}}}}")
 	set := g.MachineSet()
 	suite.AwaitEqual(t, true, func() bool { return len(g.Stored(set)) > 0 || strings.Contains(g.Pods[0].Stderr(), "another config") })
 	require.Empty(t, g.Stored(set))

@@ -28,7 +28,7 @@ const (
 func TestTheFilterHasTheLastWordInARollout(t *testing.T) {
 	t.Parallel()
 	const (
-		addFinalizer = "rules: {machinesets: {inject: false, finalizers: [" + ours + ", " + added + "]}}"
+		addFinalizer = "rules: {machinesets: {finalizers: [" + ours + ", " + added + "]}}"
 		widen        = "rules: {machinesets: {selector: null}}"
 		addRule      = "rules: {new: {group: cluster.x-k8s.io, resource: machinesets, finalizers: [" + added + "]}}"
 		audit        = "mode: audit"
@@ -49,6 +49,8 @@ func TestTheFilterHasTheLastWordInARollout(t *testing.T) {
 			{"a strip of it is refused", "", "dev", []string{added}, "denied config-rollout true [" + added + "]"},
 			{"a forced delete gets the usual denial", "terminating", "dev", []string{ours}, "denied terminating true [" + ours + "]"},
 			{"a release lists both", "terminating", plane.Manager, []string{ours, added}, "released config-rollout true [" + ours + " " + added + "]"},
+		}},
+		{"injection is switched off", suite.Injecting, "", []write{
 			{"a release that is now permitted is not undone", "", plane.Manager, []string{ours}, "released config-rollout true [" + ours + "]"},
 		}},
 		{"a selector is widened", "", widen, []write{
@@ -77,8 +79,8 @@ func TestTheFilterHasTheLastWordInARollout(t *testing.T) {
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			t.Parallel()
-			g := suite.Install(t, suite.NoBackfill, tc.before)
-			g.Upgrade(suite.NoBackfill, tc.after)
+			g := suite.Install(t, suite.NoBackfill, namedOnly, tc.before)
+			g.Upgrade(suite.NoBackfill, namedOnly, tc.after)
 			for _, w := range tc.writes {
 				set := plane.Object(plane.WorkerYAML("MachineSet", g.Name, suite.Unique("set")))
 				set.SetFinalizers([]string{anchor, ours, added})

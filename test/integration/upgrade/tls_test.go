@@ -20,7 +20,7 @@ const byHelmItself = "tls: {source: helm}"
 func requireTrusted(t *testing.T, g *suite.Guard) {
 	t.Helper()
 	g.AwaitTrust()
-	require.Equal(t, []string{ours}, g.MachineSet().GetFinalizers())
+	g.RequireRestores()
 }
 
 // requireBundleStays looks at each stored version of the entries, as the injector is often too quick for a strip to tell.
@@ -122,7 +122,7 @@ func TestChangingTheSourceOfTheCertificate(t *testing.T) {
 func TestHelmsOwnCertificateIsKeptAcrossUpgrades(t *testing.T) {
 	t.Parallel()
 	g := suite.Prepare(t, suite.Shared)
-	g.Chart = suite.V010.Chart(t)
+	g.Chart = suite.Released(t, "charts/topology-guard")
 	g.Install(byHelmItself)
 	g.Start()
 	before, err := g.Secret()

@@ -1,0 +1,71 @@
+package policy
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/topology-guard/topology-guard/internal/users"
+)
+
+const (
+	// reservedDomain is in the name of each finalizer of Cluster API and its providers. A tool's own finalizers lack it.
+	reservedDomain = "cluster.x-k8s.io"
+	// providerAccounts are those in the namespaces that providers usually run in. Some are given every right.
+	providerAccounts = users.ServiceAccount + "cap*-system:*"
+)
+
+// releasers are the users that a rule admits, whatever their rights.
+type releasers struct {
+	admitted users.Set
+	// known are taken to be controllers. The pattern for every ServiceAccount says no such thing of those that it matches.
+	known users.Set
+}
+
+func compileReleasers(spec Spec) (r releasers, err error) {
+	admitted := spec.Releasers
+	if spec.AnyController {
+		admitted = append(slices.Clone(admitted), providerAccounts)
+	}
+	if r.admitted, err = users.Compile(admitted); err != nil {
+		return r, err
+	}
+	named := without(spec.Releasers, []string{users.AnyServiceAccount})
+	r.known, err = users.Compile(append(named, providerAccounts))
+	return r, err
+}
+
+// IsReleaser reports whether the rule admits the user by name. Under AnyController it admits others by their rights.
+func (r *Rule) IsReleaser(user string) bool {
+	return r.releasers.admitted.Has(user)
+}
+
+// ReleasersPath is the key in the config that holds the rule's releasers.
+func (r *Rule) ReleasersPath() string {
+	if r.ownReleasers {
+		return "rules." + r.Name + ".releasers"
+	}
+	return "releasers"
+}
+
+// MayBeTool reports whether Decide goes by Request.Tool. It does when a ServiceAccount that is not a known controller
+// removes a finalizer of Cluster API or a provider.
+func (r *Rule) MayBeTool(req Request) bool {
+	isStranger := users.IsServiceAccount(req.User) && !r.releasers.known.Has(req.User)
+	return isStranger && slices.ContainsFunc(r.lost(req), isReserved)
+}
+
+func isReserved(finalizer string) bool { return strings.Contains(finalizer, reservedDomain) }
+
+// admits reports whether the user is a releaser, by name or by its rights.
+func (r *Rule) admits(user string, isTool bool) bool {
+	isController := users.IsServiceAccount(user) && !isTool
+	return r.IsReleaser(user) || r.AnyController && isController
+}
+
+// dropsByAccident reports whether a releaser's strip of a live object is to be undone.
+func (r *Rule) dropsByAccident(req Request) bool {
+	overwrites := func(added string) bool {
+		return slices.Contains(r.RestoreWhenAdding, added) || slices.Contains(r.RestoreWhenAdding, Any)
+	}
+	return r.Inject || slices.ContainsFunc(without(req.New.Finalizers, req.Old.Finalizers), overwrites)
+}

@@ -1,0 +1,40 @@
+package answers
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
+	"github.com/topology-guard/topology-guard/test/cases"
+)
+
+// To admit a tool would orphan the machines that it strips.
+func TestWhyBlamesTheGuardOnlyWhenItHasRefusedTheManager(t *testing.T) {
+	for _, tc := range []struct {
+		denied     []string
+		hasManager bool
+		want       string
+	}{
+		{nil, true, "controller-silent"},
+		{[]string{cases.Flux}, true, "controller-silent"},
+		{[]string{cases.Flux}, false, "controller-absent"},
+		{[]string{cases.Provider, cases.Flux}, true, "guard-refuses"},
+	} {
+		w := newWorld(t, 1)
+		w.deleteCluster(time.Hour)
+		for _, user := range tc.denied {
+			e := w.event("AcmeMachine/m0", fmt.Sprintf("Kept it in a request by %q (terminating)", user), time.Minute, time.Minute)
+			e.Author, e.Reason = "topology-guard", "FinalizerRemovalDenied"
+		}
+		if !tc.hasManager {
+			w.managers["acme"].Provider = ""
+		}
+		s := w.snapshot()
+		s.Guard = snapshot.Read(snapshot.Guard{Installed: &metav1.ObjectMeta{Name: "guard"}})
+		require.Equal(t, "AcmeMachine/m0 "+tc.want, blockers(firstRound(t, s, byDefault)), tc.denied)
+	}
+}

@@ -1,0 +1,13 @@
+# HyperShift. Not tried on that product: run topology-guard doctor before you rely on it.
+# Layer it over openshift.yaml, for the rules and the service CA:  -f openshift.yaml -f hypershift.yaml
+#
+# hypershift destroy cluster --force strips finalizers as the person who runs it, and is refused.
+# Set rules.cluster-api.mode=audit for that.
+
+# For a rule that you turn on. A list replaces the one beneath it, so OpenShift's own are repeated.
+releasers:
+  - system:serviceaccount:openshift-cluster-api:capi-manager
+  - system:serviceaccount:openshift-cluster-api:capi-controllers
+  # One manager runs in each hosted control plane's namespace. Whoever can make a ServiceAccount of this name in a
+  # matching namespace becomes a releaser, so keep the pattern as narrow as your namespaces allow.
+  - system:serviceaccount:clusters-*:cluster-api

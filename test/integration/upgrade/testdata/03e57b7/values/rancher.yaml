@@ -1,0 +1,8 @@
+# Rancher. Not tried on that product: run topology-guard doctor before you rely on it.
+#
+# Rancher's restore operator force-removes finalizers when it prunes. Set mode: audit for a restore.
+releasers:
+  # With Turtles. Before it, the namespace is cattle-provisioning-capi-system.
+  - system:serviceaccount:cattle-capi-system:capi-manager
+tls:
+  source: helm # Rancher may have no cert-manager.

@@ -1,0 +1,199 @@
+# What happens when someone drops a protected finalizer from a live object:
+#   restore  put it back, and let the rest of the request through
+#   deny     refuse the request
+#   audit    change and refuse nothing; warn, and log what restore would have done
+mode: restore
+
+# The controllers that own the finalizers, and remove them when their cleanup is done. Whole user names;
+# * matches within one colon-separated part. If this is wrong, deletions wait until it is put right.
+releasers:
+  - system:serviceaccount:capi-system:capi-manager
+
+# A map, so that --set and layered values files merge. A rule may set its own mode and releasers.
+rules:
+  machinesets:
+    enabled: true
+    group: cluster.x-k8s.io
+    resource: machinesets
+    # A label selector. Without one the rule covers every object.
+    selector: &topology
+      matchExpressions: [{key: topology.cluster.x-k8s.io/owned, operator: Exists}]
+    finalizers: [machineset.topology.cluster.x-k8s.io]
+    # true: every live object in scope must carry the finalizers. Set it only if a releaser will remove them.
+    inject: true
+    # Lets clusterctl move take the object away. It marks the object first, and needs this right anyway.
+    handover: &move
+      annotation: clusterctl.cluster.x-k8s.io/delete-for-move
+      requires: {verb: delete, group: cluster.x-k8s.io, resource: clusters}
+  machinedeployments:
+    enabled: true
+    group: cluster.x-k8s.io
+    resource: machinedeployments
+    selector: *topology
+    finalizers: [machinedeployment.topology.cluster.x-k8s.io]
+    inject: true
+    handover: *move
+
+  # The finalizers on which real machines hang. They are off because removing them by hand is a common repair,
+  # which then needs a stated reason. They never inject: Cluster API decides when to add them.
+  machines:
+    enabled: false
+    group: cluster.x-k8s.io
+    resource: machines
+    finalizers: [machine.cluster.x-k8s.io]
+    handover: *move
+  clusters:
+    enabled: false
+    group: cluster.x-k8s.io
+    resource: clusters
+    finalizers: [cluster.cluster.x-k8s.io]
+    handover: *move
+  machinesets-core:
+    enabled: false
+    group: cluster.x-k8s.io
+    resource: machinesets
+    finalizers: [cluster.x-k8s.io/machineset]
+    handover: *move
+  machinedeployments-core:
+    enabled: false
+    group: cluster.x-k8s.io
+    resource: machinedeployments
+    finalizers: [cluster.x-k8s.io/machinedeployment]
+    handover: *move
+
+backfill:
+  # Adds finalizers that admission missed, and feeds the topology_guard_objects gauges.
+  enabled: true
+  # A protected object that has been terminating for this long counts as stuck. Node drains can take a while.
+  stuckAfter: 30m
+
+expectations:
+  # Writes a receipt when a child labelled topology-guard.io/expected=true is deleted. Nothing else is touched.
+  enabled: true
+  # Older children get no receipt: their controller saw them long ago.
+  window: 10m
+  # A resource whose CRD is absent is no error.
+  resources:
+    - {group: "", resource: pods}
+    - {group: cluster.x-k8s.io, resource: machines}
+    - {group: cluster.x-k8s.io, resource: machinesets}
+
+events:
+  # Puts restores, denials and releases on the object, for kubectl describe.
+  enabled: true
+
+tls:
+  # certManager  cert-manager issues the certificate and injects its CA
+  # secret       you provide a kubernetes.io/tls Secret
+  # helm         Helm makes a ten-year certificate and keeps it across upgrades. Not for GitOps tools that
+  #              render without a cluster: they would get a new one each time.
+  source: certManager
+  # With source: secret. The certificate must be valid for <fullname>.<namespace>.svc.
+  secretName: ""
+  # With source: secret. Base64 PEM; leave it empty if something else injects it, as OpenShift does.
+  caBundle: ""
+  certManager:
+    # Your own issuer, such as {name: corp-ca, kind: ClusterIssuer}. It must fill in the Secret's ca.crt.
+    # When empty, the chart makes a CA of its own.
+    issuerRef: {}
+    duration: 2160h
+    renewBefore: 720h
+
+webhook:
+  port: 9443
+  # How long the API server waits for a replica that hangs.
+  timeoutSeconds: 5
+  # Limits every entry, and backfill, to the namespaces that match.
+  namespaceSelector: {}
+  # For both webhook configurations.
+  annotations: {}
+
+service:
+  annotations: {}
+
+health:
+  port: 8081
+
+metrics:
+  port: 8080
+  # These two need the Prometheus Operator's CRDs.
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+  prometheusRule:
+    enabled: false
+    labels: {}
+  # A ConfigMap that Grafana's sidecar finds by its labels.
+  dashboard:
+    enabled: false
+    labels: {grafana_dashboard: "1"}
+
+networkPolicy:
+  # Limits ingress to the webhook and metrics ports. An empty list of peers admits every source.
+  enabled: false
+  # The API server's addresses, such as [{ipBlock: {cidr: 192.0.2.0/24}}].
+  webhookFrom: []
+  metricsFrom: []
+
+helmTest:
+  # helm test runs doctor. Turn this off if you apply the output of helm template, which includes test hooks.
+  enabled: true
+
+# No image is published. Build and push one (see the README), and name it here.
+image:
+  repository: registry.invalid/topology-guard
+  # Defaults to the chart's appVersion.
+  tag: ""
+  # Wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Two, so that a node drain or an upgrade leaves one serving.
+replicaCount: 2
+podDisruptionBudget:
+  enabled: true
+  # Not minAvailable, which with one replica would block the drains that Cluster API needs.
+  maxUnavailable: 1
+# How long a pod keeps serving after SIGTERM, while its endpoint is withdrawn.
+shutdownDelaySeconds: 5
+# debug, info or error. Audit lines are written at every level.
+logLevel: info
+extraArgs: []
+
+# From the measurements in docs/performance.md. There is no CPU limit, as throttling would delay writes.
+resources:
+  requests: {cpu: 20m, memory: 64Mi}
+  limits: {memory: 256Mi}
+
+nodeSelector: {}
+# The same nodes that Cluster API's own manager may run on.
+tolerations:
+  - {key: node-role.kubernetes.io/control-plane, effect: NoSchedule}
+affinity: {}
+# When empty, replicas prefer different nodes and zones.
+topologySpreadConstraints: []
+priorityClassName: ""
+# For clusters whose API server cannot reach pods. It is outside the restricted Pod Security level.
+hostNetwork: false
+
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+
+serviceAccount:
+  create: true
+  # Defaults to the full name.
+  name: ""
+  annotations: {}
+
+podAnnotations: {}
+podLabels: {}
+commonLabels: {}
+nameOverride: ""
+fullnameOverride: ""

@@ -1,0 +1,7 @@
+# Rancher. Not tried on that product: run topology-guard doctor before you rely on it.
+#
+# Rancher's restore operator force-removes finalizers when it prunes. Set mode: audit for a restore.
+releasers:
+  - system:serviceaccount:cattle-capi-system:capi-manager
+tls:
+  source: helm # Rancher may have no cert-manager.
