@@ -22,6 +22,7 @@ const (
 
 // NewGuard returns the only handler that denies. Register it with failurePolicy Fail, unless the rule only audits.
 func NewGuard(rule *policy.Rule, reviews AccessReviewer, recorder audit.Recorder) admission.Handler {
+	rule = afterMutation(rule)
 	auditOnly := rule.Mode == policy.ModeAudit
 	return admission.HandlerFunc(func(ctx context.Context, req admission.Request) admission.Response {
 		r, err := review.New(rule, &req)
@@ -63,6 +64,7 @@ func NewGuard(rule *policy.Rule, reviews AccessReviewer, recorder audit.Recorder
 
 // NewWitness returns the handler that records permitted removals. It never denies.
 func NewWitness(rule *policy.Rule, reviews AccessReviewer, recorder audit.Recorder) admission.Handler {
+	rule = afterMutation(rule)
 	return admission.HandlerFunc(func(ctx context.Context, req admission.Request) admission.Response {
 		r, err := review.New(rule, &req)
 		if err != nil {
@@ -78,6 +80,17 @@ func NewWitness(rule *policy.Rule, reviews AccessReviewer, recorder audit.Record
 		}
 		return resp
 	})
+}
+
+// afterMutation returns the rule for a write that has been through the mutator. A rule for any controller refuses none, so
+// an overwrite that could not be put back is released. The chart's filter does the same.
+func afterMutation(rule *policy.Rule) *policy.Rule {
+	if !rule.AnyController || rule.Mode == policy.ModeAudit {
+		return rule
+	}
+	lenient := *rule
+	lenient.RestoreWhenAdding = nil
+	return &lenient
 }
 
 // decide asks the API server only when the verdict depends on a permission. On an error the verdict is a denial.

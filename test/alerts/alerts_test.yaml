@@ -79,7 +79,7 @@ tests:
           - exp_labels: {severity: warning, how: strip}
             exp_annotations:
               runbook_url: https://runbooks.test/guard#topologyguardremovedbyhand
-              summary: A person removed a finalizer (strip), so its cleanup was skipped.
+              summary: A person or a tool removed a finalizer (strip), so its cleanup was skipped.
               description: "To see who and why, run: topology-guard audit --since=1h"
 
   - name: the certificate has seven days and twenty minutes left
@@ -109,7 +109,8 @@ tests:
           - exp_labels: {severity: warning, rule: machinesets}
             exp_annotations:
               runbook_url: https://runbooks.test/guard#topologyguardserviceaccountdenied
-              summary: Rule machinesets keeps denying a ServiceAccount. A controller may be missing from releasers.
+              summary: Rule machinesets keeps denying a ServiceAccount. It is a tool that strips, or a controller that is missing from releasers.
+              description: "To see which, run: topology-guard audit --since=1h"
 
   - name: two replicas that count the same objects give one alert
     interval: 1m

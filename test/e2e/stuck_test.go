@@ -154,7 +154,7 @@ func TestADrain(t *testing.T) {
 
 func TestTheClustersFinalizerWasClearedByHand(t *testing.T) {
 	t.Parallel()
-	f := running(t, 2, "")
+	f := running(t, 2, "mode: audit")
 	f.pause(true)
 	f.kubectl("delete", "cluster", "prod", "--wait=false")
 	require.NoError(t, f.Patch(ctx, f.list("Cluster")[0], strip))

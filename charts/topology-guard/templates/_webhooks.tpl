@@ -72,6 +72,9 @@ clientConfig:
 {{- end -}}
 {{- /* A request gets about 34 s. Each mutator may be called twice, in turn, and then the validating entries all at once. */ -}}
 {{- $share := include "topology-guard.mutators" (list .rules $rule) | mul 2 | add1 | div 30 | max 1 -}}
+{{- $filter := merge (dict "ahead" $ahead) $rule -}}
+{{- /* A rule for any controller refuses none, so an overwrite that could not be put back is released, as in pkg/validate. */ -}}
+{{- if and $rule.anyController (ne .role "mutate") }}{{ $filter = omit $filter "restoreWhenAdding" }}{{ end -}}
 failurePolicy: {{ ternary "Fail" "Ignore" (and (eq .role "guard") (not $audit)) }}
 {{- if eq .role "mutate" }}
 reinvocationPolicy: IfNeeded
@@ -102,7 +105,7 @@ objectSelector: {{ toJson . }}
 matchConditions:
   # One expression, as the API server evaluates every condition even after one is false.
   - name: {{ .role }}
-    expression: |- {{- include (print "topology-guard.cel." .role) (merge (dict "ahead" $ahead) $rule) | nindent 6 }}
+    expression: |- {{- include (print "topology-guard.cel." .role) $filter | nindent 6 }}
 {{- end -}}
 
 {{- define "topology-guard.observerEntry" -}}

@@ -174,7 +174,8 @@ func (d *doctor) correct(l releaserList, absent sets.Set[string]) (c correction)
 			if why := d.refusal(rule, m); why != "" && !slices.Contains(c.right, m.User()) {
 				c.blocks = true
 				c.right = append(c.right, m.User())
-				c.problems = append(c.problems, fmt.Sprintf("the manager of %s runs as %s, which %s, so deletions will wait", m.Provider, m.User(), why))
+				const problem = "the manager of %s runs as %s, which %s, so deletions will wait"
+				c.problems = append(c.problems, fmt.Sprintf(problem, m.Provider, m.User(), why))
 			}
 		}
 	}

@@ -30,7 +30,8 @@ func (d *Diagnosis) deleteRefused(o *graph.Object) *Cause {
 		overrides = append(overrides, d.Shell.Kubectl(order.Override(target)...))
 	}
 	c.remedy(None, "Leave it: the deletion finishes by itself once those have gone, or name other credentials", "")
-	return c.remedy(Destroys, "To let it go on now, put your reason in place of REASON. Those that need it then stop working, and cannot be deleted cleanly",
+	return c.remedy(Destroys,
+		"To let it go on now, put your reason in place of REASON. Those that need it then stop working, and cannot be deleted cleanly",
 		strings.Join(overrides, " &&\n"))
 }
 

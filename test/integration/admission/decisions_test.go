@@ -115,7 +115,9 @@ func TestEveryCaseAgainstTheCELAlone(t *testing.T) {
 	for _, w := range slices.Concat(byDefault, injecting) {
 		t.Run(w.name, func(t *testing.T) {
 			err := w.send(users[w.User])
-			if decision, _ := w.Want(policy.ModeRestore); decision == policy.Denied || decision == policy.Restored {
+			decision, reason := w.Want(policy.ModeRestore)
+			isByAnyController := w.rule == "cluster-api" && reason == policy.ReasonReleaserDrop
+			if (decision == policy.Denied || decision == policy.Restored) && !isByAnyController {
 				require.ErrorContains(t, err, `failed calling webhook "`+w.rule+".guard.")
 			} else {
 				require.NoError(t, err)

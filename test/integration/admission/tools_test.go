@@ -99,6 +99,16 @@ func TestAProviderNeedsNoAccessReviewByTheService(t *testing.T) {
 	require.Equal(t, []string{"denied authorization-failed", "released releaser"}, g.Decisions(machine))
 }
 
+func TestAnOverwriteThatCannotBePutBackIsLoggedAndNotRefused(t *testing.T) {
+	t.Parallel()
+	g := suite.Install(t)
+	require.NoError(t, suite.Shared.Delete(ctx, suite.Configurations(g.Name)[0]))
+	require.NoError(t, suite.Shared.AwaitWebhooks())
+	set := g.MachineSet("cluster.x-k8s.io/machineset")
+	require.NoError(t, suite.As(t, plane.Manager).Patch(ctx, set, suite.Merge(`{"metadata":{"finalizers":["`+suite.Finalizer+`"]}}`)))
+	require.Equal(t, []string{"released releaser"}, g.Decisions(set))
+}
+
 // The module of Cluster API 1.15 cannot be had, so this replays its writes.
 func TestTheWritesOfClusterAPI115AreLeftAlone(t *testing.T) {
 	t.Parallel()
