@@ -18,7 +18,7 @@ builds:
     main: ./cmd/topology-guard
     env: [CGO_ENABLED=0]
     flags: [-trimpath]
-    ldflags: ["-s -w -X github.com/topology-guard/topology-guard/internal/version.Version={{ .Version }}"]
+    ldflags: ["-s -w -X github.com/topology-guard/topology-guard/internal/service/server.Version={{ .Version }}"]
     mod_timestamp: "{{ .CommitTimestamp }}"
     hooks:
       # GoReleaser lists and uploads the bare binary under this name, but leaves it in a folder.

@@ -6,7 +6,7 @@ ARG TARGETOS
 ARG TARGETARCH
 ARG VERSION=dev
 ENV CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH \
-    GOFLAGS="-trimpath -buildvcs=false '-ldflags=-s -w -X github.com/topology-guard/topology-guard/internal/version.Version=$VERSION'"
+    GOFLAGS="-trimpath -buildvcs=false '-ldflags=-s -w -X github.com/topology-guard/topology-guard/internal/service/server.Version=$VERSION'"
 WORKDIR /src
 COPY go.mod go.sum ./
 COPY certs certs

@@ -33,7 +33,7 @@ export TOPOLOGY_GUARD_RELEASED := $(CURDIR)/$(RELEASED)
 # Everything is built as the image is, so that Kubernetes' packages are compiled once.
 export CGO_ENABLED := 0
 export GOFLAGS := $(filter-out -trimpath,$(shell go env GOFLAGS)) -trimpath
-BUILD   := go build -ldflags '-s -w -X github.com/topology-guard/topology-guard/internal/version.Version=$(VERSION)'
+BUILD   := go build -ldflags '-s -w -X github.com/topology-guard/topology-guard/internal/service/server.Version=$(VERSION)'
 # Fewer collections make the linker, Helm and the tests quicker. Vetting is left to make lint.
 GOGC    ?= 400
 TEST     = GOGC=$(GOGC) go test -vet=off -count=1 -timeout=45m -p=3 -parallel=4
@@ -46,7 +46,7 @@ PACKING  = PATH="$(subst $() ,,$(PACKAGING:%=$(CURDIR)/.tools/%:))$$PATH" VERSIO
 
 .PHONY: help debian-packages tools test-tools aws-tools late-tools packaging-tools build demo image dist release clean \
   test test-unit test-upgrade test-race test-oldest test-latest test-matrix test-newest test-api test-model test-alerts test-outside \
-  test-dist test-release e2e e2e-core e2e-aws e2e-node record reference soak soak-short fuzz bench lint vulncheck
+  test-dist test-release e2e e2e-core e2e-aws e2e-vsphere e2e-node record reference soak soak-short fuzz bench lint vulncheck
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## /{printf "  %-16s %s\n", $$1, $$2}' Makefile
@@ -82,6 +82,10 @@ test-tools: tools .tools/etcd/etcd .tools/cert-manager/cert-manager
 # It shares only the standard library with our other builds, and it mostly waits. So it is not worth optimising.
 .tools/capa/capa: hack/capa/go.mod
 	go -C hack/capa build -gcflags='all=-N -l -dwarf=false' -gcflags=std= -ldflags='-s -w' -o "$(CURDIR)/$@" tool
+
+.tools/capv/capv: hack/capv/go.mod hack/capv/vcsim/main.go
+	go -C hack/capv build -gcflags='all=-N -l -dwarf=false' -gcflags=std= -ldflags='-s -w' -o "$(CURDIR)/$(@D)/vcsim" ./vcsim
+	go -C hack/capv build -gcflags='all=-N -l -dwarf=false' -gcflags=std= -ldflags='-s -w' -o "$(CURDIR)/$@" tool
 
 aws-tools: .tools/capa/capa
 	@hack/tools.sh $(MOTO)
@@ -147,7 +151,7 @@ test-dist: dist ## Use the packages, a clone and the Go module from outside the 
 test-release: packaging-tools ## Release the last commit to a registry on loopback, and install from it
 	$(PACKING) hack/test-release.sh $(VERSION)
 
-e2e: e2e-core e2e-aws ## Test with the real Cluster API, clusterctl, kubeadm managers and AWS provider
+e2e: e2e-core e2e-aws e2e-vsphere ## Test with the real Cluster API, clusterctl, kubeadm managers, and AWS and vSphere providers
 
 e2e-core: tools .tools/capi/core
 	@hack/tools.sh helm-$(HELM3) helm-$(HELM4)
@@ -158,6 +162,11 @@ e2e-aws: tools .tools/capi/core aws-tools
 	go mod download # The test has no network.
 	PATH="$(CURDIR)/.tools/capi:$(CURDIR)/.tools/capa:$(CURDIR)/.tools/$(MOTO):$$PATH" \
 	  $(TEST) -tags=e2e -exec='unshare --map-root-user --net' ./test/e2e/aws $(ARGS)
+
+e2e-vsphere: tools .tools/capi/core .tools/capv/capv
+	go mod download # The test has no network.
+	PATH="$(CURDIR)/.tools/capi:$(CURDIR)/.tools/capv:$$PATH" \
+	  $(TEST) -tags=e2e -exec='unshare --map-root-user --net' ./test/e2e/vsphere $(ARGS)
 
 record: ## Record the snapshots of test/answers again from the real managers, and write their golden answers
 	TOPOLOGY_GUARD_RECORD="$(CURDIR)/test/answers/testdata/recorded" $(MAKE) e2e
@@ -198,6 +207,8 @@ lint: tools ## Run go vet, golangci-lint, helm lint and actionlint
 	.tools/$(LINT)/golangci-lint run --build-tags=$(TAGS) ./...
 	go -C hack/certmanager vet
 	cd hack/certmanager && ../../.tools/$(LINT)/golangci-lint run
+	go -C hack/capv vet ./vcsim
+	cd hack/capv && ../../.tools/$(LINT)/golangci-lint run ./vcsim
 	.tools/helm-$(HELM)/helm lint --strict --kube-version $(KUBERNETES) charts/topology-guard
 	.tools/$(ACTIONLINT)/actionlint
 	hack/check-ci.sh $(MATRIX)

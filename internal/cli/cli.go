@@ -20,9 +20,8 @@ import (
 	"github.com/topology-guard/topology-guard/internal/cli/output"
 	"github.com/topology-guard/topology-guard/internal/cli/release"
 	"github.com/topology-guard/topology-guard/internal/cli/scan"
-	"github.com/topology-guard/topology-guard/internal/cli/serve"
 	"github.com/topology-guard/topology-guard/internal/cli/why"
-	"github.com/topology-guard/topology-guard/internal/version"
+	"github.com/topology-guard/topology-guard/internal/service/server"
 )
 
 // NewCommand returns the program with all its commands.
@@ -33,7 +32,7 @@ func NewCommand() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(serve.NewCommand(), doctor.NewCommand(), why.NewCommand(), scan.NewCommand(), release.NewCommand(),
+	root.AddCommand(newServe(), doctor.NewCommand(), why.NewCommand(), scan.NewCommand(), release.NewCommand(),
 		cleanup.NewCommand(), audit.NewCommand(), newVersion())
 	return root
 }
@@ -76,7 +75,7 @@ func newVersion() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			const line = "topology-guard %s %s %s/%s\n"
-			_, err := fmt.Fprintf(cmd.OutOrStdout(), line, version.Version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+			_, err := fmt.Fprintf(cmd.OutOrStdout(), line, server.Version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 			return err
 		},
 	}

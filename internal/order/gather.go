@@ -7,43 +7,41 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/users"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
-// World is the cluster, as one request finds it.
+// Few is how many of the objects that need another are named.
+const Few = 3
+
+// World is the cluster, as one request finds it. Its Naming may be a moment behind, and the rest is as it is now.
 type World interface {
-	// Find returns a Cluster or a provider's object as it is now, or nil.
-	Find(clusterapi.Reference) (*Object, error)
-	// Members returns a Cluster's objects of one resource as they are now.
-	Members(resource schema.GroupResource, cluster clusterapi.Reference) ([]Object, error)
-	// Holders returns the providers' objects that name credentials, as they were a moment ago. With an error it returns
-	// those that it has.
-	Holders() ([]*Object, error)
-	// HasManager reports whether the manager of a provider's resource runs in the namespace.
-	HasManager(namespace string, of schema.GroupResource) (bool, error)
+	capi.Lookups
 	// May reports whether the user has a right.
 	May(right policy.Permission, namespace string) (bool, error)
 }
 
 // Request is a delete.
 type Request struct {
-	Object    Object
-	User      string
+	Object *capi.Object
+	// Reason is what the object's ReasonAnnotation states.
+	Reason string
+	User   string
+	// ByManager says that the user is Cluster API's manager.
 	ByManager bool
 }
 
 // Gather reads no more than the decision needs.
 func Gather(req Request, w World) Facts {
-	f := Facts{Object: req.Object, ByManager: req.ByManager}
-	if f.isExempt() || f.Object.isOverridden() {
+	f := Facts{Request: req}
+	if f.isExempt() || f.isOverridden() {
 		return f
 	}
-	if clusterapi.IsCredential(f.Object.Kind) {
-		f.Needs, f.Doubt = usersOf(f.Object, w)
+	if capi.IsNeeded(req.Object.Kind) {
+		f.Needs, f.Doubt = usersOf(req.Object, w)
 	} else {
-		f.Needs, f.Doubt = dependants(f.Object, w)
+		f.Needs, f.Doubt = capi.Dependants(w, req.Object)
 	}
 	if Decide(f) == Refused {
 		f.ByProvider, f.Doubt = isProvider(req, f.Needs, w)
@@ -51,47 +49,50 @@ func Gather(req Request, w World) Facts {
 	return f
 }
 
-// dependants returns what needs a provider's cluster or a managed control plane. It is the Cluster that says which those are.
-func dependants(o Object, w World) ([]Object, error) {
-	if o.Cluster == "" {
-		return nil, nil
+// usersOf reads again the first few, which are named, as they may be out of date. A proven user outweighs what could not be read.
+func usersOf(target *capi.Object, w World) (users []*capi.Object, err error) {
+	uses, unread := capi.Uses(w, target)
+	for _, use := range uses {
+		user := use.User()
+		if len(users) < Few {
+			if user, err = confirm(use, w); err != nil {
+				return nil, err
+			}
+		}
+		if user != nil {
+			users = append(users, user)
+		}
 	}
-	cluster, err := w.Find(o.ClusterReference())
-	if cluster == nil || err != nil {
-		return nil, err
+	if len(users) == 0 {
+		return nil, unread
 	}
-	switch {
-	case cluster.Infrastructure == o.Reference:
-		return onInfrastructure(cluster, w)
-	case cluster.ControlPlane == o.Reference && o.Managed:
-		return w.Members(clusterapi.MachinePools, cluster.Reference)
-	}
-	return nil, nil
+	return users, nil
 }
 
-func onInfrastructure(cluster *Object, w World) ([]Object, error) {
-	machines, err := w.Members(clusterapi.Machines, cluster.Reference)
-	if err != nil {
+// confirm returns the user as it is now, or nil if the use has ended.
+func confirm(use capi.Use, w World) (*capi.Object, error) {
+	target := use[0]
+	for _, link := range use[1:] {
+		if link.IsCore() { // Those are not watched, and so were read a moment ago.
+			return link, nil
+		}
+		fresh, err := w.Find(link.Reference())
+		if fresh == nil || err != nil {
+			return nil, err
+		}
+		if names, err := capi.Names(w, fresh, target); !names || err != nil {
+			return nil, err
+		}
+		target = fresh
+	}
+	if hasWork, err := capi.HasCleanupAhead(w, target); !hasWork || err != nil {
 		return nil, err
 	}
-	pools, err := w.Members(clusterapi.MachinePools, cluster.Reference)
-	if err != nil {
-		return nil, err
-	}
-	needs := slices.Concat(machines, pools)
-	// One object may be both, and must not wait for itself.
-	if cluster.ControlPlane.Name == "" || cluster.ControlPlane == cluster.Infrastructure {
-		return needs, nil
-	}
-	controlPlane, err := w.Find(cluster.ControlPlane)
-	if controlPlane != nil {
-		needs = append(needs, *controlPlane)
-	}
-	return needs, err
+	return target, nil
 }
 
 // deleteClusters is a right that a GitOps tool, the garbage collector and an administrator have, and a provider has not.
-var deleteClusters = policy.Permission{Verb: "delete", Group: clusterapi.Group, Resource: clusterapi.Clusters.Resource}
+var deleteClusters = policy.Permission{Verb: "delete", Group: capi.Group, Resource: capi.Clusters.Resource}
 
 // The users as which Kubernetes deletes in no order.
 const (
@@ -101,23 +102,25 @@ const (
 
 // isProvider reports whether the user is the controller of something that needs the object. vSphere's, for one, deletes
 // its Secret just before it removes its own finalizer, and would wait for ever.
-func isProvider(req Request, needs []Object, w World) (bool, error) {
+func isProvider(req Request, needs []*capi.Object, w World) (bool, error) {
 	account, isAccount := strings.CutPrefix(req.User, users.ServiceAccount)
 	if !isAccount || req.User == NamespaceController || req.User == GarbageCollector {
 		return false, nil
 	}
 	home, _, _ := strings.Cut(account, ":")
-	deletesClusters, err := w.May(deleteClusters, needs[0].Namespace)
+	deletesClusters, err := w.May(deleteClusters, needs[0].Meta.Namespace)
 	if err != nil {
 		return false, err
 	}
 	for _, need := range oneOfEachResource(needs) {
 		controls := false
 		if !deletesClusters {
-			writeStatus := policy.Permission{Verb: "patch", Group: need.Resource.Group, Resource: need.Resource.Resource + "/status"}
-			controls, err = w.May(writeStatus, need.Namespace)
+			writeStatus := policy.Permission{Verb: "patch", Group: need.Group, Resource: need.Resource + "/status"}
+			controls, err = w.May(writeStatus, need.Meta.Namespace)
 		} else if req.Object.IsSecret() { // A provider that runs with every right is known by its namespace.
-			controls, err = w.HasManager(home, need.Resource)
+			var homes []string
+			homes, err = w.Homes(need.Type)
+			controls = slices.Contains(homes, home)
 		}
 		if controls || err != nil {
 			return controls, err
@@ -126,11 +129,11 @@ func isProvider(req Request, needs []Object, w World) (bool, error) {
 	return false, nil
 }
 
-func oneOfEachResource(objects []Object) (some []Object) {
+func oneOfEachResource(objects []*capi.Object) (some []*capi.Object) {
 	seen := sets.New[schema.GroupResource]()
 	for _, o := range objects {
-		if !seen.Has(o.Resource) {
-			seen.Insert(o.Resource)
+		if !seen.Has(o.GroupResource()) {
+			seen.Insert(o.GroupResource())
 			some = append(some, o)
 		}
 	}

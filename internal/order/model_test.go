@@ -8,10 +8,9 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/order"
 )
 
@@ -21,33 +20,33 @@ type teardown struct {
 	random  *rand.Rand
 	guarded bool
 	// credentials are, by namespace, all that its provider needs to log in.
-	credentials map[string][]*order.Object
+	credentials map[string][]*capi.Object
 	refusals    int
 }
 
 func newTeardown(seed uint64, guarded bool) *teardown {
-	d := &teardown{random: rand.New(rand.NewPCG(seed, 0)), guarded: guarded, credentials: map[string][]*order.Object{}}
-	shared := []*order.Object{d.add("/AcmeIdentity/shared", "spec: {secretRef: keys}"), d.add(keys, "")}
+	d := &teardown{random: rand.New(rand.NewPCG(seed, 0)), guarded: guarded, credentials: map[string][]*capi.Object{}}
+	shared := []*capi.Object{d.add("/AcmeIdentity/shared", "spec: {secretRef: keys}"), d.add(keys, "")}
 	for i := range 1 + d.random.IntN(3) {
 		d.addCluster(fmt.Sprint("team-", i), shared)
 	}
 	return d
 }
 
-func (d *teardown) addCluster(namespace string, shared []*order.Object) {
-	add := func(name, content string) *order.Object { return d.add(namespace+"/"+name, content) }
+func (d *teardown) addCluster(namespace string, shared []*capi.Object) {
+	add := func(name, content string) *capi.Object { return d.add(namespace+"/"+name, content) }
 	login := "spec: {secretRef: {name: own}}"
 	switch d.random.IntN(4) {
 	case 0:
 		login = "spec: {identityRef: {kind: AcmeIdentity, name: shared}}"
 		d.credentials[namespace] = shared
 	case 1:
-		d.credentials[namespace] = []*order.Object{add("Secret/own", "")}
+		d.credentials[namespace] = []*capi.Object{add("Secret/own", "")}
 	default: // The provider deletes its Secret as it cleans up, and may hold it until then.
 		secret := add("Secret/own", "")
-		secret.Owners = []types.UID{types.UID(namespace + "/AcmeCluster/prod")}
-		secret.Finalizers = []string{finalizer}[:d.random.IntN(2)]
-		d.credentials[namespace] = []*order.Object{secret}
+		own(secret, namespace+"/AcmeCluster/prod")
+		secret.Meta.Finalizers = []string{finalizer}[:d.random.IntN(2)]
+		d.credentials[namespace] = []*capi.Object{secret}
 	}
 	controlPlane := []string{"KubeadmControlPlane", "AcmeManagedControlPlane", "AcmeCluster"}[d.random.IntN(3)]
 	add("Cluster/prod", "spec: {infrastructureRef: {kind: AcmeCluster, name: prod}, controlPlaneRef: {kind: "+controlPlane+", name: prod}}")
@@ -58,50 +57,50 @@ func (d *teardown) addCluster(namespace string, shared []*order.Object) {
 	for i := range d.random.IntN(4) {
 		kind := []string{"Machine", "MachinePool"}[d.random.IntN(2)]
 		add(fmt.Sprint(kind, "/w", i), "")
-		add(fmt.Sprint("Acme", kind, "/w", i), "").Owners = []types.UID{types.UID(fmt.Sprint(namespace, "/", kind, "/w", i))}
+		own(add(fmt.Sprint("Acme", kind, "/w", i), ""), fmt.Sprint(namespace, "/", kind, "/w", i))
 	}
 }
 
 // delete reports whether the delete went through.
-func (d *teardown) delete(user string, o *order.Object) bool {
+func (d *teardown) delete(user string, o *capi.Object) bool {
 	if d.guarded && order.Decide(d.ask(user, o)) == order.Refused {
 		d.refusals++
 		return false
 	}
-	o.Terminating = true
-	if len(o.Finalizers) == 0 {
+	terminate(o)
+	if len(o.Meta.Finalizers) == 0 {
 		d.remove(o)
 	}
 	return true
 }
 
 // deleteAsManager goes by the state alone, as if the manager were missing from the releasers.
-func (d *teardown) deleteAsManager(t *testing.T, objects []*order.Object) (gone bool) {
+func (d *teardown) deleteAsManager(t *testing.T, objects []*capi.Object) (gone bool) {
 	for _, o := range objects {
 		require.True(t, d.delete("system:serviceaccount:elsewhere:capi-manager", o), "Cluster API may not delete %s", o)
 	}
 	return len(objects) == 0
 }
 
-func (d *teardown) in(namespace string, kinds ...string) []*order.Object {
-	return slices.DeleteFunc(slices.Clone(d.objects), func(o *order.Object) bool {
-		return o.Namespace != namespace || !slices.Contains(kinds, o.Kind)
+func (d *teardown) in(namespace string, kinds ...string) []*capi.Object {
+	return slices.DeleteFunc(slices.Clone(d.objects), func(o *capi.Object) bool {
+		return o.Meta.Namespace != namespace || !slices.Contains(kinds, o.Kind)
 	})
 }
 
 // reconcile plays the controller of a terminating object, and reports whether its cleanup is done.
-func (d *teardown) reconcile(t *testing.T, o *order.Object) bool {
+func (d *teardown) reconcile(t *testing.T, o *capi.Object) bool {
 	switch o.Kind {
 	case "Cluster":
-		return d.deleteAsManager(t, d.in(o.Namespace, "Machine", "MachinePool")) &&
-			d.deleteAsManager(t, d.in(o.Namespace, "KubeadmControlPlane", "AcmeManagedControlPlane")) &&
-			d.deleteAsManager(t, d.in(o.Namespace, "AcmeCluster"))
+		return d.deleteAsManager(t, d.in(o.Meta.Namespace, "Machine", "MachinePool")) &&
+			d.deleteAsManager(t, d.in(o.Meta.Namespace, "KubeadmControlPlane", "AcmeManagedControlPlane")) &&
+			d.deleteAsManager(t, d.in(o.Meta.Namespace, "AcmeCluster"))
 	case "Machine", "MachinePool":
-		return d.deleteAsManager(t, slices.DeleteFunc(d.in(o.Namespace, "Acme"+o.Kind), func(own *order.Object) bool { return own.Name != o.Name }))
+		return d.deleteAsManager(t, slices.DeleteFunc(d.in(o.Meta.Namespace, "Acme"+o.Kind), func(other *capi.Object) bool { return !other.IsOwnedBy(o) }))
 	case "KubeadmControlPlane":
-		return len(d.in(o.Namespace, "Machine", "MachinePool")) == 0
+		return len(d.in(o.Meta.Namespace, "Machine", "MachinePool")) == 0
 	case "AcmeMachinePool":
-		cluster := d.in(o.Namespace, "Cluster")[0]
+		cluster := d.in(o.Meta.Namespace, "Cluster")[0]
 		isOrphaned := strings.Contains(cluster.ControlPlane.Kind, "Managed") && d.lookUp(cluster.ControlPlane) == nil
 		return !isOrphaned && d.canLogIn(o)
 	case "AcmeCluster":
@@ -112,14 +111,14 @@ func (d *teardown) reconcile(t *testing.T, o *order.Object) bool {
 	return d.canLogIn(o)
 }
 
-func (d *teardown) canLogIn(o *order.Object) bool {
-	isGone := func(needed *order.Object) bool { return !slices.Contains(d.objects, needed) }
-	return len(d.in(o.Namespace, "AcmeCluster")) > 0 && !slices.ContainsFunc(d.credentials[o.Namespace], isGone)
+func (d *teardown) canLogIn(o *capi.Object) bool {
+	isGone := func(needed *capi.Object) bool { return !slices.Contains(d.objects, needed) }
+	return len(d.in(o.Meta.Namespace, "AcmeCluster")) > 0 && !slices.ContainsFunc(d.credentials[o.Meta.Namespace], isGone)
 }
 
-func (d *teardown) deleteOwnSecret(t *testing.T, cluster *order.Object) bool {
-	if secret := d.credentials[cluster.Namespace][0]; slices.Contains(secret.Owners, cluster.UID) {
-		secret.Finalizers = nil
+func (d *teardown) deleteOwnSecret(t *testing.T, cluster *capi.Object) bool {
+	if secret := d.credentials[cluster.Meta.Namespace][0]; secret.IsOwnedBy(cluster) {
+		secret.Meta.Finalizers = nil
 		require.True(t, d.delete([]string{provider, almighty}[d.random.IntN(2)], secret), "the provider may not delete its Secret")
 	}
 	return true
@@ -133,7 +132,7 @@ func (d *teardown) run(t *testing.T) bool {
 			d.freeze()
 		}
 		switch o := d.objects[d.random.IntN(len(d.objects))]; {
-		case !o.Terminating:
+		case !o.Terminating():
 			d.delete(user, o)
 		case d.reconcile(t, o):
 			d.remove(o)
@@ -147,16 +146,16 @@ func (d *teardown) run(t *testing.T) bool {
 
 // requireNoCircle peels off each refusal that waits for no other, until none is left.
 func (d *teardown) requireNoCircle(t *testing.T, user string) {
-	waits := map[clusterapi.Reference][]order.Object{}
+	waits := map[capi.Reference][]*capi.Object{}
 	for _, o := range d.objects {
 		if facts := d.ask(user, o); order.Decide(facts) == order.Refused {
-			waits[o.Reference] = facts.Needs
+			waits[o.Reference()] = facts.Needs
 		}
 	}
 	for before := len(waits) + 1; len(waits) < before; {
 		before = len(waits)
 		for refused, needs := range waits {
-			if !slices.ContainsFunc(needs, func(need order.Object) bool { return waits[need.Reference] != nil }) {
+			if !slices.ContainsFunc(needs, func(need *capi.Object) bool { return waits[need.Reference()] != nil }) {
 				delete(waits, refused)
 			}
 		}

@@ -5,6 +5,7 @@ package order
 import (
 	"slices"
 
+	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
@@ -43,13 +44,11 @@ const (
 
 // Facts are all that a decision goes by.
 type Facts struct {
-	Object Object
-	// ByManager says that the user is Cluster API's manager.
-	ByManager bool
+	Request
 	// Doubt is what could not be read, if that leaves it open whether the object is needed.
 	Doubt error
 	// Needs are the objects that cannot be deleted cleanly without it.
-	Needs []Object
+	Needs []*capi.Object
 	// ByProvider says that the user is the controller of one of those.
 	ByProvider bool
 }
@@ -59,7 +58,7 @@ func Decide(f Facts) Result {
 	switch {
 	case f.isExempt():
 		return Passed
-	case f.Object.isOverridden():
+	case f.isOverridden():
 		return Overridden
 	case f.Doubt != nil:
 		return Unsure
@@ -74,12 +73,14 @@ func Decide(f Facts) Result {
 }
 
 // isExempt is what the chart's filter passes too.
-func (f Facts) isExempt() bool { return f.Object.Terminating || f.Object.Moving || f.ByManager }
+func (f Facts) isExempt() bool {
+	return f.Object.Terminating() || f.Object.Has(capi.MoveAnnotation) || f.ByManager
+}
+
+func (f Facts) isOverridden() bool { return f.Reason != "" && !policy.IsPlaceholder(f.Reason) }
 
 // isHeld reports whether a provider keeps the Secret, by a finalizer, for as long as it needs it. An identity's finalizer
 // promises no such thing: vSphere's only takes the Secret along.
 func (f Facts) isHeld() bool {
-	return f.Object.IsSecret() && slices.ContainsFunc(f.Needs, func(need Object) bool {
-		return slices.ContainsFunc(f.Object.Finalizers, need.claims)
-	})
+	return slices.ContainsFunc(f.Needs, func(need *capi.Object) bool { return need.Keeps(f.Object) })
 }

@@ -7,9 +7,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/order"
 )
 
@@ -42,8 +41,8 @@ func without(names ...string) func(*world) {
 func breaking(method string) func(*world) { return func(w *world) { w.broken = method } }
 
 func cleaningUp(w *world) {
-	w.get(network).Terminating = true
-	w.get(keys).Owners = []types.UID{network}
+	terminate(w.get(network))
+	own(w.get(keys), network)
 }
 
 func TestTheTable(t *testing.T) {
@@ -65,10 +64,10 @@ func TestTheTable(t *testing.T) {
 			without("Machine/a", "MachinePool/pool")(w)
 			w.get("Cluster/prod").ControlPlane = referenceTo(network)
 		}, person, network, "passed"},
-		{"that is terminating", func(w *world) { w.get(network).Terminating = true }, person, network, "passed"},
-		{"that is being moved", func(w *world) { w.get(network).Moving = true }, person, network, "passed"},
-		{"with a stated reason", func(w *world) { w.get(network).Reason = "it is closed" }, person, network, "overridden"},
-		{"whose machines cannot be read", breaking("Members"), person, network, "unsure"},
+		{"that is terminating", func(w *world) { terminate(w.get(network)) }, person, network, "passed"},
+		{"that is being moved", func(w *world) { w.get(network).Meta.Annotations[capi.MoveAnnotation] = "" }, person, network, "passed"},
+		{"with a stated reason", func(w *world) { w.get(network).Meta.Annotations[order.ReasonAnnotation] = "it is closed" }, person, network, "overridden"},
+		{"whose machines cannot be read", breaking("Machines"), person, network, "unsure"},
 		{"whose Cluster cannot be read", breaking("Find"), person, network, "unsure"},
 
 		{"a control plane on machines", asItIs, person, "KubeadmControlPlane/prod", "passed"},
@@ -76,24 +75,32 @@ func TestTheTable(t *testing.T) {
 			person, "KubeadmControlPlane/prod", "refused MachinePool team/pool"},
 
 		{"an identity in use", asItIs, gitOps, identity, "refused AWSCluster team/prod"},
-		{"even if it has a finalizer", func(w *world) { w.get(identity).Finalizers = []string{finalizer} },
+		{"even if it has a finalizer", func(w *world) { w.get(identity).Meta.Finalizers = []string{finalizer} },
 			person, identity, "refused AWSCluster team/prod"},
-		{"an identity whose user has no finalizer", func(w *world) { w.get(network).Finalizers = nil }, person, identity, "passed"},
+		{"an identity whose user has no finalizer", func(w *world) { w.get(network).Meta.Finalizers = nil }, person, identity, "passed"},
+		{"or only the garbage collector's", func(w *world) { w.get(network).Meta.Finalizers = []string{metav1.FinalizerDeleteDependents} },
+			person, identity, "passed"},
 		{"a Secret behind that identity", asItIs, order.NamespaceController, keys, "refused AWSCluster team/prod"},
 		{"a Secret of the same name elsewhere", func(w *world) { w.add("Secret/keys", "") }, person, "Secret/keys", "passed"},
-		{"one there that the identity owns", func(w *world) { w.add("Secret/keys", "").Owners = []types.UID{identity} },
+		{"one there that the identity owns", func(w *world) { own(w.add("Secret/keys", ""), identity) },
 			person, "Secret/keys", "refused AWSCluster team/prod"},
 		{"a Secret that only a machine boots with", func(w *world) { w.add("Secret/motd", "") }, person, "Secret/motd", "passed"},
 		{"a Secret whose identity nothing uses", func(w *world) {
 			w.remove(w.get(network))
-			w.get(identity).Finalizers = []string{finalizer}
+			w.get(identity).Meta.Finalizers = []string{finalizer}
 		}, person, keys, "passed"},
 		{"identities in a circle", func(w *world) {
 			w.remove(w.get(network))
-			w.get(identity).Credentials = []clusterapi.Reference{referenceTo(identity)}
+			w.get(identity).Credentials = []capi.Reference{referenceTo(identity)}
 		}, person, identity, "passed"},
-		{"a Secret that its provider holds", func(w *world) { w.get(keys).Finalizers = []string{finalizer} }, person, keys, "passed"},
-		{"a Secret that someone else holds", func(w *world) { w.get(keys).Finalizers = []string{"backup.test/copy"} },
+		{"a Secret that its provider holds", func(w *world) {
+			w.add("HetznerCluster/prod", "spec: {hetznerSecretRef: {name: held}}")
+			w.add("Secret/held", "").Meta.Finalizers = []string{"infrastructure.cluster.x-k8s.io/caph-secret"}
+		}, person, "Secret/held", "passed"},
+		{"a Secret that only another provider holds", func(w *world) {
+			w.get(keys).Meta.Finalizers = []string{"infrastructure.cluster.x-k8s.io/caph-secret"}
+		}, person, keys, "refused AWSCluster team/prod"},
+		{"a Secret that someone else holds", func(w *world) { w.get(keys).Meta.Finalizers = []string{"backup.test/copy"} },
 			person, keys, "refused AWSCluster team/prod"},
 
 		{"by its provider", asItIs, provider, keys, "passed"},
@@ -105,12 +112,12 @@ func TestTheTable(t *testing.T) {
 		{"by one whose rights cannot be read", breaking("May"), provider, keys, "unsure"},
 
 		{"a user that has just gone", func(w *world) { w.freeze(); w.remove(w.get(network)) }, person, keys, "passed"},
-		{"a user that has just finished", func(w *world) { w.freeze(); w.get(network).Finalizers = nil }, person, keys, "passed"},
+		{"a user that has just finished", func(w *world) { w.freeze(); w.get(network).Meta.Finalizers = nil }, person, keys, "passed"},
 		{"an identity that has just moved on", func(w *world) { w.freeze(); w.get(identity).Credentials = nil }, person, keys, "passed"},
 		{"a user that cannot be read again", breaking("Find"), person, keys, "unsure"},
-		{"a manager that cannot be looked for", breaking("HasManager"), person, keys, "unsure"},
-		{"no user, and a kind that is not read", func(w *world) { w.broken = "Holders"; w.remove(w.get(network)) }, person, keys, "unsure"},
-		{"a user, and another kind that is not read", breaking("Holders"), person, keys, "refused AWSCluster team/prod"},
+		{"a manager that cannot be looked for", breaking("Homes"), person, keys, "unsure"},
+		{"no user, and a kind that is not read", func(w *world) { w.broken = "Naming"; w.remove(w.get(network)) }, person, keys, "unsure"},
+		{"a user, and another kind that is not read", breaking("Naming"), person, keys, "refused AWSCluster team/prod"},
 	} {
 		t.Run(row.name, func(t *testing.T) {
 			w := aws()
@@ -127,53 +134,7 @@ func TestTheTable(t *testing.T) {
 
 func TestClusterAPIsManagerAlwaysPasses(t *testing.T) {
 	w := aws()
-	require.Equal(t, order.Passed, order.Decide(order.Gather(order.Request{Object: *w.get(network), ByManager: true}, w)))
-}
-
-func TestTheGarbageCollectorsFinalizersNeedNothing(t *testing.T) {
-	meta := &metav1.ObjectMeta{Finalizers: []string{metav1.FinalizerDeleteDependents, metav1.FinalizerOrphanDependents}}
-	require.Empty(t, order.FromMetadata(clusterapi.Machines, "Machine", meta).Finalizers)
-}
-
-// The specs are in the shape of each provider's own. The first object needs all that follow.
-func TestEachProvidersWayToItsCredentials(t *testing.T) {
-	for name, objects := range map[string][][2]string{
-		"AWS with a role": {
-			{"AWSManagedControlPlane/prod", "{identityRef: {kind: AWSClusterRoleIdentity, name: role}}"},
-			{"/AWSClusterRoleIdentity/role", "{sourceIdentityRef: {kind: AWSClusterStaticIdentity, name: static}}"},
-			{"/AWSClusterStaticIdentity/static", "{secretRef: keys}"}, {keys, "{}"},
-		},
-		"Azure": {
-			{"AzureCluster/prod", "{identityRef: {kind: AzureClusterIdentity, name: shared, namespace: identities}}"},
-			{"identities/AzureClusterIdentity/shared", "{clientSecret: {name: password, namespace: vault}}"}, {"vault/Secret/password", "{}"},
-		},
-		"vSphere": {
-			{"VSphereCluster/prod", "{identityRef: {kind: VSphereClusterIdentity, name: vcenter}}"},
-			{"/VSphereClusterIdentity/vcenter", "{secretName: keys}"}, {keys, "{}"},
-		},
-		"OpenStack": {{"OpenStackServer/a", "{identityRef: {name: clouds, cloudName: one}}"}, {"Secret/clouds", "{}"}},
-		"OpenStack with an identity": {
-			{"OpenStackCluster/prod", "{identityRef: {type: ClusterIdentity, name: shared, cloudName: one}}"},
-			{"/OpenStackClusterIdentity/shared", "{secretRef: {name: clouds, namespace: vault}}"}, {"vault/Secret/clouds", "{}"},
-		},
-		"GCP":     {{"GCPCluster/prod", "{credentialsRef: {name: gcp, namespace: vault}}"}, {"vault/Secret/gcp", "{}"}},
-		"Hetzner": {{"HetznerCluster/prod", "{hetznerSecretRef: {name: hetzner, key: {hcloudToken: hcloud}}}"}, {"Secret/hetzner", "{}"}},
-	} {
-		t.Run(name, func(t *testing.T) {
-			w := &world{}
-			for _, object := range objects {
-				w.add(object[0], "spec: "+object[1])
-			}
-			user := w.objects[0]
-			for _, credentials := range w.objects[1:] {
-				require.Equal(t, []string{user.String()}, w.ask(person, credentials).NeededBy())
-			}
-			w.remove(user)
-			for _, credentials := range w.objects {
-				require.Equal(t, order.Passed, order.Decide(w.ask(person, credentials)))
-			}
-		})
-	}
+	require.Equal(t, order.Passed, order.Decide(order.Gather(order.Request{Object: w.get(network), ByManager: true}, w)))
 }
 
 func TestARefusalSaysWhatNeedsItAndHowToGoOn(t *testing.T) {

@@ -1,16 +1,17 @@
 package order_test
 
 import (
+	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
 
-	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/order"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
@@ -28,70 +29,83 @@ const (
 
 // world is a cluster in memory. Its objects are known as KIND/NAME, or NAMESPACE/KIND/NAME outside the namespace team.
 type world struct {
-	objects []*order.Object
-	// cached is what Holders returns, unless it is nil.
-	cached []*order.Object
+	objects []*capi.Object
+	// cached is what Naming returns, unless it is nil.
+	cached []*capi.Object
 	// broken is the name of a method that fails.
 	broken string
 	user   string
 }
 
-func referenceTo(name string) clusterapi.Reference {
+func referenceTo(name string) capi.Reference {
 	parts := strings.Split(name, "/")
 	if len(parts) == 2 {
 		parts = append([]string{"team"}, parts...)
 	}
-	return clusterapi.Reference{Namespace: parts[0], Kind: parts[1], Name: parts[2]}
+	return capi.Reference{Namespace: parts[0], Kind: parts[1], Name: parts[2]}
 }
 
-// add stores an object of the Cluster prod, with a finalizer unless it holds credentials. Its content is YAML.
-func (w *world) add(name, content string) *order.Object {
+// add stores an object of the Cluster prod, with a finalizer unless it is there for others. Its content is YAML.
+func (w *world) add(name, content string) *capi.Object {
 	reference := referenceTo(name)
-	resource := schema.GroupResource{Group: "infrastructure." + clusterapi.Group, Resource: strings.ToLower(reference.Kind) + "s"}
+	t := capi.InfrastructureType(reference.Kind)
+	t.Resource, t.Namespaced = strings.ToLower(reference.Kind)+"s", reference.Namespace != ""
 	switch reference.Kind {
 	case "Secret":
-		resource.Group = ""
+		t = capi.SecretType
 	case "Cluster", "Machine", "MachinePool":
-		resource.Group = clusterapi.Group
+		t.Group = capi.Group
 	}
-	meta := &metav1.ObjectMeta{Namespace: reference.Namespace, Name: reference.Name, UID: types.UID(name)}
-	if !clusterapi.IsCredential(reference.Kind) {
-		meta.Labels = map[string]string{clusterapi.ClusterNameLabel: "prod"}
+	meta := metav1.ObjectMeta{Namespace: reference.Namespace, Name: reference.Name, UID: types.UID(name)}
+	if !capi.IsNeeded(reference.Kind) {
+		meta.Labels = map[string]string{capi.ClusterNameLabel: "prod"}
 		meta.Finalizers = []string{finalizer}
 	}
-	var whole clusterapi.Fields
-	if err := yaml.Unmarshal([]byte(content), &whole); err != nil {
-		panic(err)
-	}
-	o := order.FromMetadata(resource, reference.Kind, meta).WithContent(whole)
-	w.objects = append(w.objects, &o)
-	return &o
+	record := must(capi.Decode(t, must(yaml.YAMLToJSON(fmt.Appendf(nil, "metadata: %s\n%s", must(json.Marshal(meta)), content)))))
+	o := new(capi.NewObject(&t, &record))
+	w.objects = append(w.objects, o)
+	return o
 }
 
-func (w *world) get(name string) *order.Object { return w.lookUp(referenceTo(name)) }
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
 
-func (w *world) lookUp(reference clusterapi.Reference) *order.Object {
-	if i := slices.IndexFunc(w.objects, func(o *order.Object) bool { return o.Reference == reference }); i >= 0 {
+func terminate(o *capi.Object) { o.Meta.DeletionTimestamp = &metav1.Time{} }
+
+func own(o *capi.Object, owner string) {
+	o.Meta.OwnerReferences = append(o.Meta.OwnerReferences, metav1.OwnerReference{UID: types.UID(owner)})
+}
+
+func (w *world) get(name string) *capi.Object { return w.lookUp(referenceTo(name)) }
+
+func (w *world) lookUp(reference capi.Reference) *capi.Object {
+	if i := slices.IndexFunc(w.objects, func(o *capi.Object) bool {
+		return o.Reference() == reference || !o.Namespaced && o.Kind == reference.Kind && o.Meta.Name == reference.Name
+	}); i >= 0 {
 		return w.objects[i]
 	}
 	return nil
 }
 
-func (w *world) remove(o *order.Object) {
-	w.objects = slices.DeleteFunc(w.objects, func(other *order.Object) bool { return other == o })
+func (w *world) remove(o *capi.Object) {
+	w.objects = slices.DeleteFunc(w.objects, func(other *capi.Object) bool { return other == o })
 }
 
-// freeze has Holders lag behind from now on.
+// freeze has Naming lag behind from now on.
 func (w *world) freeze() {
-	w.cached = []*order.Object{}
+	w.cached = []*capi.Object{}
 	for _, o := range w.objects {
-		w.cached = append(w.cached, new(*o))
+		w.cached = append(w.cached, new(capi.NewObject(o.Type, new(*o.Record))))
 	}
 }
 
-func (w *world) ask(user string, o *order.Object) order.Facts {
+func (w *world) ask(user string, o *capi.Object) order.Facts {
 	w.user = user
-	return order.Gather(order.Request{Object: *o, User: user}, w)
+	return order.Gather(order.Request{Object: o, User: user, Reason: o.Meta.Annotations[order.ReasonAnnotation]}, w)
 }
 
 func (w *world) failure(method string) error {
@@ -101,34 +115,37 @@ func (w *world) failure(method string) error {
 	return nil
 }
 
-func (w *world) Find(reference clusterapi.Reference) (*order.Object, error) {
+func (w *world) Find(reference capi.Reference) (*capi.Object, error) {
 	if err := w.failure("Find"); err != nil {
 		return nil, err
 	}
 	return w.lookUp(reference), nil
 }
 
-func (w *world) Members(resource schema.GroupResource, cluster clusterapi.Reference) (members []order.Object, _ error) {
+func (w *world) Machines(cluster capi.Reference) (machines []*capi.Object, _ error) {
 	for _, o := range w.objects {
-		if o.Resource == resource && o.ClusterReference() == cluster {
-			members = append(members, *o)
+		if o.IsCore() && capi.IsMachine(o.Kind) && o.ClusterReference() == cluster {
+			machines = append(machines, o)
 		}
 	}
-	return members, w.failure("Members")
+	return machines, w.failure("Machines")
 }
 
-func (w *world) Holders() ([]*order.Object, error) {
+func (w *world) Naming(*capi.Object) ([]*capi.Object, error) {
 	if w.cached != nil {
-		return w.cached, w.failure("Holders")
+		return w.cached, w.failure("Naming")
 	}
-	return w.objects, w.failure("Holders")
+	return w.objects, w.failure("Naming")
 }
 
-func (w *world) HasManager(namespace string, _ schema.GroupResource) (bool, error) {
-	return namespace == "provider-system", w.failure("HasManager")
+func (w *world) Homes(*capi.Type) ([]string, error) {
+	if err := w.failure("Homes"); err != nil {
+		return nil, err
+	}
+	return []string{"provider-system"}, nil
 }
 
 func (w *world) May(right policy.Permission, _ string) (bool, error) {
-	isProviders := w.user == provider && right.Group != clusterapi.Group
+	isProviders := w.user == provider && right.Group != capi.Group
 	return isProviders || w.user == gitOps || w.user == almighty, w.failure("May")
 }

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/text"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
@@ -99,14 +99,15 @@ func (r *Review) terminating() bool { return r.Old != nil && r.Old.DeletionTimes
 
 // progress is all that reads more of an object than its metadata. None of it goes into the audit log.
 func (r *Review) progress() (waits, orphans string) {
-	state := clusterapi.ReadState(r.Admission.OldObject.Raw)
+	state := capi.ReadState(r.Admission.OldObject.Raw)
 	waits = "It waits for the controllers behind its finalizers."
 	if deleting := state.Deleting(); deleting.Message != "" || deleting.Reason != "" {
 		waits = "It reports: " + text.Line(cmp.Or(deleting.Message, deleting.Reason), maxReport)
-	} else if i := slices.IndexFunc(state.Conditions, clusterapi.Condition.Fails); i >= 0 {
+	} else if i := slices.IndexFunc(state.Conditions, capi.Condition.Fails); i >= 0 {
 		waits = "It reports: " + text.Line(state.Conditions[i].String(), maxReport)
 	}
-	return waits, text.Cut(text.List(state.ProviderIDs, few), 2*maxReport)
+	ids, mayRemain := r.leftBehind(policy.Verdict{})
+	return waits, text.Cut(text.List(append(ids, mayRemain...), few), 2*maxReport)
 }
 
 func (r *Review) target() []string {

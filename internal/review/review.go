@@ -12,8 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
-	"github.com/topology-guard/topology-guard/internal/clusterapi"
-	"github.com/topology-guard/topology-guard/internal/patch"
+	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/users"
 	"github.com/topology-guard/topology-guard/pkg/audit"
 	"github.com/topology-guard/topology-guard/pkg/policy"
@@ -105,21 +104,43 @@ func (r *Review) Record(v policy.Verdict) audit.Record {
 	record := NewRecord(r.Admission, r.Object())
 	record.Decision, record.Reason, record.Finalizers, record.Note = v.Decision, v.Reason, v.Finalizers, v.Note
 	record.Rule, record.Enforced = r.Rule.Name, r.Rule.Mode != policy.ModeAudit
-	record.ProviderIDs, record.Tool = r.providerIDs(v), v.Tool
+	record.ProviderIDs, record.MayRemain = r.leftBehind(v)
+	record.Tool = v.Tool
 	return record
 }
 
-// providerIDs returns what a terminating object stands for at its provider. What is being moved is the target's.
-func (r *Review) providerIDs(v policy.Verdict) []string {
-	if r.Old == nil || r.Old.DeletionTimestamp == nil || metav1.HasAnnotation(*r.Old, clusterapi.MoveAnnotation) {
-		return nil
+// Stored reads the request's old object, whose metadata is given, into the model. Of a Secret it takes only that metadata.
+func Stored(req *admission.Request, meta *metav1.ObjectMeta) (*capi.Object, error) {
+	t := capi.Type{
+		Group: req.Resource.Group, Version: req.Resource.Version, Resource: req.Resource.Resource, Kind: req.Kind.Kind,
+		Namespaced: meta.Namespace != "", Role: capi.Own,
 	}
-	stored := r.Admission.OldObject.Raw
-	ids := clusterapi.ReadState(stored).ProviderIDs
+	if t.IsSecret() {
+		return new(capi.NewObject(&capi.SecretType, new(capi.FromMeta(meta)))), nil
+	}
+	record, err := capi.Decode(t, req.OldObject.Raw)
+	return new(capi.NewObject(&t, &record)), err
+}
+
+// leftBehind returns the IDs of what a terminating object stands for at its provider, or with none what to look for there.
+// What is being moved is the target's.
+func (r *Review) leftBehind(v policy.Verdict) (ids, mayRemain []string) {
+	if !r.terminating() || metav1.HasAnnotation(*r.Old, capi.MoveAnnotation) {
+		return nil, nil
+	}
+	stored, err := Stored(r.Admission, r.Old)
+	if err != nil { // Its metadata was read, and all else may have any shape.
+		return nil, nil
+	}
+	ids = capi.IDs(stored.StandsFor())
 	if v.Note != "" {
-		ids = append(ids, patch.Orphans(r.New)...)
+		ids = append(ids, statedOrphans(r.New)...)
 	}
-	return append(ids, clusterapi.Holdings(r.Admission.Resource.Group, r.Admission.Kind.Kind, stored)...)
+	isNoProviders := stored.IsGuessed() && !capi.IsInDomain(stored.Group) // A rule may be on any kind.
+	if len(ids) > 0 || isNoProviders {
+		return ids, nil
+	}
+	return nil, capi.DescribeAll(stored.Unidentified())
 }
 
 // NewRecord fills in who asked for what. The name comes from the object: a collection delete's request has none.

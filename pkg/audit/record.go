@@ -41,6 +41,7 @@ type Record struct {
 	RequestUID   types.UID       `json:"requestUID"`
 	Note         string          `json:"note"`
 	ProviderIDs  []string        `json:"providerIDs,omitempty"`
+	MayRemain    []string        `json:"mayRemain,omitempty"`
 	NeededBy     []string        `json:"neededBy,omitempty"`
 	Tool         bool            `json:"tool,omitempty"`
 }

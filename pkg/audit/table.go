@@ -97,7 +97,7 @@ func encodeCell(field, cell string) (encoded json.RawMessage) {
 		return strconv.AppendBool(nil, truth)
 	case "finalizers", "providerids":
 		encoded, _ = json.Marshal(items(cell, `[]"', `))
-	case "neededby": // Its items have a space in them.
+	case "neededby", "mayremain": // Their items have a space in them.
 		encoded, _ = json.Marshal(items(strings.ReplaceAll(cell, ", ", ","), `[]"',`))
 	default:
 		encoded, _ = json.Marshal(cell) // Strings always encode.

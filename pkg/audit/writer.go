@@ -49,6 +49,7 @@ func (w *Writer) Write(r Record) error {
 		zap.String("requestUID", string(r.RequestUID)),
 		zap.String("note", r.Note),
 		optional("providerIDs", r.ProviderIDs),
+		optional("mayRemain", r.MayRemain),
 		optional("neededBy", r.NeededBy),
 		ifTrue("tool", r.Tool),
 	})

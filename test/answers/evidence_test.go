@@ -9,9 +9,9 @@ import (
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/cli/scan"
 	"github.com/topology-guard/topology-guard/internal/cli/why"
-	"github.com/topology-guard/topology-guard/internal/clusterapi"
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 )
 
@@ -128,7 +128,7 @@ var findings = []finding{
 		w.parts, w.subject = nil, "Namespace/"+home
 		w.namespace.deleted(time.Hour).says("NamespaceDeletionDiscoveryFailure=True", "DiscoveryFailed", "metrics.test/v1: stale", time.Hour)
 		w.apis = []snapshot.APIService{
-			{Name: "v1.metrics.test", Service: clusterapi.ServiceName{Namespace: "metrics", Name: "server"}, Message: "no endpoints"},
+			{Name: "v1.metrics.test", Service: capi.ServiceName{Namespace: "metrics", Name: "server"}, Message: "no endpoints"},
 		}
 	}, "Namespace/team api-unavailable"}, "APIService/v1.metrics.test → Service metrics/server: no endpoints"},
 

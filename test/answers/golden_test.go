@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -13,7 +14,7 @@ import (
 
 	"github.com/topology-guard/topology-guard/internal/cli/scan"
 	"github.com/topology-guard/topology-guard/internal/cli/why"
-	"github.com/topology-guard/topology-guard/internal/stuck/diagnose"
+	"github.com/topology-guard/topology-guard/internal/stuck/causes"
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 )
 
@@ -31,13 +32,16 @@ func execute(cmd *cobra.Command, stdin string, args ...string) (stdout, stderr s
 	return out.String(), notes.String(), err
 }
 
-// storedFiles are the states that were written from providers' source, and those that make record took from real managers.
+// storedFiles are the states that were written from providers' source, those that make record took from real managers,
+// and those that the release of that commit saved.
 func storedFiles(t *testing.T) []string {
 	written, err := filepath.Glob("testdata/written/*.yaml")
 	require.NoError(t, err)
 	recorded, err := filepath.Glob("testdata/recorded/*.json")
 	require.NoError(t, err)
-	return append(written, recorded...)
+	released, err := filepath.Glob("testdata/03e57b7/*.json")
+	require.NoError(t, err)
+	return slices.Concat(written, recorded, released)
 }
 
 func caseName(path string) string { return strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)) }
@@ -83,6 +87,12 @@ var right = map[string]struct {
 	"metal3-healthy-deprovisioning":    {`Metal3Machine/\S+ in-progress`, "BareMetalHost, which is under way", ""},
 	"openstack-manager-down":           {`OpenStackMachine/\S+ controller-not-ready`, `(?s)capo-controller-manager.*refuses any release`, ""},
 
+	"metal3-host": {`BareMetalHost/host-a other-finalizer`, "orphans ipmi://192.0.2.7", "BareMetalHost/host-a"},
+
+	"vsphere-identity-holds-secret": {`Secret/team-login in-use`, `(?s)keeps it for VSphereClusterIdentity/team.*kubectl delete`, ""},
+	"vsphere-no-provider-id":        {`(VSphereVM/\S+ credentials-gone(, )?){2}`, "orphans any VM named after noip-", `VSphereVM/\S+ VSphereVM/\S+`},
+	"vsphere-zone-gone":             {`(VSphereVM/\S+ reference-missing(, )?){2}`, "Create that VSphereDeploymentZone again", ""},
+
 	"aws-passing-error": {`AWSCluster/prod controller-failing`, "DependencyViolation", ""},
 	"aws-secret-gone":   {`(AWSMachine/\S+ credentials-gone(, )?){2}`, `Secret capa-system/\S+, which does not exist`, `AWSMachine/\S+ AWSMachine/\S+`},
 	"aws-key-revoked":   {`(AWSMachine/\S+ credentials-refused(, )?){2}`, "AuthFailure", `AWSMachine/\S+ AWSMachine/\S+`},
@@ -118,14 +128,14 @@ func TestEachStoredStateHasItsRightAnswer(t *testing.T) {
 }
 
 // requireHonestRisks requires that no command which gives up, or takes the control plane's hook, passes for safe.
-func requireHonestRisks(t *testing.T, cause diagnose.Cause) {
+func requireHonestRisks(t *testing.T, cause causes.Cause) {
 	t.Helper()
 	for _, remedy := range cause.Remedies {
 		if strings.Contains(remedy.Command, kcpHook) {
-			require.Equal(t, diagnose.Destroys, remedy.Risk)
+			require.Equal(t, causes.Destroys, remedy.Risk)
 		}
 		if strings.Contains(remedy.Command, "topology-guard release") || strings.Contains(remedy.Command, "kubectl delete") {
-			require.NotEqual(t, diagnose.None, remedy.Risk, remedy.Command)
+			require.NotEqual(t, causes.None, remedy.Risk, remedy.Command)
 		}
 	}
 	require.NotContains(t, cause.Command, kcpHook)

@@ -14,10 +14,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/topology-guard/topology-guard/internal/capi"
+	"github.com/topology-guard/topology-guard/internal/cli/release"
 	"github.com/topology-guard/topology-guard/internal/cli/why"
-	"github.com/topology-guard/topology-guard/internal/clusterapi"
-	"github.com/topology-guard/topology-guard/internal/stuck/diagnose"
-	"github.com/topology-guard/topology-guard/internal/stuck/plan"
+	"github.com/topology-guard/topology-guard/internal/stuck/causes"
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 )
 
@@ -46,9 +46,16 @@ var twists = []func(*world, dice, *part){
 	func(w *world, _ dice, _ *part) { w.remove("MachineDeployment", "MachineSet", "Machine", "AcmeMachine") },
 	func(_ *world, _ dice, p *part) { p.meta.OwnerReferences = nil },
 	func(w *world, d dice, p *part) { p.ownedBy(pick(d, w.parts...)) },
+	func(w *world, d dice, p *part) { p.ownedBy(pick(d, w.parts...).ownedBy(p)) },
+	func(w *world, d dice, _ *part) { w.addMachine(fmt.Sprint("stray", d.Int())) },
+	func(w *world, d dice, _ *part) { // As Cluster API leaves it when the workers have gone.
+		w.remove("MachineDeployment", "MachineSet", "Machine/m0", "Machine/m1", "Machine/m2")
+		w.delete(d.age(), "Cluster", "KubeadmControlPlane")
+		w.addMachine(fmt.Sprint("stray", d.Int()))
+	},
 	func(_ *world, _ dice, p *part) { p.meta.Finalizers = append(p.meta.Finalizers, "backup.test/keep") },
 	func(_ *world, d dice, p *part) {
-		p.annotated(pick(d, clusterapi.PausedAnnotation, clusterapi.MoveAnnotation, kcpHook))
+		p.annotated(pick(d, capi.PausedAnnotation, capi.MoveAnnotation, kcpHook))
 	},
 	func(_ *world, d dice, p *part) {
 		p.says(pick(d, "Ready=False", "CredentialsReady=False", "Deleting=True"), pick(d, "Failed", "Deleting", "DrainingNode"), d.message(), d.age())
@@ -115,7 +122,7 @@ func try(t *testing.T, seed uint64, property func(*testing.T, *world, dice) bool
 	return property(t, w, d)
 }
 
-func planned(t *testing.T, s *snapshot.Snapshot, options plan.Options) sets.Set[string] {
+func planned(t *testing.T, s *snapshot.Snapshot, options release.Options) sets.Set[string] {
 	round, all := firstRound(t, s, options), sets.New[string]()
 	for _, step := range slices.Concat(round.Due, round.Soon) {
 		for _, finalizer := range step.Finalizers {
@@ -150,7 +157,7 @@ func TestHidingASourceNeverMakesMoreReleasable(t *testing.T) {
 func (w *world) waitsInTruth(p *part) bool {
 	for _, other := range w.parts {
 		isChild := other != p && slices.ContainsFunc(other.meta.OwnerReferences, p.isNamedBy)
-		isCredential := clusterapi.IsCredential(other.kind) // It waits for its owner.
+		isCredential := capi.IsCredential(other.kind) // It waits for its owner.
 		isMachine := other.kind == "Machine" || other.kind == "AcmeMachine"
 		switch {
 		case isChild && !isCredential && other.meta.DeletionTimestamp != nil:
@@ -178,7 +185,7 @@ func TestNothingThatWaitsForAnotherObjectIsInAPlan(t *testing.T) {
 
 // answer is all that the commands say about a snapshot.
 func answer(t *testing.T, s *snapshot.Snapshot) string {
-	d, err := diagnose.New(s, byDefault.Options)
+	d, err := causes.New(s, byDefault.Options)
 	require.NoError(t, err)
 	tree := d.Tree(nil)
 	report, err := json.MarshalIndent(why.NewReport(d, tree), "", " ")

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 )
 
@@ -21,15 +21,15 @@ func (w *world) snapshot() *snapshot.Snapshot {
 		Guard: snapshot.Read(snapshot.Guard{}), Elsewhere: snapshot.Read[[]snapshot.Found](nil),
 		Events: snapshot.Read(w.events), APIServices: snapshot.Read(w.apis),
 		Validating: snapshot.Read(w.webhooks), Services: snapshot.Read(w.services),
-		CRDs:       w.decode(snapshot.CRDType, w.crds...),
-		Namespaces: w.decode(snapshot.NamespaceType, w.namespace, &part{meta: metav1.ObjectMeta{Name: "acme-system", UID: "acme-system"}}),
+		CRDs:       w.decode(capi.CRDType, w.crds...),
+		Namespaces: w.decode(capi.NamespaceType, w.namespace, &part{meta: metav1.ObjectMeta{Name: "acme-system", UID: "acme-system"}}),
 		Logs:       []snapshot.Log{{Manager: w.managers["acme"].String(), Lines: snapshot.Read(w.log)}},
 	}
 	w.addManagers(s)
 	for _, t := range kinds {
 		s.Kinds = append(s.Kinds, snapshot.Kind{Type: t, Objects: w.decode(t, w.all(t.Kind)...)})
 	}
-	for _, secret := range []clusterapi.Reference{{Namespace: "acme-system", Name: "prod-keys"}, {Namespace: home, Name: "held"}} {
+	for _, secret := range []capi.Reference{{Namespace: "acme-system", Name: "prod-keys"}, {Namespace: home, Name: "held"}} {
 		if secret.Kind = "Secret"; len(w.all("Secret/"+secret.Name)) == 0 {
 			s.Lookups = append(s.Lookups, snapshot.Lookup{Reference: secret, Result: snapshot.Read[*snapshot.Found](nil)})
 		}
@@ -40,13 +40,13 @@ func (w *world) snapshot() *snapshot.Snapshot {
 	return s
 }
 
-func (w *world) decode(t snapshot.Type, parts ...*part) snapshot.Source[[]snapshot.Object] {
-	var objects []snapshot.Object
+func (w *world) decode(t capi.Type, parts ...*part) snapshot.Source[[]capi.Record] {
+	var objects []capi.Record
 	for _, p := range parts {
 		meta, err := json.Marshal(p.meta)
 		require.NoError(w.t, err)
 		conditions := w.json("[" + strings.Join(p.conditions, ",") + "]")
-		o, err := snapshot.Decode(t, fmt.Appendf(nil, `{"metadata":%s,"spec":%s,"status":{"conditions":%s}}`, meta, w.json(p.spec), conditions))
+		o, err := capi.Decode(t, fmt.Appendf(nil, `{"metadata":%s,"spec":%s,"status":{"conditions":%s}}`, meta, w.json(p.spec), conditions))
 		require.NoError(w.t, err)
 		objects = append(objects, o)
 	}
@@ -55,21 +55,21 @@ func (w *world) decode(t snapshot.Type, parts ...*part) snapshot.Source[[]snapsh
 
 func (w *world) subjectOf() snapshot.Subject {
 	switch kind, name, _ := strings.Cut(w.subject, "/"); kind {
-	case snapshot.NamespaceType.Kind:
-		return snapshot.Subject{Type: snapshot.NamespaceType, Name: name}
-	case snapshot.CRDType.Kind:
-		return snapshot.Subject{Type: snapshot.CRDType, Name: name}
+	case capi.NamespaceType.Kind:
+		return snapshot.Subject{Type: capi.NamespaceType, Name: name}
+	case capi.CRDType.Kind:
+		return snapshot.Subject{Type: capi.CRDType, Name: name}
 	default:
 		return snapshot.Subject{Type: typeOf(kind), Namespace: typeOf(kind).API().In(home), Name: name}
 	}
 }
 
 func (w *world) addManagers(s *snapshot.Snapshot) {
-	var managers clusterapi.Managers
-	var leases []clusterapi.Lease
+	var managers capi.Managers
+	var leases []capi.Lease
 	for prefix, m := range w.managers {
 		managers = append(managers, *m)
-		leases = append(leases, clusterapi.Lease{Namespace: m.Namespace, Name: "leader", Pod: m.Name + "-6d9f-k2x8q", Renewed: w.renewed[prefix]})
+		leases = append(leases, capi.Lease{Namespace: m.Namespace, Name: "leader", Pod: m.Name + "-6d9f-k2x8q", Renewed: w.renewed[prefix]})
 	}
 	s.Managers = snapshot.Read(managers)
 	s.Leases = snapshot.Read(leases)

@@ -8,10 +8,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/topology-guard/topology-guard/internal/capi"
+	"github.com/topology-guard/topology-guard/internal/cli/release"
 	"github.com/topology-guard/topology-guard/internal/cli/why"
-	"github.com/topology-guard/topology-guard/internal/clusterapi"
-	"github.com/topology-guard/topology-guard/internal/stuck/diagnose"
-	"github.com/topology-guard/topology-guard/internal/stuck/plan"
+	"github.com/topology-guard/topology-guard/internal/stuck/causes"
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 )
 
@@ -24,19 +24,19 @@ const (
 
 var (
 	// byDefault are the flags' defaults, and impatient is --stuck-after=0s --settle=0s.
-	byDefault = plan.Options{Options: diagnose.Options{Patience: diagnose.DefaultPatience}, Settle: settle}
-	impatient = plan.Options{}
+	byDefault = release.Options{Options: causes.Options{Patience: causes.DefaultPatience}, Settle: settle}
+	impatient = release.Options{}
 )
 
-func firstRound(t testing.TB, s *snapshot.Snapshot, options plan.Options) plan.Round {
+func firstRound(t testing.TB, s *snapshot.Snapshot, options release.Options) release.Round {
 	t.Helper()
-	round, _, err := plan.Next(s, options, plan.Memory{})
+	round, _, err := release.Next(s, options, release.Memory{})
 	require.NoError(t, err)
 	return round
 }
 
 // names returns the objects of some steps, with a space between them.
-func names(steps ...[]plan.Step) string {
+func names(steps ...[]release.Step) string {
 	var all []string
 	for _, some := range steps {
 		for _, step := range some {
@@ -47,7 +47,7 @@ func names(steps ...[]plan.Step) string {
 }
 
 // blockers returns each blocker and its reason.
-func blockers(round plan.Round) string {
+func blockers(round release.Round) string {
 	var all []string
 	for _, b := range why.NewReport(round.Diagnosis, round.Tree).Blockers {
 		all = append(all, fmt.Sprintf("%s/%s %s", b.Kind, b.Name, b.Cause.Reason))
@@ -170,7 +170,7 @@ func TestWithProofABlockerGetsTheTimeToSettle(t *testing.T) {
 
 			settled := firstRound(t, arranged(t, s, settle).snapshot(), byDefault)
 			require.Equal(t, "AcmeMachine/m0", names(settled.Due))
-			require.Equal(t, []string{"acme://m0"}, settled.Due[0].Orphans)
+			require.Equal(t, []string{"acme://m0"}, capi.IDs(settled.Due[0].Orphans))
 			require.Contains(t, why.Text(settled.Diagnosis, settled.Tree), "Risk (orphans): Give up. That orphans acme://m0, vpc-1:")
 		})
 	}
@@ -194,7 +194,7 @@ var never = []situation{
 		w.subject = "AcmeClusterIdentity/prod"
 		identity := w.get(w.subject).deleted(day)
 		identity.meta.Finalizers = []string{"identity." + infrastructure}
-		identity.meta.Labels[clusterapi.ClusterNameLabel] = "elsewhere"
+		identity.meta.Labels[capi.ClusterNameLabel] = "elsewhere"
 	}, "AcmeClusterIdentity/prod in-use"},
 	{"hidden Machines", func(w *world) {
 		w.deleteCluster(day)
@@ -212,9 +212,19 @@ var never = []situation{
 		w.deleteCluster(day)
 		w.hidden = append(w.hidden, "Disk")
 	}, "AcmeMachine/m0 controller-silent"},
+	{"a control plane with a machine of its own, and a stray one", func(w *world) {
+		w.remove("MachineDeployment", "MachineSet", "Machine", "AcmeMachine")
+		w.addControlPlane("a")
+		w.addMachine("stray")
+		w.delete(day, "Cluster", "KubeadmControlPlane")
+	}, "KubeadmControlPlane/prod waits-for-machines"},
+	{"a label that names another Cluster than the owner", func(w *world) {
+		w.deleteCluster(day)
+		w.get("AcmeMachine/m0").meta.Labels[capi.ClusterNameLabel] = "gone"
+	}, "AcmeMachine/m0 cluster-gone"},
 	{"a paused object", func(w *world) {
 		w.deleteCluster(day)
-		w.get("AcmeMachine/m0").annotated(clusterapi.PausedAnnotation)
+		w.get("AcmeMachine/m0").annotated(capi.PausedAnnotation)
 	}, "AcmeMachine/m0 paused"},
 	{"a paused Cluster", func(w *world) {
 		w.deleteCluster(day)
@@ -276,15 +286,15 @@ func TestATerminatingChildOfAnyKindIsTheBlocker(t *testing.T) {
 // run is one of release --blockers.
 type run struct {
 	*world
-	options plan.Options
-	memory  plan.Memory
+	options release.Options
+	memory  release.Memory
 }
 
 // due reads the world at some time after the start.
-func (r *run) due(after time.Duration) []plan.Step {
+func (r *run) due(after time.Duration) []release.Step {
 	s := r.snapshot()
 	s.Now = now.Add(after)
-	round, memory, err := plan.Next(s, r.options, r.memory)
+	round, memory, err := release.Next(s, r.options, r.memory)
 	require.NoError(r.t, err)
 	r.memory = memory
 	return round.Due
@@ -319,7 +329,7 @@ func TestOneProofServesAllThatShareTheCredentials(t *testing.T) {
 			require.Empty(t, r.due(time.Second))
 			steps := r.due(time.Second + settle)
 			require.Equal(t, "AcmeCluster/prod", names(steps))
-			require.Equal(t, []string{"vpc-1"}, steps[0].Orphans)
+			require.Equal(t, []string{"vpc-1"}, capi.IDs(steps[0].Orphans))
 		})
 	}
 }

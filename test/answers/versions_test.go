@@ -6,12 +6,12 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/capi"
 )
 
 func TestOnlyClusterAPI114NeedsALabelAnOwnerAndTheGateToRemoveATopologyFinalizer(t *testing.T) {
 	for reason, arrange := range map[string]func(w *world, set *part){
-		"label-missing": func(_ *world, set *part) { delete(set.meta.Labels, clusterapi.OwnedLabel) },
+		"label-missing": func(_ *world, set *part) { delete(set.meta.Labels, capi.OwnedLabel) },
 		"no-owner":      func(_ *world, set *part) { set.meta.OwnerReferences = nil },
 		"topology-off":  func(w *world, _ *part) { w.managers["capi"].Topology = false },
 	} {
@@ -21,8 +21,8 @@ func TestOnlyClusterAPI114NeedsALabelAnOwnerAndTheGateToRemoveATopologyFinalizer
 			w.remove("Machine", "AcmeMachine")
 			w.managers["capi"].Version = version
 			set := w.get("MachineSet/set").deleted(time.Hour)
-			set.meta.Finalizers = []string{clusterapi.MachineSetTopologyFinalizer}
-			set.meta.Labels[clusterapi.OwnedLabel] = ""
+			set.meta.Finalizers = []string{capi.MachineSetTopologyFinalizer}
+			set.meta.Labels[capi.OwnedLabel] = ""
 			arrange(w, set)
 			require.Equal(t, "MachineSet/set "+want, blockers(firstRound(t, w.snapshot(), byDefault)), version)
 		}

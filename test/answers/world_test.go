@@ -13,14 +13,14 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
 
-	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 )
 
 const (
 	home           = "team"
 	infrastructure = "infrastructure.cluster.x-k8s.io"
-	acme           = "infrastructure-acme"
+	acme           = "infrastructure-aws"
 	fromTemplate   = "{template: {infrastructureRef: {kind: AcmeMachineTemplate, name: prod}}}"
 	day            = 24 * time.Hour
 )
@@ -29,32 +29,33 @@ var now = time.Date(2026, 12, 26, 12, 0, 0, 0, time.UTC)
 
 func ago(d time.Duration) string { return now.Add(-d).Format(time.RFC3339) }
 
-func kindOf(group, kind, provider string, role snapshot.Role) snapshot.Type {
-	return snapshot.Type{
+func kindOf(group, kind, provider string, role capi.Role) capi.Type {
+	return capi.Type{
 		Group: group, Version: "v1", Resource: strings.ToLower(kind) + "s", Kind: kind, Provider: provider, Role: role,
 		Namespaced: !strings.HasSuffix(kind, "Identity"),
 	}
 }
 
-// kinds are those of Cluster API, of a provider that the product has never heard of, and of two other operators.
-var kinds = []snapshot.Type{
-	kindOf(clusterapi.Group, "Cluster", "cluster-api", snapshot.Own),
-	{Group: clusterapi.Group, Version: "v1", Resource: "clusterclasses", Kind: "ClusterClass", Provider: "cluster-api", Role: snapshot.Own, Namespaced: true},
-	kindOf(clusterapi.Group, "MachineDeployment", "cluster-api", snapshot.Own),
-	kindOf(clusterapi.Group, "MachineSet", "cluster-api", snapshot.Own),
-	kindOf(clusterapi.Group, "Machine", "cluster-api", snapshot.Own),
-	kindOf("controlplane.cluster.x-k8s.io", "KubeadmControlPlane", "control-plane-kubeadm", snapshot.Own),
-	kindOf(infrastructure, "AcmeCluster", acme, snapshot.Own),
-	kindOf(infrastructure, "AcmeClusterIdentity", acme, snapshot.Own),
-	kindOf(infrastructure, "AcmeMachine", acme, snapshot.Own),
-	kindOf(infrastructure, "AcmeMachineTemplate", acme, snapshot.Own),
-	kindOf("operator.acme.test", "Disk", acme, snapshot.Other),
-	kindOf("backup.test", "Backup", "", snapshot.Other),
-	snapshot.SecretType,
+// kinds are those of Cluster API, of a provider, and of two other operators. The product has never heard of the provider's
+// kinds, and knows its words by its label.
+var kinds = []capi.Type{
+	kindOf(capi.Group, "Cluster", "cluster-api", capi.Own),
+	{Group: capi.Group, Version: "v1", Resource: "clusterclasses", Kind: "ClusterClass", Provider: "cluster-api", Role: capi.Own, Namespaced: true},
+	kindOf(capi.Group, "MachineDeployment", "cluster-api", capi.Own),
+	kindOf(capi.Group, "MachineSet", "cluster-api", capi.Own),
+	kindOf(capi.Group, "Machine", "cluster-api", capi.Own),
+	kindOf("controlplane.cluster.x-k8s.io", "KubeadmControlPlane", "control-plane-kubeadm", capi.Own),
+	kindOf(infrastructure, "AcmeCluster", acme, capi.Own),
+	kindOf(infrastructure, "AcmeClusterIdentity", acme, capi.Own),
+	kindOf(infrastructure, "AcmeMachine", acme, capi.Own),
+	kindOf(infrastructure, "AcmeMachineTemplate", acme, capi.Own),
+	kindOf("operator.acme.test", "Disk", acme, capi.Other),
+	kindOf("backup.test", "Backup", "", capi.Other),
+	capi.SecretType,
 }
 
-func typeOf(kind string) snapshot.Type {
-	return kinds[slices.IndexFunc(kinds, func(t snapshot.Type) bool { return t.Kind == kind })]
+func typeOf(kind string) capi.Type {
+	return kinds[slices.IndexFunc(kinds, func(t capi.Type) bool { return t.Kind == kind })]
 }
 
 // part is an object in the making. Its spec and conditions are YAML.
@@ -99,12 +100,12 @@ type world struct {
 	parts []*part
 	// subject is what is asked about.
 	subject  string
-	managers map[string]*clusterapi.Manager
+	managers map[string]*capi.Manager
 	renewed  map[string]time.Time
 	events   []snapshot.Event
 	log      []snapshot.LogLine
-	webhooks []clusterapi.Webhook
-	services []clusterapi.Service
+	webhooks []capi.Webhook
+	services []capi.Service
 	trials   []snapshot.Trial
 	apis     []snapshot.APIService
 	// namespace and crds are terminating if a test has deleted them.
@@ -116,10 +117,10 @@ type world struct {
 
 // newWorld has the live Cluster prod, with that many workers. They are m0, m1 and so on.
 func newWorld(t testing.TB, workers int) *world {
-	w := &world{t: t, subject: "Cluster/prod", managers: map[string]*clusterapi.Manager{}, renewed: map[string]time.Time{}}
+	w := &world{t: t, subject: "Cluster/prod", managers: map[string]*capi.Manager{}, renewed: map[string]time.Time{}}
 	w.namespace = &part{kind: "Namespace", meta: metav1.ObjectMeta{Name: home, UID: home}}
 	for prefix, provider := range map[string]string{"capi": "cluster-api", "kcp": "control-plane-kubeadm", "acme": acme} {
-		w.managers[prefix] = &clusterapi.Manager{
+		w.managers[prefix] = &capi.Manager{
 			Namespace: prefix + "-system", Name: prefix + "-controller-manager", Provider: provider, Account: prefix + "-manager",
 			Ready: true, Topology: true, Container: "manager", PodLabels: map[string]string{"app": prefix},
 		}
@@ -151,7 +152,7 @@ func (w *world) add(object string, finalizers ...string) *part {
 	kind, name, _ := strings.Cut(object, "/")
 	p := &part{kind: kind, spec: "{}", meta: metav1.ObjectMeta{
 		Name: name, UID: types.UID(object), ResourceVersion: "1", CreationTimestamp: metav1.NewTime(now.Add(-20 * day)),
-		Finalizers: finalizers, Labels: map[string]string{clusterapi.ClusterNameLabel: "prod"},
+		Finalizers: finalizers, Labels: map[string]string{capi.ClusterNameLabel: "prod"},
 	}}
 	if typeOf(kind).Namespaced {
 		p.meta.Namespace = home
@@ -222,7 +223,7 @@ func (w *world) event(object, message string, first, last time.Duration) *snapsh
 // logs adds an error to the provider's log.
 func (w *world) logs(object, message string, since time.Duration) {
 	kind, name, _ := strings.Cut(object, "/")
-	about := clusterapi.Reference{Namespace: home, Kind: kind, Name: name}
+	about := capi.Reference{Namespace: home, Kind: kind, Name: name}
 	w.log = append(w.log, snapshot.LogLine{Object: about, Text: message, Error: true, First: now.Add(-since), Last: now.Add(-12 * time.Second)})
 }
 
@@ -237,10 +238,10 @@ func (w *world) addWebhook(name, app string) {
 	const configuration = `{metadata: {name: %[1]s-webhooks}, webhooks: [{name: %[2]s,
 		clientConfig: {service: {namespace: %[1]s-system, name: %[1]s-webhook}},
 		rules: [{operations: [UPDATE], apiGroups: [%[3]s], resources: [acmemachines]}]}]}`
-	entries, err := clusterapi.ReadWebhooks(clusterapi.Validating, w.json(fmt.Sprintf(configuration, app, name, infrastructure)))
+	entries, err := capi.ReadWebhooks(capi.Validating, w.json(fmt.Sprintf(configuration, app, name, infrastructure)))
 	require.NoError(w.t, err)
 	w.webhooks = append(w.webhooks, entries...)
-	w.services = append(w.services, clusterapi.Service{ServiceName: entries[0].Service, Selector: map[string]string{"app": app}})
+	w.services = append(w.services, capi.Service{ServiceName: entries[0].Service, Selector: map[string]string{"app": app}})
 }
 
 func (w *world) json(text string) []byte {

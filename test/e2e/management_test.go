@@ -51,16 +51,6 @@ type management struct {
 	manager *plane.Provider
 }
 
-// inventory is what clusterctl goes by.
-const inventory = `
-apiVersion: clusterctl.cluster.x-k8s.io/v1alpha3
-kind: Provider
-metadata: {namespace: capi-system, name: cluster-api}
-providerName: cluster-api
-type: CoreProvider
-version: v1.14.2
-`
-
 func (m *management) start() error {
 	dir, err := plane.ClusterAPIDir()
 	if err != nil {
@@ -81,13 +71,7 @@ func (m *management) start() error {
 	if err := m.InstallProvider(m.manager); err != nil {
 		return err
 	}
-	if _, err := m.Kubectl("label", "crds", "--all", "--overwrite", "clusterctl.cluster.x-k8s.io="); err != nil {
-		return err
-	}
-	if err := m.InstallCRDs(dir + "/cmd/clusterctl/config/manifest"); err != nil {
-		return err
-	}
-	if err := errors.Join(m.ApplyYAML(inventory), m.StartGarbageCollector(), m.manager.Start()); err != nil {
+	if err := errors.Join(m.EnableMove(dir), m.StartGarbageCollector(), m.manager.Start()); err != nil {
 		return err
 	}
 	return m.startProvider()

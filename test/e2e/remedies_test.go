@@ -11,7 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/topology-guard/topology-guard/internal/stuck/diagnose"
+	"github.com/topology-guard/topology-guard/internal/stuck/causes"
 	"github.com/topology-guard/topology-guard/test/plane"
 )
 
@@ -28,7 +28,7 @@ func TestUnpausingTheCluster(t *testing.T) {
 	f := running(t, 1, "")
 	f.pause(true)
 	f.kubectl("delete", "cluster", "prod", "--wait=false")
-	f.paste(f.awaitCause("Cluster", diagnose.ClusterPaused).Cause.Command)
+	f.paste(f.awaitCause("Cluster", causes.ClusterPaused).Cause.Command)
 	f.requireCloudEmpty()
 }
 
@@ -37,8 +37,8 @@ func TestDeletingTheClusterAfterAPruneTookItsProvidersCluster(t *testing.T) {
 	f := running(t, 1, "")
 	waitsForMachines.Store(f.namespace, true)
 	f.kubectl("delete", "testclusters", "--all", "--wait=false")
-	remedies := f.awaitCause("TestCluster", diagnose.WaitsForMachines).Cause.Remedies
-	require.Equal(t, diagnose.Destroys, remedies[1].Risk)
+	remedies := f.awaitCause("TestCluster", causes.WaitsForMachines).Cause.Remedies
+	require.Equal(t, causes.Destroys, remedies[1].Risk)
 	f.paste(remedies[1].Command)
 	f.requireCloudEmpty()
 }
@@ -48,7 +48,7 @@ func TestAnOldCopyOfClusterAPILeftAWebhook(t *testing.T) {
 	require.NoError(t, errors.Join(f.SetManager("old", "", 0), f.AddWebhook("old", "testmachines")))
 	f.paste("kubectl delete service/webhook deployment/old-controller-manager -n old-system")
 	f.kubectl("delete", "cluster", "prod", "--wait=false")
-	cause := f.awaitCause("TestMachine", diagnose.WebhookRefuses).Cause
+	cause := f.awaitCause("TestMachine", causes.WebhookRefuses).Cause
 	require.Contains(t, cause.Message, "validation.testmachines.test of ValidatingWebhookConfiguration/old-webhooks")
 	require.Contains(t, cause.Details, "Its Service, old-system/webhook, does not exist")
 	f.paste(cause.Command)
@@ -63,7 +63,7 @@ func TestADeadAPIServiceKeepsAnEmptyNamespace(t *testing.T) {
   groupPriorityMinimum: 1, versionPriority: 1, insecureSkipTLSVerify: true, service: {namespace: metrics, name: server}}}`))
 	f.kubectl("wait", "--for=condition=Available=false", "apiservice/v1.metrics.test") // Until then the namespace would go.
 	f.kubectl("delete", "namespace", f.namespace, "--wait=false")
-	cause := f.awaitCauseOf("namespace/"+f.namespace, "Namespace", diagnose.APIUnavailable).Cause
+	cause := f.awaitCauseOf("namespace/"+f.namespace, "Namespace", causes.APIUnavailable).Cause
 	require.Contains(t, cause.Details[0], "APIService/v1.metrics.test → Service metrics/server")
 	out, err := f.run("scan", "-A", "--stuck-after=0s")
 	require.NoError(t, err)
@@ -84,7 +84,7 @@ func TestAMoveThatStoppedHalfway(t *testing.T) {
 			require.Error(t, from.moveUntil(to, resource))
 			require.ErrorContains(t, from.move(to, from.Kubeconfig), "paused", "to run it again is no way out")
 
-			remedies := from.awaitCause("", diagnose.MoveUnfinished).Cause.Remedies
+			remedies := from.awaitCause("", causes.MoveUnfinished).Cause.Remedies
 			require.Contains(t, remedies[0].Text, "Do not unpause")
 			out, err := from.run("scan", "--stuck-after=0s")
 			require.NoError(t, err)

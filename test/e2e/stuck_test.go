@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/topology-guard/topology-guard/internal/cli/why"
-	"github.com/topology-guard/topology-guard/internal/stuck/diagnose"
+	"github.com/topology-guard/topology-guard/internal/stuck/causes"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 	"github.com/topology-guard/topology-guard/test/plane"
 )
@@ -40,12 +40,12 @@ func (f *fleet) paste(command string) {
 }
 
 // awaitCause waits until each blocker of the Cluster is of that kind and has that cause, and returns the first.
-func (f *fleet) awaitCause(kind string, reason diagnose.Reason) why.Blocker {
+func (f *fleet) awaitCause(kind string, reason causes.Reason) why.Blocker {
 	f.t.Helper()
 	return f.awaitCauseOf("cluster/prod", kind, reason)
 }
 
-func (f *fleet) awaitCauseOf(subject, kind string, reason diagnose.Reason) why.Blocker {
+func (f *fleet) awaitCauseOf(subject, kind string, reason causes.Reason) why.Blocker {
 	f.t.Helper()
 	var report why.Report
 	f.await(func() error {
@@ -80,7 +80,7 @@ func stuck(t *testing.T, machines int) *fleet {
 	f := running(t, machines, "")
 	f.kubectl("delete", "secret", "prod-credentials")
 	f.kubectl("delete", "cluster", "prod", "--wait=false")
-	f.awaitCause("TestMachine", diagnose.CredentialsGone)
+	f.awaitCause("TestMachine", causes.CredentialsGone)
 	return f
 }
 
@@ -124,7 +124,7 @@ func TestAHook(t *testing.T) {
 	held := f.list("Machine")[0].GetName()
 	f.kubectl("annotate", "machine", held, "pre-terminate.delete.hook.machine.cluster.x-k8s.io/backup=backup-operator")
 	f.kubectl("delete", "cluster", "prod", "--wait=false")
-	blocker := f.awaitCause("Machine", diagnose.Hook)
+	blocker := f.awaitCause("Machine", causes.Hook)
 	require.Equal(t, held, blocker.Name)
 	require.Contains(t, blocker.Cause.Message, "/backup (owner: backup-operator)")
 	_, err := f.releaseBlockers("--stuck-after=0s")
@@ -142,12 +142,12 @@ func TestADrain(t *testing.T) {
 		spec: {nodeName: %s, containers: [{name: c, image: c}]}}`, f.namespace, nodeOf(f.list("TestMachine")[0]).Name))))
 	f.setGroups(1, 0)
 	f.await(func() error {
-		if cause := f.awaitCause("Machine", diagnose.Drain).Cause; !strings.Contains(cause.Details[0], "db-0") {
+		if cause := f.awaitCause("Machine", causes.Drain).Cause; !strings.Contains(cause.Details[0], "db-0") {
 			return fmt.Errorf("the pod is not named: %v", cause)
 		}
 		return nil
 	})
-	f.paste(f.awaitCause("Machine", diagnose.Drain).Cause.Command)
+	f.paste(f.awaitCause("Machine", causes.Drain).Cause.Command)
 	f.awaitMachines(0)
 	f.deleteCluster()
 }
@@ -158,7 +158,7 @@ func TestTheClustersFinalizerWasClearedByHand(t *testing.T) {
 	f.pause(true)
 	f.kubectl("delete", "cluster", "prod", "--wait=false")
 	require.NoError(t, f.Patch(ctx, f.list("Cluster")[0], strip))
-	f.awaitCause("", diagnose.ClusterGone)
+	f.awaitCause("", causes.ClusterGone)
 	f.requireListed(f.releaseBlockers())
 	_, err := f.releaseBlockers()
 	require.NoError(t, err, "it can be repeated")
@@ -168,7 +168,7 @@ func TestTheManagerIsNotReady(t *testing.T) {
 	f := running(t, 1, "")
 	require.NoError(t, f.manager.Stop())
 	f.kubectl("delete", "cluster", "prod", "--wait=false")
-	blocker := f.awaitCause("Cluster", diagnose.ControllerNotReady)
+	blocker := f.awaitCause("Cluster", causes.ControllerNotReady)
 	require.NoError(t, f.manager.Start())
 	require.Len(t, blocker.ProviderIDs, 1, "a release would orphan what is beneath it")
 	f.paste(blocker.Cause.Command)
@@ -179,7 +179,7 @@ func TestTheGuardRefusesTheManager(t *testing.T) {
 	t.Parallel()
 	f := running(t, 0, "releasers: [system:serviceaccount:elsewhere:capi-manager]")
 	f.kubectl("delete", "cluster", "prod", "--wait=false")
-	cause := f.awaitCause("MachineSet", diagnose.GuardRefuses).Cause
+	cause := f.awaitCause("MachineSet", causes.GuardRefuses).Cause
 	require.Contains(t, cause.Message, plane.Manager)
 	require.Empty(t, cause.Releasable)
 	f.paste(cause.Command)
@@ -226,7 +226,7 @@ func TestFullAnnotationsInANamespaceThatWasForcedOut(t *testing.T) {
 		namespace.Spec.Finalizers = nil
 		return fmt.Errorf("the namespace is there: %w", f.SubResource("finalize").Update(ctx, namespace))
 	})
-	f.awaitCause("", diagnose.NamespaceGone)
+	f.awaitCause("", causes.NamespaceGone)
 
 	release := func() (advice string) {
 		out, _ := f.run("release", "testmachine/"+machine.GetName(), "--finalizer=*", "--reason=test")

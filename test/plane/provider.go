@@ -1,6 +1,7 @@
 package plane
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -24,9 +25,11 @@ type Provider struct {
 	// Contract is the label that says which of its versions meet Cluster API's contract. Core has none.
 	Contract string
 	// Config is the folder of its manifests.
-	Config    string
-	Program   string
-	Args, Env []string
+	Config string
+	// CRDs and Webhooks are where those are in that folder, if not in crd/bases and webhook.
+	CRDs, Webhooks string
+	Program        string
+	Args, Env      []string
 	// AsPod gives it its pod's host name, by which its Lease leads to its Deployment, and serves its log. That needs
 	// root, if only in a user namespace.
 	AsPod bool
@@ -60,7 +63,7 @@ func (p *Plane) StartGarbageCollector() error {
 // InstallProvider stores all that clusterctl would, but the webhooks, which Start adds.
 func (p *Plane) InstallProvider(v *Provider) error {
 	v.plane = p
-	crds := filepath.Join(v.Config, "crd/bases")
+	crds := filepath.Join(v.Config, cmp.Or(v.CRDs, "crd/bases"))
 	if err := p.InstallCRDs(crds); err != nil {
 		return err
 	}
@@ -122,6 +125,10 @@ var (
 	webhookService           = regexp.MustCompile(`service:\s+name: webhook-service\s+namespace: system`)
 )
 
+// asPod runs a program with a pod's host name, and with the file from which it learns the namespace of its Lease.
+const asPod = `account=/var/run/secrets/kubernetes.io/serviceaccount
+hostname "$0" && mount -t tmpfs tmpfs /var/run && mkdir -p $account && printf %s "$POD_NAMESPACE" >$account/namespace && exec "$@"`
+
 func (v *Provider) configure() error {
 	p, namespace := v.plane, v.Prefix+"-system"
 	service := &corev1.Service{}
@@ -145,7 +152,7 @@ func (v *Provider) configure() error {
 	v.Env = append(v.Env, "KUBECONFIG="+kubeconfig, "POD_NAMESPACE="+namespace)
 	v.Args = append(v.Args, "--webhook-port="+port, "--webhook-cert-dir="+certDir, "--health-addr="+v.health, "--diagnostics-address=0")
 
-	manifests, err := os.ReadFile(filepath.Join(v.Config, "webhook/manifests.yaml"))
+	manifests, err := os.ReadFile(filepath.Join(v.Config, cmp.Or(v.Webhooks, "webhook"), "manifests.yaml"))
 	if err != nil {
 		return err
 	}
@@ -156,7 +163,7 @@ func (v *Provider) configure() error {
 		return nil
 	}
 	pod := ManagerPod(v.Prefix)
-	v.Args = append([]string{"--uts", "sh", "-c", `hostname "$0" && exec "$@"`, pod, v.Program}, v.Args...)
+	v.Args = append([]string{"--uts", "--mount", "sh", "-c", asPod, pod, v.Program}, v.Args...)
 	v.Program = "unshare"
 	return p.ServeLog(v.Prefix, pod, func() string { return v.Stderr() })
 }
@@ -195,4 +202,22 @@ func (v *Provider) Stop() error {
 		return err
 	}
 	return errors.Join(v.Crash(), v.plane.AwaitWebhooks())
+}
+
+// EnableMove adds what clusterctl move goes by: its label on every CRD, and its inventory.
+func (p *Plane) EnableMove(clusterAPIDir string) error {
+	if _, err := p.Kubectl("label", "crds", "--all", "--overwrite", "clusterctl.cluster.x-k8s.io="); err != nil {
+		return err
+	}
+	if err := p.InstallCRDs(clusterAPIDir + "/cmd/clusterctl/config/manifest"); err != nil {
+		return err
+	}
+	return p.ApplyYAML(`
+apiVersion: clusterctl.cluster.x-k8s.io/v1alpha3
+kind: Provider
+metadata: {namespace: capi-system, name: cluster-api}
+providerName: cluster-api
+type: CoreProvider
+version: v1.14.2
+`)
 }

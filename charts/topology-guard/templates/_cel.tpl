@@ -193,6 +193,6 @@ oldObject != null && !has(oldObject.metadata.deletionTimestamp) &&
 !{{ include "topology-guard.cel.user" .releasers }} &&
 (request.resource.group == ""
  ? !(oldObject.?type.orValue("") in {{ toJson $otherTypes }})
- : request.kind.kind.matches("(Cluster|ControlPlane|Identity)$") ||
+ : request.kind.kind.matches("(Cluster|ControlPlane|Identity|DeploymentZone|FailureDomain)$") ||
    !request.kind.kind.endsWith("Template") && oldObject.metadata.?ownerReferences.orValue([]).exists(o, o.kind == "Cluster"))
 {{- end -}}

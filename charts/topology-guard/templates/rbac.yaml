@@ -33,6 +33,9 @@ rules:
   - {apiGroups: [cluster.x-k8s.io], resources: [clusters], verbs: [get]}
   - {apiGroups: [cluster.x-k8s.io], resources: [machines, machinepools], verbs: [list]}
   {{- if .Values.deletionOrder.secrets }}
+  - apiGroups: {{ (.Files.Get "files/operators.yaml" | fromYaml).groups | toJson }}
+    resources: ["*"]
+    verbs: [get, list, watch]
   # To find the namespace of a provider's manager, where a cluster-scoped identity keeps its Secret.
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get]}
   - {apiGroups: [apps], resources: [deployments], verbs: [list]}

@@ -19,7 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/topology-guard/topology-guard/internal/cli/connection"
-	"github.com/topology-guard/topology-guard/internal/cluster"
+	"github.com/topology-guard/topology-guard/internal/kube"
 )
 
 const container = "webhook"
@@ -76,7 +76,7 @@ func (r *run) readPods(ctx context.Context, conn *connection.Flags) (failures er
 }
 
 // managerUsers returns those of Cluster API and its providers. If they cannot be read, each user just gets a line.
-func managerUsers(ctx context.Context, c *cluster.Cluster) sets.Set[string] {
+func managerUsers(ctx context.Context, c *kube.Cluster) sets.Set[string] {
 	users := sets.New[string]()
 	found, _ := c.Managers(ctx)
 	for _, manager := range found {

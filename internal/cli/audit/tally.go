@@ -27,10 +27,10 @@ func weight(r audit.Record) int {
 	for _, field := range slices.Concat([]string{
 		string(r.Reason), r.Rule, r.Operation, r.Group, r.Version, r.Kind, r.Resource, r.Namespace, r.Name, string(r.UID), r.User,
 		r.FieldManager, string(r.RequestUID), r.Note,
-	}, r.Finalizers, r.ProviderIDs, r.NeededBy) {
+	}, r.Finalizers, r.ProviderIDs, r.MayRemain, r.NeededBy) {
 		size += len(field)
 	}
-	return size + headerSize*(len(r.Finalizers)+len(r.ProviderIDs)+len(r.NeededBy))
+	return size + headerSize*(len(r.Finalizers)+len(r.ProviderIDs)+len(r.MayRemain)+len(r.NeededBy))
 }
 
 // headerSize is what a string in a list takes beside its bytes.
@@ -42,7 +42,7 @@ func leftBehind(r audit.Record) []string {
 	if !wentThrough || isCleanup(r) {
 		return nil
 	}
-	return r.ProviderIDs
+	return slices.Concat(r.ProviderIDs, r.MayRemain)
 }
 
 // isCleanup reports whether a record is of a controller that removed its finalizer.

@@ -12,10 +12,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/topology-guard/topology-guard/internal/cli/inquiry"
 	"github.com/topology-guard/topology-guard/internal/cli/output"
+	"github.com/topology-guard/topology-guard/internal/cli/why"
+	"github.com/topology-guard/topology-guard/internal/stuck/causes"
 	"github.com/topology-guard/topology-guard/internal/stuck/collect"
-	"github.com/topology-guard/topology-guard/internal/stuck/diagnose"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 	"github.com/topology-guard/topology-guard/internal/text"
 )
@@ -25,14 +25,14 @@ const batches = 4
 
 var errChanged = errors.New("it has changed, or is no longer known to be unused")
 
-func (r *run) read(ctx context.Context) (*diagnose.Diagnosis, diagnose.Leaks, error) {
+func (r *run) read(ctx context.Context) (*causes.Diagnosis, causes.Leaks, error) {
 	s, err := r.collector.Objects(ctx, collect.Scope{Namespace: r.Namespace})
 	if err != nil {
-		return nil, diagnose.Leaks{}, err
+		return nil, causes.Leaks{}, err
 	}
-	d, err := diagnose.New(s, diagnose.Options{})
+	d, err := causes.New(s, causes.Options{})
 	if err != nil {
-		return nil, diagnose.Leaks{}, err
+		return nil, causes.Leaks{}, err
 	}
 	r.collector.Search(ctx, s, d.Unreferenced())
 	return d, d.Leaks(r.olderThan), context.Cause(ctx)
@@ -50,7 +50,7 @@ func (r *run) cleanUp(ctx context.Context) (results []Result, err error) {
 		if leaks.Withheld == nil && len(d.Unread()) == 0 {
 			r.Note("no template has leaked in %s", cmp.Or(r.Namespace, "any namespace"))
 		}
-		return nil, inquiry.Incomplete(d.Graph, r.Note)
+		return nil, why.Incomplete(d.Graph, r.Note)
 	}
 	if err := r.prepare(ctx, d, leaks); err != nil {
 		return nil, err
@@ -79,7 +79,7 @@ type planned struct {
 func (p planned) Cells() []string { return []string{p.Meta.Namespace, p.String(), p.Cluster, p.age} }
 
 // prepare gets the user's consent, and then writes the backup.
-func (r *run) prepare(ctx context.Context, d *diagnose.Diagnosis, leaks diagnose.Leaks) error {
+func (r *run) prepare(ctx context.Context, d *causes.Diagnosis, leaks causes.Leaks) error {
 	var plan []planned
 	for _, o := range leaks.Leaked {
 		plan = append(plan, planned{o, d.Age(o.Since())})
@@ -121,7 +121,7 @@ func (r *run) deleteBatch(ctx context.Context, batch []*graph.Object) (results [
 		}
 		results = append(results, r.result(o, err))
 	}
-	return results, inquiry.Incomplete(d.Graph, r.Note)
+	return results, why.Incomplete(d.Graph, r.Note)
 }
 
 func (r *run) result(o *graph.Object, err error) Result {

@@ -9,9 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/topology-guard/topology-guard/internal/cli/connection"
-	"github.com/topology-guard/topology-guard/internal/cli/consent"
-	"github.com/topology-guard/topology-guard/internal/cli/inquiry"
 	"github.com/topology-guard/topology-guard/internal/cli/output"
+	"github.com/topology-guard/topology-guard/internal/cli/why"
 	"github.com/topology-guard/topology-guard/internal/stuck/collect"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 )
@@ -20,7 +19,7 @@ type run struct {
 	*connection.Session
 	collector *collect.Collector
 	cmd       *cobra.Command
-	consent   *consent.Flags
+	consent   *output.Consent
 	olderThan time.Duration
 	backup    string
 }
@@ -37,7 +36,7 @@ func NewCommand() *cobra.Command {
 	}
 	conn := connection.AddFlags(cmd)
 	conn.AddAllNamespaces(cmd)
-	r := &run{cmd: cmd, consent: consent.AddFlags(cmd)}
+	r := &run{cmd: cmd, consent: output.AddConsent(cmd)}
 	cmd.Flags().DurationVar(&r.olderThan, "older-than", time.Hour, "spare younger templates, as Cluster API creates one before what uses it")
 	cmd.Flags().StringVar(&r.backup, "backup", "", "first write the templates to this new file, which kubectl create -f restores")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -49,7 +48,7 @@ func NewCommand() *cobra.Command {
 			return err
 		}
 		r.RulesErr = nil // The rules play no part.
-		r.collector = inquiry.Collector(cmd.Context(), r.Session)
+		r.collector = why.Collector(cmd.Context(), r.Session)
 		results, err := r.cleanUp(cmd.Context())
 		return cmp.Or(output.Print(cmd.OutOrStdout(), *conn.Format, []string{"namespace", "template", "result"}, results), err)
 	}

@@ -11,18 +11,17 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"golang.org/x/time/rate"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // As in kubectl.
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/spf13/pflag"
-	"golang.org/x/time/rate"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // As in kubectl.
-
 	"github.com/topology-guard/topology-guard/internal/cli/output"
-	"github.com/topology-guard/topology-guard/internal/cluster"
+	"github.com/topology-guard/topology-guard/internal/kube"
 	"github.com/topology-guard/topology-guard/internal/shell"
 )
 
@@ -114,7 +113,7 @@ func RESTConfig(kubeconfig clientcmd.ClientConfig) (*rest.Config, error) {
 }
 
 // Connect also returns the namespace of -n, or else of the context.
-func (c *Flags) Connect() (_ *cluster.Cluster, namespace string, err error) {
+func (c *Flags) Connect() (_ *kube.Cluster, namespace string, err error) {
 	// The libraries would log the errors that they also return.
 	klog.SetLogger(logr.Discard())
 	ctrllog.SetLogger(logr.Discard())
@@ -130,9 +129,9 @@ func (c *Flags) Connect() (_ *cluster.Cluster, namespace string, err error) {
 		config.Timeout = requestTimeout
 	}
 	config.QPS, config.Burst, config.WarningHandlerWithContext = 100, 300, rest.NoWarnings{}
-	connected, err := cluster.Connect(config)
+	connected, err := kube.Connect(config)
 	if err != nil && config.ExecProvider != nil && errors.Is(err, context.DeadlineExceeded) { // A login may have used up the time.
-		connected, err = cluster.Connect(config)
+		connected, err = kube.Connect(config)
 	}
 	if err != nil {
 		return nil, "", err

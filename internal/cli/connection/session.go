@@ -6,15 +6,15 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/topology-guard/topology-guard/internal/cluster"
 	"github.com/topology-guard/topology-guard/internal/config"
+	"github.com/topology-guard/topology-guard/internal/kube"
 	"github.com/topology-guard/topology-guard/internal/shell"
 	"github.com/topology-guard/topology-guard/internal/text"
 )
 
 // Session is a connection, and the rules that are in force there.
 type Session struct {
-	*cluster.Cluster
+	*kube.Cluster
 	shell.Shell
 	// Namespace is that of -n or the context, or empty with -A.
 	Namespace string
@@ -22,7 +22,7 @@ type Session struct {
 	Rules     *config.Config
 	RulesText config.Text
 	// Installed is nil unless Rules come from it.
-	Installed *cluster.Installation
+	Installed *kube.Installation
 	// RulesErr says why the rules of an installation that may be there were not read.
 	RulesErr error
 	// Note tells the user something, apart from the result.
@@ -56,14 +56,14 @@ func (c *Flags) Open() (s *Session, err error) {
 
 func (c *Flags) installedRules(s *Session) error {
 	installed, err := s.Installation(c.cmd.Context(), c.Installation)
-	_, mustChoose := errors.AsType[cluster.ChoiceError](err)
+	_, mustChoose := errors.AsType[kube.ChoiceError](err)
 	switch {
 	case err == nil:
 		s.Installed, s.Rules, s.RulesText = installed, installed.Config, installed.Text
 		return nil
 	case mustChoose, apierrors.IsUnauthorized(err):
 		return err
-	case errors.Is(err, cluster.ErrNotInstalled):
+	case errors.Is(err, kube.ErrNotInstalled):
 	case installed != nil && apierrors.IsNotFound(err):
 		s.Note("the ConfigMap %s is gone, but topology-guard's webhook entries remain, and may still refuse writes. "+
 			"Going on with the default rules. To finish the uninstall, run: %s", installed.Key, s.SwitchOff(installed.Validating.Name))

@@ -13,8 +13,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/version"
 
-	"github.com/topology-guard/topology-guard/internal/cluster"
 	"github.com/topology-guard/topology-guard/internal/config"
+	"github.com/topology-guard/topology-guard/internal/kube"
 	"github.com/topology-guard/topology-guard/internal/shell"
 )
 
@@ -91,7 +91,7 @@ type doctor struct {
 }
 
 // Run runs every check that applies.
-func Run(ctx context.Context, c *cluster.Cluster, o Options) []Result {
+func Run(ctx context.Context, c *kube.Cluster, o Options) []Result {
 	return conclude(read(ctx, c, o), o)
 }
 

@@ -17,12 +17,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/topology-guard/topology-guard/certs"
-	"github.com/topology-guard/topology-guard/internal/cluster"
-	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/config"
-	"github.com/topology-guard/topology-guard/internal/discovery"
 	"github.com/topology-guard/topology-guard/internal/entries"
-	"github.com/topology-guard/topology-guard/internal/probe"
+	"github.com/topology-guard/topology-guard/internal/kube"
 )
 
 const (
@@ -37,7 +35,7 @@ func healthy(t *testing.T) *facts {
 	byHelm := metav1.ObjectMeta{Name: "guard", Annotations: map[string]string{
 		"meta.helm.sh/release-name": "guard", "meta.helm.sh/release-namespace": "ops", entries.TLSSourceAnnotation: "secret",
 	}}
-	f := &facts{now: time.Now(), kubernetes: "v1.34.3", config: c, installed: &cluster.Installation{
+	f := &facts{now: time.Now(), kubernetes: "v1.34.3", config: c, installed: &kube.Installation{
 		Key: client.ObjectKey{Namespace: "ops", Name: "guard"}, Validating: &registrationv1.ValidatingWebhookConfiguration{ObjectMeta: byHelm},
 	}}
 	ca, err := certs.NewCA()
@@ -51,16 +49,16 @@ func healthy(t *testing.T) *facts {
 	f.deployment.value = &appsv1.Deployment{Status: appsv1.DeploymentStatus{ReadyReplicas: 2}}
 	f.deployment.value.Spec.Replicas = new(int32(2))
 	f.deployment.value.Spec.Template.Spec.Containers = []corev1.Container{{Ports: []corev1.ContainerPort{{Name: "https", ContainerPort: 9443}}}}
-	f.answer.value = probe.Answer{Digest: c.Digest, Checks: "3 provider kinds"}
+	f.answer.value = entries.ProbeReply{Digest: c.Digest, Checks: "3 provider kinds"}
 
-	f.crds.value = []clusterapi.CRD{{GroupResource: clusterapi.MachineSets, Provider: clusterapi.CoreProvider}}
-	f.managers.value = clusterapi.Managers{{
-		Namespace: "capi-system", Name: "capi", Provider: clusterapi.CoreProvider, Account: "capi-manager", Ready: true, Topology: true,
+	f.crds.value = []capi.CRD{{GroupResource: capi.MachineSets, Provider: capi.CoreProvider}}
+	f.managers.value = capi.Managers{{
+		Namespace: "capi-system", Name: "capi", Provider: capi.CoreProvider, Account: "capi-manager", Ready: true, Topology: true,
 	}}
 	f.accounts = map[string]reading[bool]{manager: {value: true}}
 	f.coverage.value = map[string]coverage{}
 	for _, rule := range c.Rules {
-		obj := &metav1.ObjectMeta{Name: "x", Labels: map[string]string{clusterapi.OwnedLabel: ""}, Finalizers: rule.Finalizers}
+		obj := &metav1.ObjectMeta{Name: "x", Labels: map[string]string{capi.OwnedLabel: ""}, Finalizers: rule.Finalizers}
 		if rule.Wildcard() {
 			obj.Finalizers = []string{"acme.test/vm"}
 		}
@@ -102,12 +100,12 @@ func (f *facts) changeRule(change func(*coverage)) {
 }
 
 func (f *facts) addCRD(name string) {
-	f.crds.value = append(f.crds.value, clusterapi.CRD{GroupResource: schema.ParseGroupResource(name), Provider: "infrastructure-acme"})
+	f.crds.value = append(f.crds.value, capi.CRD{GroupResource: schema.ParseGroupResource(name), Provider: "infrastructure-acme"})
 }
 
 func (f *facts) addAcme(isTool reading[bool]) {
 	f.addCRD("acmemachines.infrastructure.cluster.x-k8s.io")
-	acme := clusterapi.Manager{Namespace: "acme-system", Name: "acme", Provider: "infrastructure-acme", Account: "manager", Ready: true}
+	acme := capi.Manager{Namespace: "acme-system", Name: "acme", Provider: "infrastructure-acme", Account: "manager", Ready: true}
 	f.managers.value = append(f.managers.value, acme)
 	f.tools = map[string]reading[bool]{acme.User(): isTool}
 }
@@ -119,7 +117,7 @@ func (f *facts) inject(version string, gate bool) {
 
 func callFails(words string) func(*facts) {
 	return func(f *facts) {
-		f.answer = reading[probe.Answer]{err: errors.New(`failed calling webhook "` + entries.Probe + `": ` + words)}
+		f.answer = reading[entries.ProbeReply]{err: errors.New(`failed calling webhook "` + entries.Probe + `": ` + words)}
 	}
 }
 
@@ -156,9 +154,9 @@ func TestWhatEachFaultLeadsTo(t *testing.T) {
 		first string
 	}{
 		{"an old cluster", func(f *facts) { f.kubernetes = "v1.29.9-eks" }, "kubernetes-version failed v1.29.9-eks is too old"},
-		{"no installation", func(f *facts) { f.installed, f.certManagerErr = nil, discovery.ErrAbsent },
+		{"no installation", func(f *facts) { f.installed, f.certManagerErr = nil, kube.ErrAbsent },
 			"installation warning not installed.*\ncert-manager warning .*tls.source=helm"},
-		{"two installations", func(f *facts) { f.config, f.installErr = nil, cluster.ChoiceError{Names: []string{"a", "b"}} },
+		{"two installations", func(f *facts) { f.config, f.installErr = nil, kube.ChoiceError{Names: []string{"a", "b"}} },
 			"installation failed .*--installation=a or --installation=b"},
 		{"a namespace that is gone", func(f *facts) { f.config, f.installErr, f.namespaceGone = nil, errors.New("not found"), true },
 			"installation failed .*to finish the uninstall"},
@@ -206,7 +204,7 @@ func TestWhatEachFaultLeadsTo(t *testing.T) {
 			f.entries.value = slices.DeleteFunc(f.entries.value, func(e entry) bool { return strings.HasPrefix(e.Name, wholeStack) })
 		}, `coverage warning no rule covers .*: acmemachines.*rules.cluster-api.enabled=true`},
 
-		{"a kind that is not served", func(f *facts) { f.changeRule(func(c *coverage) { c.kinds.err = discovery.ErrAbsent }) },
+		{"a kind that is not served", func(f *facts) { f.changeRule(func(c *coverage) { c.kinds.err = kube.ErrAbsent }) },
 			"coverage failed .*rules.machinesets.enabled=false"},
 		{"an API server that is overloaded", func(f *facts) {
 			f.changeRule(func(c *coverage) { c.census.err = apierrors.NewTooManyRequests("slow down", 1) })

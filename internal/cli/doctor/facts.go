@@ -10,11 +10,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/topology-guard/topology-guard/internal/cluster"
-	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/config"
-	"github.com/topology-guard/topology-guard/internal/discovery"
-	"github.com/topology-guard/topology-guard/internal/probe"
+	"github.com/topology-guard/topology-guard/internal/entries"
+	"github.com/topology-guard/topology-guard/internal/kube"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
@@ -32,7 +31,7 @@ type facts struct {
 	kubernetes string
 
 	// installed is nil in a preflight, and has no Config if its ConfigMap could not be read.
-	installed *cluster.Installation
+	installed *kube.Installation
 	// installErr is nil if there is an installation or a given config, and namespaceGone says more of a failure.
 	installErr    error
 	namespaceGone bool
@@ -44,12 +43,12 @@ type facts struct {
 	deployment  reading[*appsv1.Deployment]
 	chain       reading[[]byte]
 	certificate reading[*certmanagerv1.Certificate]
-	answer      reading[probe.Answer]
+	answer      reading[entries.ProbeReply]
 	// certManagerErr is of a preflight, and nil if cert-manager's CRDs are there.
 	certManagerErr error
 
-	crds     reading[[]clusterapi.CRD]
-	managers reading[clusterapi.Managers]
+	crds     reading[[]capi.CRD]
+	managers reading[capi.Managers]
 	// accounts says of each releaser that is a ServiceAccount, or a pattern of them, whether one exists.
 	accounts map[string]reading[bool]
 	// tools says of each manager that a rule admits by its rights alone, whether it has too many. It is by the user's name.
@@ -89,7 +88,7 @@ type census struct {
 	excluded int
 	// sample is a live object to try a strip on.
 	sample  *metav1.ObjectMeta
-	sampled discovery.Resource
+	sampled capi.Resource
 }
 
 // strip is a dry run in which doctor has removed an object's finalizers. None is made for a user who is a releaser.

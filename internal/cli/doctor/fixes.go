@@ -10,7 +10,7 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/shell"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
@@ -141,7 +141,7 @@ func (d *doctor) fixRenewHelms(secret client.ObjectKey) string {
 		"run: "+d.Kubectl("delete", "secret", secret.Name, "-n", secret.Namespace)+" && ", 1)
 }
 
-func (d *doctor) fixGate(manager clusterapi.Manager, injecting []*policy.Rule) string {
+func (d *doctor) fixGate(manager capi.Manager, injecting []*policy.Rule) string {
 	var off []string
 	for _, rule := range injecting {
 		off = append(off, "rules."+rule.Name+".inject=false")

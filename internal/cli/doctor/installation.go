@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/topology-guard/topology-guard/internal/cluster"
+	"github.com/topology-guard/topology-guard/internal/kube"
 )
 
 // installation says which config is checked.
@@ -30,8 +30,8 @@ func (d *doctor) installation() {
 }
 
 func (d *doctor) installationFix() string {
-	choice, wrongName := errors.AsType[cluster.ChoiceError](d.installErr)
-	moved, wrongNamespace := errors.AsType[cluster.MovedError](d.installErr)
+	choice, wrongName := errors.AsType[kube.ChoiceError](d.installErr)
+	moved, wrongNamespace := errors.AsType[kube.MovedError](d.installErr)
 	switch {
 	case wrongNamespace:
 		return fixRenderNamespace(moved.Applied)

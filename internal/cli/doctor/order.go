@@ -3,12 +3,9 @@ package doctor
 import (
 	"cmp"
 	"fmt"
-	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/topology-guard/topology-guard/internal/clusterapi"
 	"github.com/topology-guard/topology-guard/internal/order"
 	"github.com/topology-guard/topology-guard/internal/text"
 )
@@ -54,8 +51,7 @@ func (d *doctor) deletionOrder() {
 func (d *doctor) uncheckedGroups() {
 	groups := sets.New[string]()
 	for _, crd := range d.crds.value {
-		isChecked := func(ending string) bool { return strings.HasSuffix(crd.Resource, ending) }
-		if crd.Group != clusterapi.Group && slices.ContainsFunc([]string{"clusters", "controlplanes", "identities"}, isChecked) {
+		if crd.MayBeDeletedEarly() {
 			groups.Insert(crd.Group)
 		}
 	}

@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/topology-guard/topology-guard/internal/entries"
-	"github.com/topology-guard/topology-guard/internal/probe"
 )
 
 func (d *doctor) replicas() {
@@ -35,7 +34,7 @@ func (d *doctor) reachable() {
 	case digest != "":
 		d.report(checkReachable, Warning, "the replica that answered has another config, as it would during a rollout",
 			cmp.Or(d.fixOf(checkEntries), d.imageFix(), d.fixRestart()))
-	case probe.Failed(err):
+	case entries.ProbeFailed(err):
 		d.report(checkReachable, Failed, "the API server cannot call the pods: "+firstLine(err), d.reachFix(err))
 	case err == nil:
 		d.report(checkReachable, NotChecked, "the API server did not call the entry "+entries.Probe, "")

@@ -7,7 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/shell"
 	"github.com/topology-guard/topology-guard/internal/text"
 	"github.com/topology-guard/topology-guard/pkg/policy"
@@ -27,7 +27,7 @@ func (d *doctor) providers() {
 		return
 	}
 	if len(d.managers.value) == 0 {
-		d.report(checkProviders, NotChecked, "no Deployment has the label "+clusterapi.ProviderLabel, "")
+		d.report(checkProviders, NotChecked, "no Deployment has the label "+capi.ProviderLabel, "")
 	}
 	for _, m := range d.managers.value {
 		detail := fmt.Sprintf("%s: Deployment %s runs as %s", m.Provider, m, m.User())
@@ -42,8 +42,8 @@ func (d *doctor) providers() {
 }
 
 // covered returns the kinds of Cluster API and its providers that the rule covers.
-func (f *facts) covered(rule *policy.Rule) []clusterapi.CRD {
-	return slices.DeleteFunc(slices.Clone(f.crds.value), func(crd clusterapi.CRD) bool { return rule.For(crd.GroupResource) == nil })
+func (f *facts) covered(rule *policy.Rule) []capi.CRD {
+	return slices.DeleteFunc(slices.Clone(f.crds.value), func(crd capi.CRD) bool { return rule.For(crd.GroupResource) == nil })
 }
 
 // severity is that of a fault which these rules would act on.
@@ -67,16 +67,16 @@ func (d *doctor) move() {
 	var blocking []*policy.Rule
 	var settings []shell.Setting
 	for _, rule := range d.config.Rules {
-		handsOver := rule.Handover != nil && rule.Handover.Annotation == clusterapi.MoveAnnotation
+		handsOver := rule.Handover != nil && rule.Handover.Annotation == capi.MoveAnnotation
 		if handsOver || len(d.covered(rule)) == 0 {
 			continue
 		}
 		blocking = append(blocking, rule)
 		key := "rules." + rule.Name + ".handover."
 		settings = append(settings,
-			shell.Setting{Key: key + "annotation", Scalar: clusterapi.MoveAnnotation},
+			shell.Setting{Key: key + "annotation", Scalar: capi.MoveAnnotation},
 			shell.Setting{Key: key + "requires.verb", Scalar: "delete"},
-			shell.Setting{Key: key + "requires.group", Scalar: clusterapi.Group},
+			shell.Setting{Key: key + "requires.group", Scalar: capi.Group},
 			shell.Setting{Key: key + "requires.resource", Scalar: "clusters"})
 	}
 	if blocking == nil {

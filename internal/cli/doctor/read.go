@@ -14,19 +14,19 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/topology-guard/topology-guard/internal/cluster"
 	"github.com/topology-guard/topology-guard/internal/config"
-	"github.com/topology-guard/topology-guard/internal/probe"
+	"github.com/topology-guard/topology-guard/internal/entries"
+	"github.com/topology-guard/topology-guard/internal/kube"
 )
 
 // reader makes all of doctor's requests.
 type reader struct {
-	cluster *cluster.Cluster
+	cluster *kube.Cluster
 	options Options
 	facts
 }
 
-func read(ctx context.Context, c *cluster.Cluster, o Options) facts {
+func read(ctx context.Context, c *kube.Cluster, o Options) facts {
 	r := &reader{cluster: c, options: o, facts: facts{now: time.Now(), kubernetes: c.Version.GitVersion}}
 	r.readConfig(ctx)
 	if r.config != nil {
@@ -55,7 +55,7 @@ func (r *reader) readConfig(ctx context.Context) {
 	switch {
 	case r.installErr == nil:
 		r.config = r.installed.Config
-	case errors.Is(r.installErr, cluster.ErrNotInstalled):
+	case errors.Is(r.installErr, kube.ErrNotInstalled):
 		r.config, r.installErr = config.Load("")
 	case r.installed != nil:
 		_, err := get[corev1.Namespace](ctx, r.cluster, client.ObjectKey{Name: r.installed.Key.Namespace})
@@ -67,7 +67,7 @@ func (r *reader) readConfig(ctx context.Context) {
 func get[T any, P interface {
 	*T
 	client.Object
-}](ctx context.Context, c *cluster.Cluster, key client.ObjectKey) (P, error) {
+}](ctx context.Context, c *kube.Cluster, key client.ObjectKey) (P, error) {
 	obj := P(new(T))
 	if err := c.Get(ctx, key, obj); err != nil {
 		return nil, err
@@ -112,11 +112,11 @@ func (r *reader) readChain(ctx context.Context) ([]byte, error) {
 }
 
 // probe makes the API server call a pod. It is the one test of that path that works in every mode, with no object.
-func (r *reader) probe(ctx context.Context) (probe.Answer, error) {
+func (r *reader) probe(ctx context.Context) (entries.ProbeReply, error) {
 	name := r.installed.Validating.Name
-	answer, err := probe.Send(ctx, r.cluster.Config, r.installed.Key.Namespace, name)
-	if answer.Digest == "" && !probe.Failed(err) { // A managed cluster may have excluded that namespace.
-		return probe.Send(ctx, r.cluster.Config, metav1.NamespaceDefault, name)
+	answer, err := entries.SendProbe(ctx, r.cluster.Config, r.installed.Key.Namespace, name)
+	if answer.Digest == "" && !entries.ProbeFailed(err) { // A managed cluster may have excluded that namespace.
+		return entries.SendProbe(ctx, r.cluster.Config, metav1.NamespaceDefault, name)
 	}
 	return answer, err
 }

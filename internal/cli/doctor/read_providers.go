@@ -8,9 +8,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/topology-guard/topology-guard/internal/cluster"
-	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/entries"
+	"github.com/topology-guard/topology-guard/internal/kube"
 	"github.com/topology-guard/topology-guard/internal/users"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
@@ -25,18 +25,18 @@ func (r *reader) readProviders(ctx context.Context) {
 
 // addUnlabelled finds a manager by the webhooks of its kinds, as why does. What cannot be read finds none.
 func (r *reader) addUnlabelled(ctx context.Context) {
-	unserved := slices.DeleteFunc(slices.Clone(r.crds.value), func(crd clusterapi.CRD) bool {
-		isItsManager := func(m clusterapi.Manager) bool { return m.Provider == crd.Provider }
+	unserved := slices.DeleteFunc(slices.Clone(r.crds.value), func(crd capi.CRD) bool {
+		isItsManager := func(m capi.Manager) bool { return m.Provider == crd.Provider }
 		return crd.Provider == "" || slices.ContainsFunc(r.managers.value, isItsManager)
 	})
 	if len(unserved) == 0 {
 		return
 	}
-	validating, _ := r.cluster.Webhooks(ctx, clusterapi.Validating)
-	mutating, _ := r.cluster.Webhooks(ctx, clusterapi.Mutating)
-	var controllers clusterapi.Controllers
-	controllers.Webhooks = slices.DeleteFunc(slices.Concat(validating, mutating), func(w clusterapi.Webhook) bool {
-		return entries.IsOurs(w.Name) || !slices.ContainsFunc(unserved, func(crd clusterapi.CRD) bool { return w.Covers(crd.GroupResource) })
+	validating, _ := r.cluster.Webhooks(ctx, capi.Validating)
+	mutating, _ := r.cluster.Webhooks(ctx, capi.Mutating)
+	var controllers capi.Controllers
+	controllers.Webhooks = slices.DeleteFunc(slices.Concat(validating, mutating), func(w capi.Webhook) bool {
+		return entries.IsOurs(w.Name) || !slices.ContainsFunc(unserved, func(crd capi.CRD) bool { return w.Covers(crd.GroupResource) })
 	})
 	if len(controllers.Webhooks) == 0 {
 		return
@@ -44,7 +44,7 @@ func (r *reader) addUnlabelled(ctx context.Context) {
 	controllers.Services, _ = r.cluster.Services(ctx, controllers.Webhooks)
 	controllers.Managers, _ = r.cluster.Deployments(ctx)
 	for _, crd := range unserved {
-		for _, m := range controllers.Of(clusterapi.Job{CRD: crd, Kind: strings.TrimSuffix(crd.Resource, "s"), Finalizer: policy.Any}) {
+		for _, m := range controllers.Of(capi.Job{CRD: crd, Kind: strings.TrimSuffix(crd.Resource, "s"), Finalizer: policy.Any}) {
 			m.Provider = crd.Provider
 			if !slices.ContainsFunc(r.managers.value, m.Is) {
 				r.managers.value = append(r.managers.value, m)
@@ -67,7 +67,7 @@ func (r *reader) accountExists(ctx context.Context, releaser string) (found bool
 	if namespace == "" || name == "" {
 		return false, nil
 	}
-	accounts := cluster.BuiltIn("", "serviceaccounts")
+	accounts := kube.BuiltIn("", "serviceaccounts")
 	if !strings.Contains(releaser, "*") {
 		_, err := r.cluster.Metadata.Resource(accounts.GroupVersionResource).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
 		if apierrors.IsNotFound(err) {

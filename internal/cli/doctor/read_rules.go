@@ -15,16 +15,15 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/util/retry"
 
-	"github.com/topology-guard/topology-guard/internal/cluster"
-	"github.com/topology-guard/topology-guard/internal/discovery"
-	"github.com/topology-guard/topology-guard/internal/patch"
-	"github.com/topology-guard/topology-guard/internal/probe"
+	"github.com/topology-guard/topology-guard/internal/capi"
+	"github.com/topology-guard/topology-guard/internal/entries"
+	"github.com/topology-guard/topology-guard/internal/kube"
 	"github.com/topology-guard/topology-guard/internal/review"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
 // scope says which objects the config means, and which of those the cluster lets the entries see.
-type scope struct{ guarded, reached cluster.NamespaceTest }
+type scope struct{ guarded, reached kube.NamespaceTest }
 
 func (r *reader) readCoverage(ctx context.Context) (map[string]coverage, error) {
 	guarded, err := r.cluster.Guarded(ctx, r.config.Namespaces)
@@ -56,26 +55,26 @@ func (r *reader) readRule(ctx context.Context, rule *policy.Rule, in scope) (c c
 }
 
 // resources returns what the cluster serves of those that the rule covers. Only "*" may find none.
-func (r *reader) resources(ctx context.Context, rule *policy.Rule) (covered []discovery.Resource, err error) {
+func (r *reader) resources(ctx context.Context, rule *policy.Rule) (covered []capi.Resource, err error) {
 	for _, group := range rule.APIGroups() {
-		served, err := discovery.Group(ctx, r.cluster.Discovery, group)
+		served, err := kube.Served(ctx, r.cluster.Discovery, group)
 		if err != nil {
 			return nil, err
 		}
-		isOther := func(resource discovery.Resource) bool { return rule.For(resource.GroupResource()) == nil }
+		isOther := func(resource capi.Resource) bool { return rule.For(resource.GroupResource()) == nil }
 		covered = append(covered, slices.DeleteFunc(served, isOther)...)
 	}
 	if len(covered) == 0 && rule.Resource != policy.Any {
-		return nil, fmt.Errorf("%s: %w", schema.GroupResource{Group: rule.APIGroups()[0], Resource: rule.Resource}, discovery.ErrAbsent)
+		return nil, fmt.Errorf("%s: %w", schema.GroupResource{Group: rule.APIGroups()[0], Resource: rule.Resource}, kube.ErrAbsent)
 	}
 	return covered, nil
 }
 
-func (r *reader) takeCensus(ctx context.Context, rule *policy.Rule, resources []discovery.Resource, in scope) (c census, err error) {
+func (r *reader) takeCensus(ctx context.Context, rule *policy.Rule, resources []capi.Resource, in scope) (c census, err error) {
 	for _, resource := range resources {
 		name := resource.GroupResource()
 		bound := rule.For(name)
-		query := cluster.Query{Resource: resource, Namespace: r.options.Namespace, Selector: rule.Scope().String()}
+		query := kube.Query{Resource: resource, Namespace: r.options.Namespace, Selector: rule.Scope().String()}
 		err := r.cluster.EachMetadata(ctx, query, func(obj *metav1.ObjectMeta) error {
 			if in.guarded(name, obj) {
 				c.count(bound, resource, obj, in.reached(name, obj))
@@ -89,7 +88,7 @@ func (r *reader) takeCensus(ctx context.Context, rule *policy.Rule, resources []
 	return c, nil
 }
 
-func (r *reader) tryStrip(ctx context.Context, rule *policy.Rule, resource discovery.Resource, obj *metav1.ObjectMeta) *strip {
+func (r *reader) tryStrip(ctx context.Context, rule *policy.Rule, resource capi.Resource, obj *metav1.ObjectMeta) *strip {
 	self := &authenticationv1.SelfSubjectReview{}
 	err := r.cluster.Create(ctx, self)
 	s := &strip{rule: rule, before: obj, user: readingOf(self.Status.UserInfo.Username, err)}
@@ -100,7 +99,7 @@ func (r *reader) tryStrip(ctx context.Context, rule *policy.Rule, resource disco
 	if err != nil || s.expected().Decision == policy.Released {
 		return s
 	}
-	config, heard := probe.Listening(r.cluster.Config)
+	config, heard := entries.Listening(r.cluster.Config)
 	client, err := metadata.NewForConfig(config)
 	if err != nil {
 		s.after.err = err
@@ -127,7 +126,7 @@ func dryRunStrip(ctx context.Context, objects metadata.ResourceInterface, rule *
 		return nil, errVanished
 	}
 	fresh := &list.Items[0].ObjectMeta
-	body := patch.Finalizers(fresh, stripOf(rule, fresh, "").New.Finalizers, "")
+	body := review.FinalizersPatch(fresh, stripOf(rule, fresh, "").New.Finalizers, "")
 	options := metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}, FieldManager: "topology-guard-doctor"}
 	result, err := objects.Patch(ctx, name, types.MergePatchType, body, options)
 	if err != nil {

@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/review"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
@@ -34,7 +34,7 @@ func (r *reader) readTools(ctx context.Context) {
 }
 
 // accountOf is the manager as the API server would know it.
-func accountOf(m clusterapi.Manager) authenticationv1.UserInfo {
+func accountOf(m capi.Manager) authenticationv1.UserInfo {
 	return authenticationv1.UserInfo{
 		Username: m.User(), Groups: []string{"system:serviceaccounts", "system:serviceaccounts:" + m.Namespace, "system:authenticated"},
 	}

@@ -8,7 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/shell"
 	"github.com/topology-guard/topology-guard/internal/users"
 	"github.com/topology-guard/topology-guard/pkg/policy"
@@ -90,10 +90,10 @@ func (f *facts) allReleasers() []string {
 }
 
 // removers returns the managers whose finalizers the rule protects.
-func (d *doctor) removers(rule *policy.Rule) (managers clusterapi.Managers) {
+func (d *doctor) removers(rule *policy.Rule) (managers capi.Managers) {
 	for _, crd := range d.covered(rule) {
 		// A name that gives nothing away is still the provider's, unless the rule admits a controller of the user's own.
-		isAllProviders := crd.Provider != clusterapi.CoreProvider && d.onlyManagers(rule)
+		isAllProviders := crd.Provider != capi.CoreProvider && d.onlyManagers(rule)
 		for _, finalizer := range rule.Finalizers {
 			if finalizer == policy.Any || crd.Claims(finalizer) || isAllProviders {
 				managers = append(managers, d.managers.value.Of(crd, finalizer)...)
@@ -105,7 +105,7 @@ func (d *doctor) removers(rule *policy.Rule) (managers clusterapi.Managers) {
 
 func (d *doctor) onlyManagers(rule *policy.Rule) bool {
 	for _, releaser := range rule.Releasers {
-		if !slices.ContainsFunc(d.managers.value, func(m clusterapi.Manager) bool { return m.User() == releaser }) {
+		if !slices.ContainsFunc(d.managers.value, func(m capi.Manager) bool { return m.User() == releaser }) {
 			return false
 		}
 	}
@@ -119,16 +119,16 @@ func (d *doctor) unknownRemovers() {
 			continue
 		}
 		covered := d.covered(rule)
-		if i := slices.IndexFunc(covered, func(crd clusterapi.CRD) bool { return d.hasUnknownRemover(rule, crd) }); i >= 0 {
+		if i := slices.IndexFunc(covered, func(crd capi.CRD) bool { return d.hasUnknownRemover(rule, crd) }); i >= 0 {
 			d.report(checkReleasers, Warning, fmt.Sprintf("the controller behind rule %s on %s was not found. Unless it is one of %q, "+
 				"name it in rules.%[1]s.releasers, or deletions will wait", rule.Name, covered[i].GroupResource, rule.Releasers), "")
 		}
 	}
 }
 
-func (d *doctor) hasUnknownRemover(rule *policy.Rule, crd clusterapi.CRD) bool {
+func (d *doctor) hasUnknownRemover(rule *policy.Rule, crd capi.CRD) bool {
 	return slices.ContainsFunc(rule.Finalizers, func(finalizer string) bool {
-		if crd.Provider == clusterapi.CoreProvider {
+		if crd.Provider == capi.CoreProvider {
 			return finalizer != policy.Any && !crd.Claims(finalizer)
 		}
 		return len(d.managers.value.Of(crd, finalizer)) == 0
@@ -144,7 +144,7 @@ type correction struct {
 }
 
 // refusal says why the rule refuses a manager. It is empty if the rule admits it.
-func (d *doctor) refusal(rule *policy.Rule, m clusterapi.Manager) string {
+func (d *doctor) refusal(rule *policy.Rule, m capi.Manager) string {
 	switch {
 	case rule.IsReleaser(m.User()):
 		return ""

@@ -6,8 +6,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/config"
-	"github.com/topology-guard/topology-guard/internal/discovery"
 	"github.com/topology-guard/topology-guard/internal/shell"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
@@ -48,7 +48,7 @@ func (d *doctor) rule(rule *policy.Rule, c coverage) {
 	}
 }
 
-func (c *census) count(rule *policy.Rule, resource discovery.Resource, obj *metav1.ObjectMeta, reached bool) {
+func (c *census) count(rule *policy.Rule, resource capi.Resource, obj *metav1.ObjectMeta, reached bool) {
 	missing := obj.DeletionTimestamp == nil && len(rule.Missing(obj)) > 0
 	switch {
 	case !missing && len(rule.Protected(obj)) == 0:

@@ -8,8 +8,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/topology-guard/topology-guard/certs"
-	"github.com/topology-guard/topology-guard/internal/discovery"
 	"github.com/topology-guard/topology-guard/internal/entries"
+	"github.com/topology-guard/topology-guard/internal/kube"
 )
 
 // nearExpiry is the same as the alert's.
@@ -86,7 +86,7 @@ func (d *doctor) certManager() {
 func date(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 
 func (d *doctor) certManagerPresent() {
-	if errors.Is(d.certManagerErr, discovery.ErrAbsent) {
+	if errors.Is(d.certManagerErr, kube.ErrAbsent) {
 		d.report(checkCertificate, Warning, "cert-manager is not installed", fixNoCertManager())
 	} else if !d.stopped(checkCertificate, d.certManagerErr, fixTryAgain()) {
 		d.report(checkCertificate, OK, "its CRDs are installed", "")

@@ -4,22 +4,22 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/shell"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
-func (f *facts) coreManagers() clusterapi.Managers {
-	return f.managers.value.Of(clusterapi.CRD{Provider: clusterapi.CoreProvider}, policy.Any)
+func (f *facts) coreManagers() capi.Managers {
+	return f.managers.value.Of(capi.CRD{Provider: capi.CoreProvider}, policy.Any)
 }
 
 func hasTopologyFinalizer(rule *policy.Rule) bool {
-	return slices.ContainsFunc(rule.Finalizers, clusterapi.NeedsTopology)
+	return slices.ContainsFunc(rule.Finalizers, capi.NeedsTopology)
 }
 
 // isRetired reports whether the rule is for a finalizer that the installed Cluster API no longer uses.
 func (f *facts) isRetired(rule *policy.Rule) bool {
-	return hasTopologyFinalizer(rule) && slices.ContainsFunc(f.coreManagers(), clusterapi.Manager.RetiresTopologyFinalizers)
+	return hasTopologyFinalizer(rule) && slices.ContainsFunc(f.coreManagers(), capi.Manager.RetiresTopologyFinalizers)
 }
 
 // gate checks that Cluster API uses the topology finalizers, if a rule injects them.
@@ -34,7 +34,7 @@ func (d *doctor) gate() {
 	}
 }
 
-func (d *doctor) gateOf(m clusterapi.Manager, injecting []*policy.Rule) {
+func (d *doctor) gateOf(m capi.Manager, injecting []*policy.Rule) {
 	state := fmt.Sprintf("ClusterTopology is off in Deployment %s", m)
 	if m.Topology {
 		state = fmt.Sprintf("ClusterTopology is on in Deployment %s", m)

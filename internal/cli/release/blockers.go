@@ -11,14 +11,12 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/topology-guard/topology-guard/internal/cli/inquiry"
+	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/cli/why"
-	"github.com/topology-guard/topology-guard/internal/cluster"
+	"github.com/topology-guard/topology-guard/internal/kube"
+	"github.com/topology-guard/topology-guard/internal/stuck/causes"
 	"github.com/topology-guard/topology-guard/internal/stuck/collect"
-	"github.com/topology-guard/topology-guard/internal/stuck/diagnose"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
-	"github.com/topology-guard/topology-guard/internal/stuck/plan"
-	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 	"github.com/topology-guard/topology-guard/internal/text"
 )
 
@@ -36,12 +34,12 @@ type rounds struct {
 	*run
 	collector *collect.Collector
 	scope     collect.Scope
-	options   plan.Options
-	memory    plan.Memory
+	options   Options
+	memory    Memory
 
 	// root is the object of the first reading, and round the last reading.
 	root  *graph.Object
-	round plan.Round
+	round Round
 	// held is the progress of the deletion, and changed when that last changed.
 	held    map[types.UID]string
 	changed time.Time
@@ -51,14 +49,14 @@ type rounds struct {
 	announced map[types.UID]bool
 }
 
-func (r *run) releaseBlockers(ctx context.Context, named cluster.Named, patience diagnose.Patience) error {
+func (r *run) releaseBlockers(ctx context.Context, named kube.Named, patience causes.Patience) error {
 	collector, scope, err := why.Prepare(ctx, r.Session, named)
 	if err != nil {
 		return err
 	}
 	b := &rounds{
 		run: r, collector: collector, scope: scope, agreed: map[types.UID]string{}, tries: map[types.UID]int{}, announced: map[types.UID]bool{},
-		options: plan.Options{Options: diagnose.Options{Patience: patience, Shell: r.Shell}, Settle: r.settle},
+		options: Options{Options: causes.Options{Patience: patience, Shell: r.Shell}, Settle: r.settle},
 	}
 	if err := b.read(ctx); err != nil {
 		return err
@@ -84,7 +82,7 @@ func (b *rounds) read(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if b.round, b.memory, err = plan.Next(s, b.options, b.memory); err != nil {
+	if b.round, b.memory, err = Next(s, b.options, b.memory); err != nil {
 		return err
 	}
 	if held := progress(b.round.Tree, func(*graph.Object) bool { return true }); !maps.Equal(held, b.held) {
@@ -136,9 +134,9 @@ func (b *rounds) act(ctx context.Context, isFirst bool) (over bool, err error) {
 	return true, cmp.Or(b.incomplete(), errors.New("nothing that is left may be released this way; see above for what to do"))
 }
 
-func (b *rounds) incomplete() error { return inquiry.Incomplete(b.round.Diagnosis.Graph, b.Note) }
+func (b *rounds) incomplete() error { return why.Incomplete(b.round.Diagnosis.Graph, b.Note) }
 
-func (b *rounds) rehearse(ctx context.Context, steps []plan.Step) error {
+func (b *rounds) rehearse(ctx context.Context, steps []Step) error {
 	if err := b.ask(ctx, steps); err != nil {
 		return err
 	}
@@ -147,13 +145,13 @@ func (b *rounds) rehearse(ctx context.Context, steps []plan.Step) error {
 	return b.incomplete()
 }
 
-func terms(s plan.Step) string { return fmt.Sprint(s.Finalizers, s.Orphans, s.Cause.Reason) }
+func terms(s Step) string { return fmt.Sprint(s.Finalizers, s.Orphans, s.Cause.Reason) }
 
-func (b *rounds) allAgreed(steps []plan.Step) bool {
-	return len(steps) > 0 && !slices.ContainsFunc(steps, func(s plan.Step) bool { return b.agreed[s.Meta.UID] != terms(s) })
+func (b *rounds) allAgreed(steps []Step) bool {
+	return len(steps) > 0 && !slices.ContainsFunc(steps, func(s Step) bool { return b.agreed[s.Meta.UID] != terms(s) })
 }
 
-func (b *rounds) ask(ctx context.Context, steps []plan.Step) error {
+func (b *rounds) ask(ctx context.Context, steps []Step) error {
 	if tree := b.round.Tree; !tree.Gone && !tree.Root.Terminating() {
 		b.cmd.PrintErrf("%s is LIVE, and stays. This releases only what is being deleted beneath it.\n", tree.Root)
 	}
@@ -166,7 +164,7 @@ func (b *rounds) ask(ctx context.Context, steps []plan.Step) error {
 	return nil
 }
 
-func (b *rounds) write(ctx context.Context, steps []plan.Step) {
+func (b *rounds) write(ctx context.Context, steps []Step) {
 	changed, failed := b.carryOut(ctx, steps)
 	for _, s := range changed {
 		b.tries[s.Meta.UID]++
@@ -181,7 +179,7 @@ func (b *rounds) write(ctx context.Context, steps []plan.Step) {
 	b.changed = time.Now()
 }
 
-func (b *rounds) announce(steps []plan.Step) {
+func (b *rounds) announce(steps []Step) {
 	isNews := false
 	for _, s := range steps {
 		isNews = isNews || !b.announced[s.Meta.UID]
@@ -195,7 +193,7 @@ func (b *rounds) announce(steps []plan.Step) {
 
 // await returns when the deletion has moved on, or the time is up.
 func (b *rounds) await(ctx context.Context, limit time.Duration) error {
-	isPolled := func(o *graph.Object) bool { return o.Role != snapshot.Other }
+	isPolled := func(o *graph.Object) bool { return o.Role != capi.Other }
 	before := progress(b.round.Tree, isPolled)
 	timeUp := time.After(min(limit, refresh))
 	for {

@@ -7,14 +7,13 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/cli/connection"
-	"github.com/topology-guard/topology-guard/internal/cli/consent"
-	"github.com/topology-guard/topology-guard/internal/cli/inquiry"
-	"github.com/topology-guard/topology-guard/internal/cluster"
-	"github.com/topology-guard/topology-guard/internal/stuck/diagnose"
+	"github.com/topology-guard/topology-guard/internal/cli/output"
+	"github.com/topology-guard/topology-guard/internal/cli/why"
+	"github.com/topology-guard/topology-guard/internal/kube"
+	"github.com/topology-guard/topology-guard/internal/stuck/causes"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
@@ -42,21 +41,21 @@ func NewCommand() *cobra.Command {
 	var o options
 	conn := connection.AddFlags(cmd)
 	conn.AddAllNamespaces(cmd)
-	agreed, flags := consent.AddFlags(cmd), cmd.Flags()
+	agreed, flags := output.AddConsent(cmd), cmd.Flags()
 	flags.StringVar(&o.reason, "reason", "", "why the cleanup may be skipped; it goes into the audit log (required)")
 	flags.StringVar(&o.rule, "rule", "", "release this rule's finalizers alone")
 	flags.StringSliceVar(&o.finalizers, "finalizer", nil, "release these finalizers alone, or with '*' all but the garbage collector's")
 	flags.StringVarP(&o.selector, "selector", "l", "", "release the terminating objects of KIND that match this label selector")
 	flags.BoolVar(&o.all, "all", false, "release every terminating object of KIND")
 	flags.BoolVar(&o.blockers, "blockers", false, "release what the object's deletion waits for, round after round")
-	stuckAfter := inquiry.AddStuckAfter(cmd, diagnose.DefaultPatience.GiveUp,
+	stuckAfter := why.AddStuckAfter(cmd, causes.DefaultPatience.GiveUp,
 		"with --blockers, how long a blocker is given when nothing proves that it cannot finish")
 	flags.DurationVar(&o.settle, "settle", 15*time.Second, "with --blockers, how long a new blocker is given to finish by itself")
 	for _, other := range []string{"rule", "finalizer", "selector", "all", "all-namespaces"} {
 		cmd.MarkFlagsMutuallyExclusive("blockers", other)
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		names, named := cluster.ParseNames(args)
+		names, named := kube.ParseNames(args)
 		if err := o.check(args, names, named, conn.AllNamespaces); err != nil {
 			return err
 		}
@@ -64,8 +63,8 @@ func NewCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		r := &run{options: o, cmd: cmd, consent: agreed}
-		r.ledger = &ledger{out: cmd.OutOrStdout(), format: *conn.Format, dryRun: agreed.DryRun, announced: sets.New[types.UID]()}
+		r := &run{options: o, cmd: cmd, consent: agreed, parts: map[capi.Reference][]*capi.Object{}}
+		r.ledger = &ledger{out: cmd.OutOrStdout(), format: *conn.Format, dryRun: agreed.DryRun, announced: map[orphanKey]bool{}}
 		if r.Session, err = conn.Open(); err != nil {
 			return err
 		}
@@ -82,7 +81,7 @@ func NewCommand() *cobra.Command {
 	return cmd
 }
 
-func (o options) check(args []string, names []cluster.Named, named, allNamespaces bool) error {
+func (o options) check(args []string, names []kube.Named, named, allNamespaces bool) error {
 	selects := o.all || o.selector != ""
 	switch {
 	case selects && (len(args) != 1 || strings.Contains(args[0], "/")):

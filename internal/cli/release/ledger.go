@@ -1,15 +1,17 @@
 package release
 
 import (
+	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/cli/output"
-	"github.com/topology-guard/topology-guard/internal/stuck/plan"
 	"github.com/topology-guard/topology-guard/internal/text"
 )
 
@@ -19,12 +21,24 @@ type ledger struct {
 	format output.Format
 	dryRun bool
 
-	// announced are the objects whose orphans are out, and have not been taken back.
-	announced sets.Set[types.UID]
+	// announced has the orphans that are out, and have not been taken back. One is true once a write has made it an orphan.
+	announced map[orphanKey]bool
 	entries   int
 	released  []Released
 	// orphans need deleting by hand. unsure may, as the reply to their write was lost.
-	orphans, unsure []string
+	orphans, unsure []capi.Holding
+	listings        []string
+	// mayBeMore says that an object of a provider that is not known was released.
+	mayBeMore bool
+}
+
+type orphanKey struct {
+	object types.UID
+	orphan string
+}
+
+func keyOf(s Step, orphan capi.Holding) orphanKey {
+	return orphanKey{s.Meta.UID, capi.Describe(orphan)}
 }
 
 // Report is the JSON of a run. The ledger writes it in two parts.
@@ -37,7 +51,12 @@ type Report struct {
 type Summary struct {
 	Items   []Released `json:"items"`        // One for each finalizer that was released.
 	Orphans []string   `json:"deleteByHand"` // The provider IDs that nothing will delete now.
-	Unsure  []string   `json:"checkByHand"`  // Those of writes whose reply was lost.
+	Unsure  []string   `json:"checkByHand"`  // Those that you may have brought yourself, and those of writes whose reply was lost.
+	// Holdings says more of each of those, with the machines first, and what to look for where there is no ID.
+	Holdings []capi.Holding `json:"holdings,omitempty"`
+	Listings []string       `json:"listings,omitempty"` // Commands that only read, and show what is left at the provider.
+	// MayBeMore says that the provider is not known, so that the lists may be incomplete.
+	MayBeMore bool `json:"mayBeMore,omitempty"`
 }
 
 // LeftBehind is printed before a release.
@@ -45,26 +64,57 @@ type LeftBehind struct {
 	Object      string   `json:"object"`      // As kubectl takes it: RESOURCE/NAME.
 	Namespace   string   `json:"namespace"`   // Empty if it has none.
 	ProviderIDs []string `json:"providerIDs"` // What the write that follows will orphan.
+	// Holdings says more of each of those, and what to look for where there is no ID.
+	Holdings []capi.Holding `json:"holdings"`
 	// Withdrawn takes back an earlier entry, as its write was not made.
 	Withdrawn bool `json:"withdrawn,omitempty"`
 }
 
-func (l *ledger) announce(s plan.Step) error {
-	if len(s.Orphans) == 0 || l.dryRun || l.announced.Has(s.Meta.UID) {
-		return nil
-	}
-	l.announced.Insert(s.Meta.UID)
-	return l.enter(LeftBehind{Object: s.Arg(), Namespace: s.Meta.Namespace, ProviderIDs: s.Orphans},
-		fmt.Sprintf("Releasing %s, which leaves behind: %s", s, strings.Join(s.Orphans, " ")))
+func leftBehind(s Step, orphans []capi.Holding) LeftBehind {
+	return LeftBehind{Object: s.Arg(), Namespace: s.Meta.Namespace, ProviderIDs: append([]string{}, capi.IDs(orphans)...), Holdings: orphans}
 }
 
-func (l *ledger) withdraw(s plan.Step) {
-	if !l.announced.Has(s.Meta.UID) {
+func (l *ledger) announce(s Step) error {
+	var news []capi.Holding
+	for _, orphan := range s.Orphans {
+		if _, isOut := l.announced[keyOf(s, orphan)]; !isOut {
+			l.announced[keyOf(s, orphan)] = false
+			news = append(news, orphan)
+		}
+	}
+	if len(news) == 0 || l.dryRun {
+		return nil
+	}
+	return l.enter(leftBehind(s, news), fmt.Sprintf("Releasing %s, which leaves behind: %s", s, strings.Join(capi.DescribeAll(news), " ")))
+}
+
+// confirm adds the orphans of a write that was made, or may have been, to one of the two lists.
+func (l *ledger) confirm(s Step, list *[]capi.Holding) {
+	for _, orphan := range s.Orphans {
+		l.announced[keyOf(s, orphan)] = true
+	}
+	if len(s.Orphans) > 0 {
+		*list = append(*list, s.Orphans...)
+		l.listings = append(l.listings, s.Listings...)
+		l.mayBeMore = l.mayBeMore || s.IsGuessed()
+	}
+}
+
+// withdraw takes back what was announced for a write that was not made. What an earlier write has orphaned stays listed.
+func (l *ledger) withdraw(s Step) {
+	var spared []capi.Holding
+	for _, orphan := range s.Orphans {
+		if isOrphan, isOut := l.announced[keyOf(s, orphan)]; isOut && !isOrphan {
+			delete(l.announced, keyOf(s, orphan))
+			spared = append(spared, orphan)
+		}
+	}
+	if len(spared) == 0 || l.dryRun {
 		return
 	}
-	l.announced.Delete(s.Meta.UID)
-	_ = l.enter(LeftBehind{Object: s.Arg(), Namespace: s.Meta.Namespace, ProviderIDs: s.Orphans, Withdrawn: true}, // close reports a failure.
-		fmt.Sprintf("%s was not released after all, so leave those alone.", s))
+	entry := leftBehind(s, spared)
+	entry.Withdrawn = true
+	_ = l.enter(entry, fmt.Sprintf("%s was not released after all, so leave those alone.", s)) // close reports a failure.
 }
 
 // enter writes a line, or in JSON one more item of the list that opens the document.
@@ -86,31 +136,82 @@ func (l *ledger) enter(entry LeftBehind, line string) error {
 	return err
 }
 
+// remains are the orphans of a run, by what to do about them.
+type remains struct{ own, mayBeYours, unidentified, unsure []capi.Holding }
+
+func (l *ledger) remains() (r remains) {
+	certain := sets.New(capi.DescribeAll(l.orphans)...)
+	for _, h := range capi.Distinct(slices.Concat(l.orphans, l.unsure)) {
+		switch {
+		case !certain.Has(capi.Describe(h)):
+			r.unsure = append(r.unsure, h)
+		case h.ID == "":
+			r.unidentified = append(r.unidentified, h)
+		case h.MayBeYours:
+			r.mayBeYours = append(r.mayBeYours, h)
+		default:
+			r.own = append(r.own, h)
+		}
+	}
+	return r
+}
+
 func (l *ledger) close() error {
-	orphans := sets.List(sets.New(l.orphans...))
-	unsure := sets.List(sets.New(l.unsure...).Delete(orphans...))
+	left, listings := l.remains(), sets.List(sets.New(l.listings...))
 	if l.format == output.JSON {
-		return l.closeJSON(orphans, unsure)
+		return l.closeJSON(Summary{
+			Items: append([]Released{}, l.released...), Orphans: sortedIDs(left.own), Unsure: sortedIDs(left.mayBeYours, left.unsure),
+			Holdings: capi.Distinct(slices.Concat(l.orphans, l.unsure)), Listings: listings, MayBeMore: l.mayBeMore,
+		})
 	}
 	if l.entries > 0 {
 		_, _ = fmt.Fprintln(l.out) // The next write meets the same failure.
 	}
-	if err := output.Print(l.out, l.format, Columns, l.released); err != nil {
-		return err
-	}
-	heading := "Nothing will delete these now. A network that you brought yourself may be among them, so check each. Delete them by hand"
+	heading := "Nothing will delete these now. Delete them by hand"
 	if l.dryRun {
 		heading = "These would need deleting by hand"
 	}
-	if err := output.List(l.out, heading, orphans); err != nil {
-		return err
+	errs := []error{
+		output.Print(l.out, l.format, Columns, l.released),
+		output.List(l.out, heading, lines(left.own)),
+		output.List(l.out, "Something may remain of which no ID is known. Look for", lines(left.unidentified)),
+		output.List(l.out, "These may not be the cluster's own. Delete one only if it was made for this cluster alone", lines(left.mayBeYours)),
+		output.List(l.out, "The reply to a write was lost. If its object is gone, these are left behind too", lines(left.unsure)),
+		output.List(l.out, "These only read, and list what is left. They may also show another cluster of the same name", listings),
 	}
-	return output.List(l.out, "The reply to a write was lost. If its object is gone, these need deleting by hand too", unsure)
+	if l.mayBeMore {
+		_, err := fmt.Fprintln(l.out, "\ntopology-guard does not know this provider, so more may be left than is listed.")
+		errs = append(errs, err)
+	}
+	return cmp.Or(errs...)
 }
 
-func (l *ledger) closeJSON(orphans, unsure []string) error {
+func sortedIDs(lists ...[]capi.Holding) []string {
+	return sets.List(sets.New(capi.IDs(slices.Concat(lists...))...))
+}
+
+// lines names each holding, and then its type and its place.
+func lines(holdings []capi.Holding) (all []string) {
+	for _, h := range holdings {
+		var about []string
+		if h.ID != "" {
+			about = append(about, h.Type)
+		}
+		if h.Place != "" {
+			about = append(about, "in "+h.Place)
+		}
+		line := capi.Describe(h)
+		if about != nil {
+			line += "  (" + strings.Join(about, ", ") + ")"
+		}
+		all = append(all, line)
+	}
+	return all
+}
+
+func (l *ledger) closeJSON(summary Summary) error {
 	var rest strings.Builder
-	if err := output.PrintJSON(&rest, Summary{append([]Released{}, l.released...), orphans, unsure}, "  "); err != nil {
+	if err := output.PrintJSON(&rest, summary, "  "); err != nil {
 		return err
 	}
 	lead := "\n  ],"

@@ -4,9 +4,7 @@ package release
 import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/topology-guard/topology-guard/internal/clusterapi"
-	"github.com/topology-guard/topology-guard/internal/stuck/plan"
-	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
+	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
@@ -31,17 +29,18 @@ var Columns = []string{"object", "released", "skipped cleanup"}
 // Cells implements output.Row.
 func (r Released) Cells() []string { return []string{r.Object, r.Finalizer, r.Skipped} }
 
-func (r *run) describe(s plan.Step) (released []Released) {
+func (r *run) describe(s Step) (released []Released) {
 	rules, bare := map[string]*policy.Rule{}, &metav1.ObjectMeta{Labels: s.Meta.Labels, Annotations: s.Meta.Annotations}
 	for _, rule := range r.covering(*s.Type) {
 		for _, finalizer := range rule.Protected(&s.Meta) {
 			rules[finalizer] = rule
 		}
 	}
+	orphans := capi.IDs(s.Orphans)
 	for _, finalizer := range s.Finalizers {
 		one := Released{
-			Object: s.Arg(), Namespace: s.Meta.Namespace, Finalizer: finalizer, Skipped: clusterapi.Cleanup(finalizer),
-			ProviderIDs: append(without(s.ProviderIDs, s.Orphans), s.Orphans...), DryRun: r.consent.DryRun,
+			Object: s.Arg(), Namespace: s.Meta.Namespace, Finalizer: finalizer, Skipped: capi.Cleanup(finalizer),
+			ProviderIDs: append(without(s.ProviderIDs, orphans), orphans...), DryRun: r.consent.DryRun,
 		}
 		if rule := rules[finalizer]; rule != nil {
 			one.Rule, one.Returns = rule.Name, !s.Terminating() && len(rule.Missing(bare)) > 0
@@ -52,7 +51,7 @@ func (r *run) describe(s plan.Step) (released []Released) {
 }
 
 // covering returns the rules on a resource, or that of --rule.
-func (r *run) covering(t snapshot.Type) (rules []*policy.Rule) {
+func (r *run) covering(t capi.Type) (rules []*policy.Rule) {
 	for _, rule := range r.Rules.Rules {
 		if bound := rule.For(t.GroupResource()); bound != nil && (r.rule == "" || rule.Name == r.rule) {
 			rules = append(rules, bound)

@@ -9,11 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/cli/connection"
-	"github.com/topology-guard/topology-guard/internal/cli/consent"
 	"github.com/topology-guard/topology-guard/internal/cli/output"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
-	"github.com/topology-guard/topology-guard/internal/stuck/plan"
 	"github.com/topology-guard/topology-guard/internal/text"
 )
 
@@ -22,10 +21,12 @@ type run struct {
 	*connection.Session
 	options
 	cmd     *cobra.Command
-	consent *consent.Flags
+	consent *output.Consent
 
 	ledger   *ledger
 	failures []error
+	// parts has the provider's cluster and the control plane of each Cluster that has been looked up.
+	parts map[capi.Reference][]*capi.Object
 }
 
 func (r *run) fail(what string, err error) {
@@ -33,7 +34,7 @@ func (r *run) fail(what string, err error) {
 }
 
 // planned is a step as the plan shows it.
-type planned struct{ plan.Step }
+type planned struct{ Step }
 
 var planColumns = []string{"namespace", "object", "finalizers to release", "may orphan", "state"}
 
@@ -45,11 +46,11 @@ func (p planned) Cells() []string {
 	} else if p.Terminating() {
 		state = "terminating"
 	}
-	return []string{p.Meta.Namespace, p.String(), text.List(p.Finalizers, 3), text.List(p.AtRisk, 3), state}
+	return []string{p.Meta.Namespace, p.String(), text.List(p.Finalizers, 3), text.List(capi.DescribeAll(p.AtRisk), 3), state}
 }
 
 // agree shows a plan, and asks.
-func (r *run) agree(ctx context.Context, steps []plan.Step) error {
+func (r *run) agree(ctx context.Context, steps []Step) error {
 	var rows []planned
 	var collected []string
 	for _, s := range steps {
@@ -66,7 +67,7 @@ func (r *run) agree(ctx context.Context, steps []plan.Step) error {
 }
 
 // carryOut goes on after a failure. It returns the steps that must be judged again, and those that failed.
-func (r *run) carryOut(ctx context.Context, steps []plan.Step) (changed, failed []plan.Step) {
+func (r *run) carryOut(ctx context.Context, steps []Step) (changed, failed []Step) {
 	for i, s := range steps {
 		if ctx.Err() != nil {
 			break
@@ -76,7 +77,7 @@ func (r *run) carryOut(ctx context.Context, steps []plan.Step) (changed, failed 
 		}
 		left, err := r.apply(ctx, s)
 		if errors.Is(err, errNoReply) {
-			r.ledger.unsure = append(r.ledger.unsure, s.Orphans...)
+			r.ledger.confirm(s, &r.ledger.unsure)
 		} else if err != nil {
 			r.ledger.withdraw(s)
 		}
@@ -96,9 +97,9 @@ func (r *run) carryOut(ctx context.Context, steps []plan.Step) (changed, failed 
 	return changed, failed
 }
 
-func (r *run) done(s plan.Step, left []string, isAlone bool) {
+func (r *run) done(s Step, left []string, isAlone bool) {
 	r.ledger.released = append(r.ledger.released, r.describe(s)...)
-	r.ledger.orphans = append(r.ledger.orphans, s.Orphans...)
+	r.ledger.confirm(s, &r.ledger.orphans)
 	switch {
 	case !s.Terminating():
 		r.Note("WARNING: %s is not being deleted, so this frees nothing, and a later deletion may skip its cleanup", s)

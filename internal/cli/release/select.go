@@ -9,19 +9,19 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/topology-guard/topology-guard/internal/cluster"
+	"github.com/topology-guard/topology-guard/internal/capi"
+	"github.com/topology-guard/topology-guard/internal/kube"
 	"github.com/topology-guard/topology-guard/internal/stuck/collect"
-	"github.com/topology-guard/topology-guard/internal/stuck/plan"
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 	"github.com/topology-guard/topology-guard/internal/text"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
 // resolve returns a kind on which the flags can pick a finalizer.
-func (r *run) resolve(ctx context.Context, kind string) (snapshot.Type, error) {
+func (r *run) resolve(ctx context.Context, kind string) (capi.Type, error) {
 	rules := slices.DeleteFunc(slices.Clone(r.Rules.Rules), func(rule *policy.Rule) bool { return r.rule != "" && rule.Name != r.rule })
 	resource, err := r.Resolve(ctx, kind, rules)
-	t := snapshot.NewType(resource, snapshot.Asked)
+	t := capi.TypeOfResource(resource)
 	switch {
 	case err != nil, len(r.covering(t)) > 0:
 		return t, err
@@ -34,7 +34,7 @@ func (r *run) resolve(ctx context.Context, kind string) (snapshot.Type, error) {
 }
 
 // pick returns the finalizers to release. One that no rule names is released only if --finalizer asks for it.
-func (r *run) pick(t snapshot.Type, o *snapshot.Object) []string {
+func (r *run) pick(t capi.Type, o *capi.Record) []string {
 	asked, offered := sets.New(r.finalizers...), sets.New[string]()
 	if r.rule == "" && len(asked) > 0 {
 		offered.Insert(o.Finalizers()...).Insert(r.finalizers...)
@@ -49,32 +49,38 @@ func (r *run) pick(t snapshot.Type, o *snapshot.Object) []string {
 	})
 }
 
-func (r *run) step(ctx context.Context, t snapshot.Type, o snapshot.Object, finalizers []string) plan.Step {
-	return plan.NewStep(collect.WithOwners(ctx, r.Cluster, snapshot.Found{Type: t, Object: o}), finalizers)
+func (r *run) step(ctx context.Context, t capi.Type, o capi.Record, finalizers []string) Step {
+	linked := collect.WithOwners(ctx, r.Cluster, snapshot.Found{Type: t, Object: o})
+	cluster := linked.ClusterReference()
+	if _, known := r.parts[cluster]; !known && linked.IsProviders() && linked.Cluster != "" {
+		r.parts[cluster] = collect.Parts(ctx, r.Cluster, cluster)
+	}
+	isOthers := func(part *capi.Object) bool { return !linked.Type.SharesProvider(*part.Type) }
+	return NewStep(linked, finalizers, slices.DeleteFunc(slices.Clone(r.parts[cluster]), isOthers))
 }
 
-func (r *run) planNamed(ctx context.Context, t snapshot.Type, name string) (plan.Step, error) {
+func (r *run) planNamed(ctx context.Context, t capi.Type, name string) (Step, error) {
 	found, err := collect.Get(ctx, r.Cluster, t, t.API().In(r.Namespace), name)
 	if err != nil {
-		return plan.Step{}, err
+		return Step{}, err
 	} else if found == nil {
-		return plan.Step{}, apierrors.NewNotFound(t.GroupResource(), name)
+		return Step{}, apierrors.NewNotFound(t.GroupResource(), name)
 	}
 	picked, all := r.pick(t, &found.Object), text.List(found.Object.Meta.Finalizers, 10)
 	switch {
 	case len(picked) > 0:
 		return r.step(ctx, t, found.Object, picked), nil
 	case all == "":
-		return plan.Step{}, errors.New("it has no protected finalizer, nor any other")
+		return Step{}, errors.New("it has no protected finalizer, nor any other")
 	case r.finalizers != nil:
-		return plan.Step{}, fmt.Errorf("it has none of those finalizers, only %s", all)
+		return Step{}, fmt.Errorf("it has none of those finalizers, only %s", all)
 	}
-	return plan.Step{}, fmt.Errorf("it has no protected finalizer that a rule names. Pass --blockers, or pick with --finalizer from: %s", all)
+	return Step{}, fmt.Errorf("it has no protected finalizer that a rule names. Pass --blockers, or pick with --finalizer from: %s", all)
 }
 
-func (r *run) releaseNamed(ctx context.Context, names []cluster.Named) error {
-	var steps []plan.Step
-	resolved := map[string]snapshot.Type{}
+func (r *run) releaseNamed(ctx context.Context, names []kube.Named) error {
+	var steps []Step
+	resolved := map[string]capi.Type{}
 	for i, named := range names {
 		if slices.Index(names, named) < i {
 			continue
@@ -105,16 +111,16 @@ func (r *run) releaseNamed(ctx context.Context, names []cluster.Named) error {
 }
 
 func (r *run) releaseSelected(ctx context.Context, kinds []string) error {
-	var steps []plan.Step
+	var steps []Step
 	passed := 0
 	for _, kind := range kinds {
 		t, err := r.resolve(ctx, kind)
 		if err != nil {
 			return err
 		}
-		query := cluster.Query{Resource: t.API(), Namespace: r.Namespace, Selector: r.selector, Whole: true}
+		query := kube.Query{Resource: t.API(), Namespace: r.Namespace, Selector: r.selector, Whole: true}
 		if err := r.Each(ctx, query, func(object []byte) error {
-			o, err := snapshot.Decode(t, object)
+			o, err := capi.Decode(t, object)
 			if err != nil || !o.Terminating() {
 				return err
 			}

@@ -18,11 +18,10 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/util/retry"
 
-	"github.com/topology-guard/topology-guard/internal/clusterapi"
-	"github.com/topology-guard/topology-guard/internal/patch"
+	"github.com/topology-guard/topology-guard/internal/capi"
+	"github.com/topology-guard/topology-guard/internal/review"
+	"github.com/topology-guard/topology-guard/internal/stuck/causes"
 	"github.com/topology-guard/topology-guard/internal/stuck/collect"
-	"github.com/topology-guard/topology-guard/internal/stuck/diagnose"
-	"github.com/topology-guard/topology-guard/internal/stuck/plan"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
@@ -35,7 +34,7 @@ var (
 
 // apply makes the write under an optimistic lock, and returns the finalizers that are left. A blocker is locked to the
 // version that was judged. An object that the user named is locked only so that a finalizer that has gone does not return.
-func (r *run) apply(ctx context.Context, s plan.Step) (left []string, err error) {
+func (r *run) apply(ctx context.Context, s Step) (left []string, err error) {
 	// An interrupt must not cut off a write that may be stored, or its outcome would go untold.
 	ctx = context.WithoutCancel(ctx)
 	mayRetry := func(err error) bool { return s.Cause == nil && apierrors.IsConflict(err) }
@@ -62,12 +61,12 @@ func without(all, some []string) []string {
 	return slices.DeleteFunc(slices.Clone(all), sets.New(some...).Has)
 }
 
-func (r *run) objects(s plan.Step) metadata.ResourceInterface {
+func (r *run) objects(s Step) metadata.ResourceInterface {
 	return r.Metadata.Resource(s.API().GroupVersionResource).Namespace(s.Meta.Namespace)
 }
 
 // current returns the object's metadata, unless it is no longer what the step was planned for.
-func (r *run) current(ctx context.Context, s plan.Step) (*metav1.ObjectMeta, error) {
+func (r *run) current(ctx context.Context, s Step) (*metav1.ObjectMeta, error) {
 	obj, err := r.objects(s).Get(ctx, s.Meta.Name, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
@@ -85,7 +84,7 @@ func (r *run) current(ctx context.Context, s plan.Step) (*metav1.ObjectMeta, err
 }
 
 // checkCluster covers what the lock cannot: a Cluster that was paused, or that came back, since the reading.
-func (r *run) checkCluster(ctx context.Context, s plan.Step) error {
+func (r *run) checkCluster(ctx context.Context, s Step) error {
 	if s.ClusterType == nil {
 		return nil
 	}
@@ -93,20 +92,20 @@ func (r *run) checkCluster(ctx context.Context, s plan.Step) error {
 	if apierrors.IsForbidden(err) { // A role that may only list has read it a moment ago.
 		return nil
 	}
-	if cluster != nil && (cluster.Object.Paused || s.Cause.Reason == diagnose.ClusterGone) {
+	if cluster != nil && (cluster.Object.Paused || s.Cause.Reason == causes.ClusterGone) {
 		return errChanged
 	}
 	return err
 }
 
-func (r *run) patch(ctx context.Context, s plan.Step, current *metav1.ObjectMeta, left []string) error {
+func (r *run) patch(ctx context.Context, s Step, current *metav1.ObjectMeta, left []string) error {
 	reason := r.reason
 	if reason == current.Annotations[policy.ReleaseAnnotation] { // The annotation counts only when it changes.
 		reason += " (again at " + time.Now().UTC().Format(time.RFC3339) + ")"
 	}
-	borrowed := without(s.Orphans, slices.Concat(s.ProviderIDs, s.Holdings))
+	borrowed := without(capi.IDs(s.Orphans), slices.Concat(s.ProviderIDs, s.Holdings))
 	options := metav1.PatchOptions{FieldManager: "topology-guard-release", DryRun: r.consent.DryRunOption()}
-	_, err := r.objects(s).Patch(ctx, s.Meta.Name, types.MergePatchType, patch.Finalizers(current, left, reason, borrowed...), options)
+	_, err := r.objects(s).Patch(ctx, s.Meta.Name, types.MergePatchType, review.FinalizersPatch(current, left, reason, borrowed...), options)
 	switch {
 	case err == nil:
 		return nil
@@ -132,12 +131,12 @@ func isRefusal(err error) bool {
 	if !ok || apierrors.IsNotFound(err) || status.ErrStatus.Code == http.StatusRequestTimeout {
 		return false
 	}
-	_, byWebhook := clusterapi.ReadRefusal(err.Error())
+	_, byWebhook := capi.ReadRefusal(err.Error())
 	return byWebhook || status.ErrStatus.Code < http.StatusInternalServerError
 }
 
 // afterLostReply looks whether the write was stored. If it has not been, it still may be.
-func (r *run) afterLostReply(ctx context.Context, s plan.Step, lost error) error {
+func (r *run) afterLostReply(ctx context.Context, s Step, lost error) error {
 	obj, err := r.objects(s).Get(ctx, s.Meta.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) || err == nil && (obj.UID != s.Meta.UID || !sets.New(obj.Finalizers...).HasAny(s.Finalizers...)) {
 		return nil
@@ -145,7 +144,7 @@ func (r *run) afterLostReply(ctx context.Context, s plan.Step, lost error) error
 	return fmt.Errorf("%w: %w", errNoReply, lost)
 }
 
-func (r *run) checkRoom(s plan.Step, annotations map[string]string, reason string) error {
+func (r *run) checkRoom(s Step, annotations map[string]string, reason string) error {
 	with := map[string]string{}
 	maps.Copy(with, annotations)
 	with[policy.ReleaseAnnotation] = reason

@@ -8,13 +8,13 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/cli/connection"
-	"github.com/topology-guard/topology-guard/internal/cli/inquiry"
 	"github.com/topology-guard/topology-guard/internal/cli/output"
+	"github.com/topology-guard/topology-guard/internal/cli/why"
+	"github.com/topology-guard/topology-guard/internal/stuck/causes"
 	"github.com/topology-guard/topology-guard/internal/stuck/collect"
-	"github.com/topology-guard/topology-guard/internal/stuck/diagnose"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
-	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 	"github.com/topology-guard/topology-guard/internal/text"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
@@ -22,7 +22,7 @@ import (
 type run struct {
 	cmd        *cobra.Command
 	conn       *connection.Flags
-	stuckAfter *inquiry.StuckAfter
+	stuckAfter *why.StuckAfter
 	files      *[]string
 	pageSize   int64
 	exitCode   bool
@@ -40,9 +40,9 @@ func NewCommand() *cobra.Command {
   topology-guard scan -n prod --stuck-after=1m -o json`,
 		Args: cobra.NoArgs,
 	}
-	r := &run{cmd: cmd, conn: connection.AddFlags(cmd, output.Name), files: inquiry.AddFiles(cmd)}
+	r := &run{cmd: cmd, conn: connection.AddFlags(cmd, output.Name), files: why.AddFiles(cmd)}
 	r.conn.AddAllNamespaces(cmd)
-	r.stuckAfter = inquiry.AddStuckAfter(cmd, diagnose.DefaultPatience.Stuck,
+	r.stuckAfter = why.AddStuckAfter(cmd, causes.DefaultPatience.Stuck,
 		"how long a deletion may take, and a new template go unused, before it is listed")
 	cmd.Flags().Int64Var(&r.pageSize, "chunk-size", 500, "how many objects to read in one request")
 	cmd.Flags().BoolVar(&r.exitCode, "exit-code", false, "exit with 2 if there are findings")
@@ -62,7 +62,7 @@ func (r *run) scan() error {
 	if len(*r.files) > 0 {
 		read = r.fromFiles
 	}
-	d, err := read(r.cmd.Context(), diagnose.Options{Patience: patience, Shell: r.conn.Shell()})
+	d, err := read(r.cmd.Context(), causes.Options{Patience: patience, Shell: r.conn.Shell()})
 	if err != nil {
 		return err
 	}
@@ -74,14 +74,14 @@ func (r *run) scan() error {
 		return err
 	}
 	r.advise(d, all, leaks)
-	if err := inquiry.Incomplete(d.Graph, r.conn.Note, unknownScope(d)...); err != nil || len(all) == 0 || !r.exitCode {
+	if err := why.Incomplete(d.Graph, r.conn.Note, unknownScope(d)...); err != nil || len(all) == 0 || !r.exitCode {
 		return err
 	}
 	return output.ExitError(2)
 }
 
-func (r *run) fromFiles(_ context.Context, options diagnose.Options) (*diagnose.Diagnosis, error) {
-	s, err := inquiry.Load(r.cmd, r.conn, *r.files)
+func (r *run) fromFiles(_ context.Context, options causes.Options) (*causes.Diagnosis, error) {
+	s, err := why.Load(r.cmd, r.conn, *r.files)
 	if err != nil {
 		return nil, err
 	}
@@ -92,25 +92,25 @@ func (r *run) fromFiles(_ context.Context, options diagnose.Options) (*diagnose.
 		}
 		r.namespace = asked
 	}
-	return diagnose.New(s, options)
+	return causes.New(s, options)
 }
 
 // fromCluster adds the kinds that the rules name to those of Cluster API.
-func (r *run) fromCluster(ctx context.Context, options diagnose.Options) (*diagnose.Diagnosis, error) {
+func (r *run) fromCluster(ctx context.Context, options causes.Options) (*causes.Diagnosis, error) {
 	session, err := r.conn.Open()
 	if err != nil {
 		return nil, err
 	}
 	session.PageSize = r.pageSize
 	r.namespace = session.Namespace
-	collector := inquiry.Collector(ctx, session)
+	collector := why.Collector(ctx, session)
 	for _, rule := range session.Rules.Named {
 		if err := collector.Ask(ctx, rule.GroupResource()); err != nil {
 			session.Note("%v", err)
 		}
 	}
-	collector.Keep = func(t snapshot.Type, o *snapshot.Object) bool {
-		return len(diagnose.Lacks(session.Rules.Named, t.GroupResource(), o)) > 0
+	collector.Keep = func(t capi.Type, o *capi.Record) bool {
+		return len(causes.Lacks(session.Rules.Named, t.GroupResource(), o)) > 0
 	}
 	s, err := collector.Read(ctx, collect.Scope{Namespace: session.Namespace})
 	if err != nil {
@@ -120,7 +120,7 @@ func (r *run) fromCluster(ctx context.Context, options diagnose.Options) (*diagn
 	if slices.ContainsFunc(session.Rules.Named, func(rule *policy.Rule) bool { return rule.Inject }) {
 		collector.ReadManagers(ctx, s)
 	}
-	d, err := diagnose.New(s, options)
+	d, err := causes.New(s, options)
 	if err != nil {
 		return nil, err
 	}
@@ -129,14 +129,14 @@ func (r *run) fromCluster(ctx context.Context, options diagnose.Options) (*diagn
 }
 
 // unknownScope makes the answer incomplete if a missing finalizer could not be told from one that no rule wants.
-func unknownScope(d *diagnose.Diagnosis) []graph.Unread {
+func unknownScope(d *causes.Diagnosis) []graph.Unread {
 	if failure := d.Namespaces.Failure(); failure != nil && !d.Rules.Namespaces.Empty() {
 		return []graph.Unread{{What: "the namespaces in which the rules apply", Error: failure.Error}}
 	}
 	return nil
 }
 
-func (r *run) print(d *diagnose.Diagnosis, all []Finding) error {
+func (r *run) print(d *causes.Diagnosis, all []Finding) error {
 	out := r.cmd.OutOrStdout()
 	if *r.conn.Format == output.JSON {
 		return output.PrintJSON(out, Report{all, append(d.Unread(), unknownScope(d)...), d.Unseen()}, "  ")
@@ -158,10 +158,10 @@ func (r *run) print(d *diagnose.Diagnosis, all []Finding) error {
 }
 
 func (f Finding) isContainer() bool {
-	return f.Kind == snapshot.NamespaceType.Kind || f.Kind == snapshot.CRDType.Kind
+	return capi.Type{Group: f.Group, Resource: f.Resource}.IsContainer()
 }
 
-func (r *run) advise(d *diagnose.Diagnosis, all []Finding, leaks diagnose.Leaks) {
+func (r *run) advise(d *causes.Diagnosis, all []Finding, leaks causes.Leaks) {
 	for _, note := range append(leaks.Withheld, leaks.Unsearched) {
 		if note != "" {
 			r.conn.Note("%s", note)

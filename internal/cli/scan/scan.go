@@ -8,7 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/topology-guard/topology-guard/internal/stuck/diagnose"
+	"github.com/topology-guard/topology-guard/internal/stuck/causes"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 	"github.com/topology-guard/topology-guard/internal/text"
 )
@@ -35,8 +35,8 @@ type Finding struct {
 	Problem Problem `json:"problem"` // One of missing, stuck and leaked.
 	graph.ID
 	// Since is when a stuck object was deleted, or when any other was created.
-	Since  time.Time        `json:"since"`
-	Causes []diagnose.Cause `json:"causes"` // Why it is so, the likeliest first.
+	Since  time.Time      `json:"since"`
+	Causes []causes.Cause `json:"causes"` // Why it is so, the likeliest first.
 	// Blocker says that a stuck object waits for no other.
 	Blocker bool `json:"blocker"`
 
@@ -56,18 +56,18 @@ func (f Finding) arg() string {
 	return schema.GroupResource{Group: f.Group, Resource: f.Resource}.String() + "/" + f.Name
 }
 
-func newFinding(d *diagnose.Diagnosis, problem Problem, o *graph.Object, cause diagnose.Cause) Finding {
+func newFinding(d *causes.Diagnosis, problem Problem, o *graph.Object, cause causes.Cause) Finding {
 	return Finding{
-		Problem: problem, ID: o.ID(), Since: o.Since(), Causes: []diagnose.Cause{cause},
+		Problem: problem, ID: o.ID(), Since: o.Since(), Causes: []causes.Cause{cause},
 		age: d.Age(o.Since()), summary: cause.Message,
 	}
 }
 
-func findings(d *diagnose.Diagnosis, leaked []*graph.Object) []Finding {
+func findings(d *causes.Diagnosis, leaked []*graph.Object) []Finding {
 	all := []Finding{}
 	for _, o := range d.Objects {
 		if lacked := d.Missing(o); len(lacked) > 0 && d.Guarded(o) {
-			cause := diagnose.Cause{Reason: diagnose.FinalizerMissing, Message: "lacks " + strings.Join(lacked, ", ")}
+			cause := causes.Cause{Reason: causes.FinalizerMissing, Message: "lacks " + strings.Join(lacked, ", ")}
 			all = append(all, newFinding(d, Missing, o, cause))
 		}
 	}
@@ -82,7 +82,7 @@ func findings(d *diagnose.Diagnosis, leaked []*graph.Object) []Finding {
 		all = append(all, f)
 	}
 	for _, o := range leaked {
-		all = append(all, newFinding(d, Leaked, o, diagnose.Cause{Reason: diagnose.Unreferenced, Message: "nothing refers to it"}))
+		all = append(all, newFinding(d, Leaked, o, causes.Cause{Reason: causes.Unreferenced, Message: "nothing refers to it"}))
 	}
 	return all
 }

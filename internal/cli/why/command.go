@@ -11,11 +11,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/topology-guard/topology-guard/internal/cli/connection"
-	"github.com/topology-guard/topology-guard/internal/cli/inquiry"
 	"github.com/topology-guard/topology-guard/internal/cli/output"
-	"github.com/topology-guard/topology-guard/internal/cluster"
+	"github.com/topology-guard/topology-guard/internal/kube"
+	"github.com/topology-guard/topology-guard/internal/stuck/causes"
 	"github.com/topology-guard/topology-guard/internal/stuck/collect"
-	"github.com/topology-guard/topology-guard/internal/stuck/diagnose"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 )
@@ -23,7 +22,7 @@ import (
 type run struct {
 	cmd        *cobra.Command
 	conn       *connection.Flags
-	stuckAfter *inquiry.StuckAfter
+	stuckAfter *StuckAfter
 	files      *[]string
 	save       string
 }
@@ -40,8 +39,8 @@ func NewCommand() *cobra.Command {
   topology-guard why -f prod.json`,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	r := &run{cmd: cmd, conn: connection.AddFlags(cmd), files: inquiry.AddFiles(cmd)}
-	r.stuckAfter = inquiry.AddStuckAfter(cmd, diagnose.DefaultPatience.Stuck,
+	r := &run{cmd: cmd, conn: connection.AddFlags(cmd), files: AddFiles(cmd)}
+	r.stuckAfter = AddStuckAfter(cmd, causes.DefaultPatience.Stuck,
 		"when a deletion is called stuck; if given, also when release --blockers gives up with no proof, in place of 2h")
 	cmd.Flags().StringVar(&r.save, "save", "", "also write what was read to this file, for -f or a bug report; it holds no Secret's data")
 	cmd.RunE = func(_ *cobra.Command, args []string) error { return r.answer(args) }
@@ -57,7 +56,7 @@ func (r *run) answer(args []string) error {
 	if err != nil {
 		return err
 	}
-	d, err := diagnose.New(s, diagnose.Options{Patience: patience, Shell: r.conn.Shell()})
+	d, err := causes.New(s, causes.Options{Patience: patience, Shell: r.conn.Shell()})
 	if err != nil {
 		return err
 	}
@@ -70,11 +69,11 @@ func (r *run) answer(args []string) error {
 	} else {
 		_, err = fmt.Fprint(r.cmd.OutOrStdout(), Text(d, tree))
 	}
-	return errors.Join(err, r.saveTo(s), inquiry.Incomplete(d.Graph, r.conn.Note))
+	return errors.Join(err, r.saveTo(s), Incomplete(d.Graph, r.conn.Note))
 }
 
 func (r *run) snapshot(args []string) (*snapshot.Snapshot, error) {
-	names, ok := cluster.ParseNames(args)
+	names, ok := kube.ParseNames(args)
 	fromFiles := len(*r.files) > 0
 	if isNamed := ok && len(names) == 1; !isNamed && (len(args) > 0 || !fromFiles) {
 		return nil, errors.New("name one object, as KIND/NAME; topology-guard scan -A finds those that are stuck")
@@ -82,7 +81,7 @@ func (r *run) snapshot(args []string) (*snapshot.Snapshot, error) {
 	if !fromFiles {
 		return r.collect(r.cmd.Context(), names[0])
 	}
-	s, err := inquiry.Load(r.cmd, r.conn, *r.files)
+	s, err := Load(r.cmd, r.conn, *r.files)
 	if err != nil {
 		return nil, err
 	}
@@ -90,7 +89,7 @@ func (r *run) snapshot(args []string) (*snapshot.Snapshot, error) {
 	return s, err
 }
 
-func (r *run) collect(ctx context.Context, named cluster.Named) (*snapshot.Snapshot, error) {
+func (r *run) collect(ctx context.Context, named kube.Named) (*snapshot.Snapshot, error) {
 	session, err := r.conn.Open()
 	if err != nil {
 		return nil, err
@@ -103,12 +102,12 @@ func (r *run) collect(ctx context.Context, named cluster.Named) (*snapshot.Snaps
 }
 
 // Prepare resolves the name of an object in the session's namespace, and returns what reads all about it.
-func Prepare(ctx context.Context, session *connection.Session, named cluster.Named) (*collect.Collector, collect.Scope, error) {
+func Prepare(ctx context.Context, session *connection.Session, named kube.Named) (*collect.Collector, collect.Scope, error) {
 	resource, err := session.Resolve(ctx, named.Kind, session.Rules.Rules)
 	if err != nil {
 		return nil, collect.Scope{}, err
 	}
-	collector := inquiry.Collector(ctx, session)
+	collector := Collector(ctx, session)
 	collector.DryRuns = true
 	return collector, collect.About(collector.Subject(resource, session.Namespace, named.Name)), nil
 }

@@ -6,7 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/topology-guard/topology-guard/internal/stuck/diagnose"
+	"github.com/topology-guard/topology-guard/internal/stuck/causes"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 	"github.com/topology-guard/topology-guard/internal/text"
 )
@@ -14,15 +14,15 @@ import (
 // group is the blockers that have one cause.
 type group struct {
 	paths  []graph.Path
-	causes []diagnose.Cause
+	causes []causes.Cause
 }
 
 // groups leads with the cause that the others may follow from.
-func groups(d *diagnose.Diagnosis, t *graph.Tree) (all []*group) {
+func groups(d *causes.Diagnosis, t *graph.Tree) (all []*group) {
 	type key struct {
-		reason        diagnose.Reason
+		reason        causes.Reason
 		message, held string
-		verdict       diagnose.Verdict
+		verdict       causes.Verdict
 		releasable    bool
 		firstRemedy   string
 	}
@@ -40,7 +40,7 @@ func groups(d *diagnose.Diagnosis, t *graph.Tree) (all []*group) {
 		byKey[k].paths = append(byKey[k].paths, path)
 		byKey[k].causes = append(byKey[k].causes, c)
 	}
-	slices.SortStableFunc(all, func(a, b *group) int { return a.causes[0].Reason.Rank() - b.causes[0].Reason.Rank() })
+	slices.SortStableFunc(all, func(a, b *group) int { return a.causes[0].Rank - b.causes[0].Rank })
 	return all
 }
 

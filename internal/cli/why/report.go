@@ -3,7 +3,8 @@ package why
 import (
 	"time"
 
-	"github.com/topology-guard/topology-guard/internal/stuck/diagnose"
+	"github.com/topology-guard/topology-guard/internal/capi"
+	"github.com/topology-guard/topology-guard/internal/stuck/causes"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 )
 
@@ -23,10 +24,12 @@ type Report struct {
 // Blocker is a terminating object that waits for no other.
 type Blocker struct {
 	graph.ID
-	Since       time.Time      `json:"since"`       // When it was deleted.
-	Finalizers  []string       `json:"finalizers"`  // Those that it still has.
-	ProviderIDs []string       `json:"providerIDs"` // What it stands for at its provider.
-	Cause       diagnose.Cause `json:"cause"`       // Why it stays.
+	Since       time.Time `json:"since"`       // When it was deleted.
+	Finalizers  []string  `json:"finalizers"`  // Those that it still has.
+	ProviderIDs []string  `json:"providerIDs"` // What it stands for at its provider.
+	// Holdings says more of each of those, and what to look for where there is no ID.
+	Holdings []capi.Holding `json:"holdings,omitempty"`
+	Cause    causes.Cause   `json:"cause"` // Why it stays.
 	// Path leads from the object that was asked about to this one. A long one keeps eight at either end.
 	Path        []graph.ID `json:"path"`
 	PathOmitted int        `json:"pathOmitted,omitempty"` // How many are cut from the middle of the path.
@@ -41,7 +44,7 @@ func ids(objects []*graph.Object) []graph.ID {
 }
 
 // NewReport is the answer for programs. Its blockers are in the order of the text.
-func NewReport(d *diagnose.Diagnosis, t *graph.Tree) Report {
+func NewReport(d *causes.Diagnosis, t *graph.Tree) Report {
 	r := Report{Object: t.Root.ID(), State: "live", Blockers: []Blocker{}, Left: ids(nil), NotRead: t.Unread(), WentWithout: t.Unseen()}
 	if t.Gone {
 		r.State, r.Left = "gone", ids(t.Beneath)
@@ -51,8 +54,10 @@ func NewReport(d *diagnose.Diagnosis, t *graph.Tree) Report {
 	for _, g := range groups(d, t) {
 		for i, path := range g.paths {
 			o := path.Blocker()
+			atRisk := capi.Located(graph.AtRisk(o), d.Relatives(o))
 			r.Blockers = append(r.Blockers, Blocker{
-				ID: o.ID(), Since: o.Since(), Finalizers: append([]string{}, o.Meta.Finalizers...), ProviderIDs: graph.AtRisk(o),
+				ID: o.ID(), Since: o.Since(), Finalizers: append([]string{}, o.Meta.Finalizers...),
+				ProviderIDs: append([]string{}, capi.IDs(atRisk)...), Holdings: atRisk,
 				Cause: d.WithGiveUp(g.causes[i], t.Root, o, o), Path: ids(path.Objects), PathOmitted: path.Omitted,
 			})
 		}

@@ -9,7 +9,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/topology-guard/topology-guard/internal/cluster"
+	"github.com/topology-guard/topology-guard/internal/capi"
+	"github.com/topology-guard/topology-guard/internal/kube"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 	"github.com/topology-guard/topology-guard/internal/text"
@@ -22,7 +23,7 @@ var shortNames = map[string]string{
 }
 
 // subjectIn finds the object to explain in a file: the one that is named, or that was saved, or the only one that fits.
-func subjectIn(s *snapshot.Snapshot, names []cluster.Named, namespace string) (snapshot.Subject, error) {
+func subjectIn(s *snapshot.Snapshot, names []kube.Named, namespace string) (snapshot.Subject, error) {
 	if namespace != "" && s.Namespace != "" && namespace != s.Namespace {
 		return snapshot.Subject{}, fmt.Errorf("the snapshot is of namespace %s, not %s", s.Namespace, namespace)
 	}
@@ -42,7 +43,7 @@ func subjectIn(s *snapshot.Snapshot, names []cluster.Named, namespace string) (s
 	}
 	homes := sets.New[string]()
 	for _, o := range objects {
-		if o.Is(t) && o.Meta.Name == subject.Name || t.Kind == "Cluster" && o.Cluster == subject.Name {
+		if o.Is(t) && o.Meta.Name == subject.Name || t.IsCluster() && o.Cluster == subject.Name {
 			homes.Insert(o.Meta.Namespace)
 		}
 	}
@@ -63,15 +64,15 @@ func onlySubject(objects []*graph.Object) (snapshot.Subject, error) {
 	return snapshot.Subject{}, errors.New("name one object in the files, as KIND/NAME; scan -f finds those that are stuck")
 }
 
-func typeIn(s *snapshot.Snapshot, name string) (snapshot.Type, error) {
+func typeIn(s *snapshot.Snapshot, name string) (capi.Type, error) {
 	kind, group, _ := strings.Cut(strings.ToLower(name), ".")
 	kind = cmp.Or(shortNames[kind], kind)
-	types := []snapshot.Type{snapshot.NamespaceType, snapshot.CRDType}
+	types := []capi.Type{capi.NamespaceType, capi.CRDType}
 	for _, k := range s.Kinds {
 		if !k.Objects.WasRead() {
 			continue
 		}
-		if k.Type.Role == snapshot.Own { // Where two groups have a kind, Cluster API's wins.
+		if k.Type.Role == capi.Own { // Where two groups have a kind, Cluster API's wins.
 			types = slices.Insert(types, 0, k.Type)
 		} else {
 			types = append(types, k.Type)
@@ -82,5 +83,5 @@ func typeIn(s *snapshot.Snapshot, name string) (snapshot.Type, error) {
 			return t, nil
 		}
 	}
-	return snapshot.Type{}, fmt.Errorf("the files have no resource type %q", name)
+	return capi.Type{}, fmt.Errorf("the files have no resource type %q", name)
 }

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/topology-guard/topology-guard/internal/stuck/diagnose"
+	"github.com/topology-guard/topology-guard/internal/stuck/causes"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 	"github.com/topology-guard/topology-guard/internal/text"
 )
@@ -19,7 +19,7 @@ const (
 // page is text for a terminal.
 type page struct {
 	strings.Builder
-	d *diagnose.Diagnosis
+	d *causes.Diagnosis
 	t *graph.Tree
 }
 
@@ -28,7 +28,7 @@ func (p *page) line(format string, args ...any) {
 }
 
 // Text is the answer for people.
-func Text(d *diagnose.Diagnosis, t *graph.Tree) string {
+func Text(d *causes.Diagnosis, t *graph.Tree) string {
 	p := &page{d: d, t: t}
 	p.line("%s", p.headline())
 	for _, g := range groups(d, t) {
@@ -144,17 +144,17 @@ func ending(isFollowed bool) string {
 	return "."
 }
 
-func (p *page) evidence(c diagnose.Cause) {
+func (p *page) evidence(c causes.Cause) {
 	p.line("  %s%s", c.Message, ending(len(c.Details) > 0))
 	for _, detail := range c.Details {
 		p.line("    %s", detail)
 	}
 }
 
-func (p *page) remedies(c diagnose.Cause) {
+func (p *page) remedies(c causes.Cause) {
 	for _, remedy := range c.Remedies {
 		label := "Safe"
-		if remedy.Risk != diagnose.None {
+		if remedy.Risk != causes.None {
 			label = "Risk (" + string(remedy.Risk) + ")"
 		}
 		p.line("  %s: %s%s", label, remedy.Text, ending(remedy.Command != ""))

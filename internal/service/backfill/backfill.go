@@ -21,9 +21,9 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 
+	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/config"
-	"github.com/topology-guard/topology-guard/internal/discovery"
-	"github.com/topology-guard/topology-guard/internal/patch"
+	"github.com/topology-guard/topology-guard/internal/review"
 	"github.com/topology-guard/topology-guard/internal/service/telemetry"
 	"github.com/topology-guard/topology-guard/pkg/audit"
 	"github.com/topology-guard/topology-guard/pkg/policy"
@@ -86,7 +86,7 @@ func New(o Options) *Backfill {
 		b.watchDeletions()
 	}
 	if !o.Config.Namespaces.Empty() {
-		b.namespaces = b.newSource(discovery.Namespaces, o.Config.Namespaces, kept{})
+		b.namespaces = b.newSource(capi.Namespaces, o.Config.Namespaces, kept{})
 		b.namespaces.onChange(func(namespace *metav1.ObjectMeta) {
 			for _, w := range b.rules {
 				w.objects.eachIn(namespace.Name, func(obj *metav1.ObjectMeta) { b.consider(w, obj) })
@@ -139,7 +139,7 @@ func (b *Backfill) missing(w *watched, obj *metav1.ObjectMeta) []string {
 }
 
 func (b *Backfill) inScope(w *watched, obj *metav1.ObjectMeta) bool {
-	return b.inNamespaces(discovery.NamespaceOf(w.GroupResource(), obj))
+	return b.inNamespaces(capi.NamespaceOf(w.GroupResource(), obj))
 }
 
 func (b *Backfill) inNamespaces(namespace string) bool {
@@ -161,7 +161,7 @@ func (b *Backfill) repair(ctx context.Context, t task, limit *rate.Limiter) erro
 	if len(missing) == 0 {
 		return nil
 	}
-	body := patch.Finalizers(obj, slices.Concat(obj.Finalizers, missing), "")
+	body := review.FinalizersPatch(obj, slices.Concat(obj.Finalizers, missing), "")
 
 	// A shutdown must not cut off a patch that may be stored, or it would go unrecorded.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)

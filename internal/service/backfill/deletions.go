@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/capi"
 )
 
 // Prometheus would rename a label called namespace, and many set-ups use cluster for the one that they monitor.
@@ -18,8 +18,8 @@ var deletionsDesc = prometheus.NewDesc("topology_guard_stuck_deletions",
 
 // watchDeletions watches the Clusters and Machines, whatever the rules cover.
 func (b *Backfill) watchDeletions() {
-	for kind, resource := range map[string]schema.GroupResource{"Cluster": clusterapi.Clusters, "Machine": clusterapi.Machines} {
-		b.deletions[kind] = b.newSource(resource, labels.Everything(), kept{labels: []string{clusterapi.ClusterNameLabel}})
+	for kind, resource := range map[string]schema.GroupResource{capi.ClusterKind: capi.Clusters, capi.MachineKind: capi.Machines} {
+		b.deletions[kind] = b.newSource(resource, labels.Everything(), kept{labels: []string{capi.ClusterNameLabel}})
 	}
 }
 
@@ -35,8 +35,8 @@ func (b *Backfill) collectDeletions(metrics chan<- prometheus.Metric) {
 				return
 			}
 			cluster := obj.Name
-			if kind != "Cluster" {
-				cluster = obj.Labels[clusterapi.ClusterNameLabel]
+			if kind != capi.ClusterKind {
+				cluster = obj.Labels[capi.ClusterNameLabel]
 			}
 			stuck[series{kind, obj.Namespace, cluster}]++
 		})

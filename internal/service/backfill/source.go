@@ -10,13 +10,13 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/client-go/tools/pager"
 
-	"github.com/topology-guard/topology-guard/internal/discovery"
+	"github.com/topology-guard/topology-guard/internal/capi"
+	"github.com/topology-guard/topology-guard/internal/kube"
 	"github.com/topology-guard/topology-guard/internal/service/telemetry"
 	"github.com/topology-guard/topology-guard/pkg/monotonic"
 )
@@ -32,7 +32,7 @@ const (
 type source struct {
 	cache.SharedIndexInformer
 	// resource is set before the informer holds anything.
-	resource atomic.Pointer[discovery.Resource]
+	resource atomic.Pointer[capi.Resource]
 	name     schema.GroupResource
 	// failing says that the last list or watch failed, so what it holds may be stale.
 	failing atomic.Bool
@@ -49,34 +49,33 @@ func (b *Backfill) newSource(resource schema.GroupResource, selector labels.Sele
 	b.sources = append(b.sources, s)
 	trim := trimmer(selector, keep)
 	// The version is looked up for each list and watch, as an upgrade may stop serving the last one.
-	connect := func(ctx context.Context, options *metav1.ListOptions) (metadata.ResourceInterface, error) {
+	find := func(ctx context.Context) (capi.Resource, error) {
 		found, err := b.await(ctx, resource)
-		if err != nil {
-			return nil, err
+		if err == nil {
+			s.resource.Store(&found)
 		}
-		s.resource.Store(&found)
-		options.LabelSelector = selector.String()
-		return b.Metadata.Resource(found.GroupVersionResource), nil
+		return found, err
 	}
 	s.SharedIndexInformer = monotonic.NewInformer(&cache.ListWatch{
-		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (_ runtime.Object, err error) {
+		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (_ runtime.Object, err error) {
 			defer func() { s.failing.Store(err != nil) }()
-			client, err := connect(ctx, &options)
+			found, err := find(ctx)
 			if err != nil {
 				return nil, err
 			}
-			return listAll(ctx, client, options.LabelSelector, trim)
+			return b.list(ctx, kube.Query{Resource: found, Selector: selector.String()}, trim)
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (_ watch.Interface, err error) {
 			defer func() { s.failing.Store(err != nil) }()
-			client, err := connect(ctx, &options)
+			found, err := find(ctx)
 			if err != nil {
 				return nil, err
 			}
-			return client.Watch(ctx, options)
+			options.LabelSelector = selector.String()
+			return b.Metadata.Resource(found.GroupVersionResource).Watch(ctx, options)
 		},
 	}, &metav1.PartialObjectMetadata{}, 0, cache.Indexers{cache.NamespaceIndex: func(item any) ([]string, error) {
-		return []string{discovery.NamespaceOf(resource, &item.(*metav1.PartialObjectMetadata).ObjectMeta)}, nil
+		return []string{capi.NamespaceOf(resource, &item.(*metav1.PartialObjectMetadata).ObjectMeta)}, nil
 	}})
 
 	// These fail only on an informer that has started.
@@ -95,31 +94,25 @@ func (b *Backfill) newSource(resource schema.GroupResource, selector labels.Sele
 	return s
 }
 
-// listAll does the paging itself, and fails if a continue token expires. Left to the reflector, that would be followed
-// by one request for everything, with all its managedFields.
-func listAll(
-	ctx context.Context, client metadata.ResourceInterface, selector string, trim func(*metav1.PartialObjectMetadata),
-) (runtime.Object, error) {
-	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		page, err := client.List(ctx, options)
-		if err != nil {
-			return nil, err
-		}
-		for i := range page.Items {
-			trim(&page.Items[i])
-		}
-		return page, nil
+// list trims each object as it comes, so that no more than a page is held with its managedFields.
+func (b *Backfill) list(ctx context.Context, q kube.Query, trim func(*metav1.PartialObjectMetadata)) (_ runtime.Object, err error) {
+	list := &metav1.PartialObjectMetadataList{}
+	reader := kube.Reader{Discovery: b.Discovery, PageSize: pageSize}
+	list.ResourceVersion, err = reader.ListWithVersion(ctx, q, func(raw []byte) error {
+		var obj metav1.PartialObjectMetadata
+		err := json.Unmarshal(raw, &obj)
+		trim(&obj)
+		list.Items = append(list.Items, obj)
+		return err
 	})
-	pages.PageSize, pages.FullListIfExpired = pageSize, false
-	list, _, err := pages.ListWithAlloc(ctx, metav1.ListOptions{LabelSelector: selector})
 	return list, err
 }
 
-func (b *Backfill) await(ctx context.Context, resource schema.GroupResource) (found discovery.Resource, err error) {
+func (b *Backfill) await(ctx context.Context, resource schema.GroupResource) (found capi.Resource, err error) {
 	logged := false
 	err = wait.PollUntilContextCancel(ctx, crdPoll, true, func(ctx context.Context) (bool, error) {
-		found, err = discovery.Find(ctx, b.Discovery, resource)
-		if !errors.Is(err, discovery.ErrAbsent) {
+		found, err = kube.Find(ctx, b.Discovery, resource)
+		if !errors.Is(err, kube.ErrAbsent) {
 			return true, err
 		}
 		if !logged {

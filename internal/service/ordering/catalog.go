@@ -7,12 +7,12 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/topology-guard/topology-guard/internal/clusterapi"
-	"github.com/topology-guard/topology-guard/internal/discovery"
-	"github.com/topology-guard/topology-guard/internal/order"
+	"github.com/topology-guard/topology-guard/internal/capi"
+	"github.com/topology-guard/topology-guard/internal/capi/providers"
+	"github.com/topology-guard/topology-guard/internal/kube"
 )
 
 const (
@@ -24,16 +24,12 @@ const (
 
 // kind is one that the cluster serves.
 type kind struct {
-	discovery.Resource
-	// holders is nil for Cluster API's own kinds, which name no credentials.
+	capi.Type
+	// holders is nil for a kind that names nothing which a deletion needs.
 	holders *holders
 }
 
-func (k *kind) read(obj *unstructured.Unstructured) order.Object {
-	return order.FromMetadata(k.GroupResource(), k.Kind, obj).WithContent(obj.Object)
-}
-
-// catalog has the kinds of Cluster API and its providers, and keeps a watch on each of the providers'.
+// catalog has the kinds of Cluster API and its providers, and keeps a watch on each that can name credentials.
 type catalog struct {
 	Options
 	// running bounds the watches.
@@ -73,37 +69,47 @@ func (c *catalog) kinds(ctx context.Context) ([]*kind, error) {
 }
 
 // discover leaves out the templates. They have no finalizer, and so need nothing.
-func (c *catalog) discover(ctx context.Context) ([]discovery.Resource, error) {
-	groups := append([]string{clusterapi.Group}, c.Config.DeletionOrder.Groups...)
-	byGroup := make([][]discovery.Resource, len(groups))
+func (c *catalog) discover(ctx context.Context) ([]capi.Resource, error) {
+	groups := sets.List(c.ownGroups())
+	if c.Config.DeletionOrder.Secrets {
+		groups = sets.List(c.ownGroups().Insert(providers.OperatorGroups()...))
+	}
+	byGroup := make([][]capi.Resource, len(groups))
 	var reads errgroup.Group
 	for i, group := range groups {
 		reads.Go(func() (err error) {
-			byGroup[i], err = discovery.Group(ctx, c.Discovery, group)
+			byGroup[i], err = kube.Served(ctx, c.Reader.Discovery, group)
 			return err
 		})
 	}
 	if err := reads.Wait(); err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(slices.Concat(byGroup...), func(r discovery.Resource) bool { return clusterapi.IsTemplate(r.Kind) }), nil
+	return slices.DeleteFunc(slices.Concat(byGroup...), func(r capi.Resource) bool { return capi.IsTemplate(r.Kind) }), nil
+}
+
+func (c *catalog) ownGroups() sets.Set[string] {
+	return sets.New(c.Config.DeletionOrder.Groups...).Insert(capi.Group)
 }
 
 // follow starts the watches of new kinds and versions, and ends those of the ones that have gone.
-func (c *catalog) follow(served []discovery.Resource) {
-	before := map[discovery.Resource]*kind{}
+func (c *catalog) follow(served []capi.Resource) {
+	before := map[capi.Resource]*kind{}
 	for _, k := range c.known {
-		before[k.Resource] = k
+		before[k.API()] = k
 	}
 	c.known = nil
 	for _, resource := range served {
 		k := before[resource]
 		delete(before, resource)
 		if k == nil {
-			k = &kind{Resource: resource}
+			k = &kind{Type: capi.NewType(resource, capi.Other)}
+			if c.ownGroups().Has(resource.Group) {
+				k.Role = capi.Own
+			}
 		}
-		if k.holders == nil && resource.Group != clusterapi.Group {
-			k.holders = watchHolders(c.running, k, c.Dynamic.Resource(resource.GroupVersionResource), c.Errors)
+		if k.holders == nil && k.MayNeed() {
+			k.holders = watchHolders(c.running, &k.Type, c.Options)
 		}
 		c.known = append(c.known, k)
 	}

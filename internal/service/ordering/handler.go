@@ -5,20 +5,19 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/json"
-	clientdiscovery "k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/metadata"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
-	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/config"
+	"github.com/topology-guard/topology-guard/internal/kube"
 	"github.com/topology-guard/topology-guard/internal/order"
 	"github.com/topology-guard/topology-guard/internal/review"
 	"github.com/topology-guard/topology-guard/internal/service/telemetry"
@@ -28,14 +27,13 @@ import (
 
 // Options are what a Checker needs.
 type Options struct {
-	Config    *config.Config
-	Dynamic   dynamic.Interface
-	Metadata  metadata.Interface
-	Discovery *clientdiscovery.DiscoveryClient
-	Reviews   review.AccessReviewer
-	Recorder  audit.Recorder
-	Errors    *telemetry.Errors
-	Registry  prometheus.Registerer
+	Config   *config.Config
+	Dynamic  dynamic.Interface
+	Reader   *kube.Reader
+	Reviews  review.AccessReviewer
+	Recorder audit.Recorder
+	Errors   *telemetry.Errors
+	Registry prometheus.Registerer
 }
 
 // Checker checks deletes.
@@ -73,7 +71,8 @@ func (c *Checker) Handler(mode order.Mode, patience time.Duration) admission.Han
 			return review.Failed(true, err)
 		}
 		user := req.UserInfo.Username
-		request := order.Request{Object: object, User: user, ByManager: c.Config.Managers.Has(user)}
+		reason := strings.TrimSpace(meta.Annotations[order.ReasonAnnotation])
+		request := order.Request{Object: object, Reason: reason, User: user, ByManager: c.Config.Managers.Has(user)}
 		facts := order.Gather(request, c.world(ctx, &req))
 		result := order.Decide(facts)
 		if result == order.Refused && mode != order.Deny {
@@ -89,41 +88,38 @@ func (c *Checker) Handler(mode order.Mode, patience time.Duration) admission.Han
 }
 
 // read takes only the metadata of a Secret.
-func read(req *admission.Request) (*metav1.ObjectMeta, order.Object, error) {
+func read(req *admission.Request) (*metav1.ObjectMeta, *capi.Object, error) {
 	if req.Operation != admissionv1.Delete {
-		return nil, order.Object{}, fmt.Errorf("operation %q is not a delete", req.Operation)
+		return nil, nil, fmt.Errorf("operation %q is not a delete", req.Operation)
 	}
 	meta, err := review.Metadata(req.OldObject)
 	if err != nil {
-		return nil, order.Object{}, fmt.Errorf("oldObject: %w", err)
+		return nil, nil, fmt.Errorf("oldObject: %w", err)
 	}
-	object := order.FromMetadata(review.Resource(req), req.Kind.Kind, meta)
-	if object.IsSecret() {
-		return meta, object, nil
+	object, err := review.Stored(req, meta)
+	if err != nil {
+		return nil, nil, fmt.Errorf("oldObject: %w", err)
 	}
-	var whole clusterapi.Fields
-	if err := json.Unmarshal(req.OldObject.Raw, (*map[string]any)(&whole)); err != nil {
-		return nil, order.Object{}, fmt.Errorf("oldObject: %w", err)
-	}
-	return meta, object.WithContent(whole), nil
+	return meta, object, nil
 }
 
 func (c *Checker) answer(result order.Result, facts order.Facts, record audit.Record) admission.Response {
+	subject := facts.Object.Reference().Qualified()
 	switch result {
 	case order.Passed:
 		return admission.Allowed("")
 	case order.Unsure:
-		warning := review.Warning(" could not tell whether %s is still needed: %v", facts.Object, facts.Doubt)
+		warning := review.Warning(" could not tell whether %s is still needed: %v", subject, facts.Doubt)
 		return review.Failed(true, facts.Doubt).WithWarnings(warning)
 	case order.Overridden:
-		record.Decision, record.Reason, record.Note = policy.Released, policy.ReasonStated, facts.Object.Reason
+		record.Decision, record.Reason, record.Note = policy.Released, policy.ReasonStated, facts.Reason
 		return c.report(record, admission.Allowed(""))
 	}
 	record.Decision, record.Reason = policy.Denied, order.InUse
 	record.NeededBy = facts.NeededBy()[:min(len(facts.Needs), order.Few)]
 	if result == warned {
 		return c.report(record, admission.Allowed("").WithWarnings(
-			review.Warning(" (audit mode): would have refused this delete: %s", order.Need(facts.Object.String(), facts.NeededBy())),
+			review.Warning(" (audit mode): would have refused this delete: %s", order.Need(subject, facts.NeededBy())),
 			review.Warning(": their deletion may now get stuck. If it does, create the %s again", facts.Object.Kind)))
 	}
 	// It is a conflict, as the same delete passes later. Helm tries one again.

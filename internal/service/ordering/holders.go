@@ -2,140 +2,165 @@ package ordering
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"sync"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/utils/clock"
 
-	"github.com/topology-guard/topology-guard/internal/order"
+	"github.com/topology-guard/topology-guard/internal/capi"
+	"github.com/topology-guard/topology-guard/internal/kube"
 	"github.com/topology-guard/topology-guard/internal/service/telemetry"
 	"github.com/topology-guard/topology-guard/pkg/monotonic"
 )
 
-// pageSize bounds how many whole objects of one kind are in memory.
-const pageSize = 50
-
-// holders has the objects of one kind that name credentials. An informer would keep every machine too.
+// holders has the objects of one kind that name something which their deletion needs. It is the store of a reflector.
+// An informer would keep every other object too.
 type holders struct {
-	kind   *kind
-	client dynamic.ResourceInterface
-	stop   context.CancelFunc
+	Options
+	kind *capi.Type
+	stop context.CancelFunc
 	// tried is closed when the first list has ended, well or badly.
 	tried     chan struct{}
 	markTried func()
 
 	mu      sync.RWMutex
-	objects map[types.UID]*order.Object
+	objects map[types.UID]*capi.Object
 	// failure is that of the last list or watch, after which objects may lack some.
 	failure error
 }
 
-func watchHolders(ctx context.Context, k *kind, client dynamic.ResourceInterface, errors *telemetry.Errors) *holders {
-	h := &holders{kind: k, client: client, tried: make(chan struct{})}
+// listed carries an object through the reflector, so that no list is held whole.
+type listed struct {
+	metav1.PartialObjectMetadata
+	object *capi.Object
+}
+
+// pagedOnly keeps the reflector from streaming its list, which it would hold whole until the end.
+type pagedOnly struct{ cache.ListerWatcher }
+
+func (pagedOnly) IsWatchListSemanticsUnSupported() bool { return true }
+
+func watchHolders(ctx context.Context, kind *capi.Type, o Options) *holders {
+	h := &holders{Options: o, kind: kind, tried: make(chan struct{}), objects: map[types.UID]*capi.Object{}}
 	h.markTried = sync.OnceFunc(func() { close(h.tried) })
 	ctx, h.stop = context.WithCancel(ctx)
-	backoff := wait.Backoff{Duration: time.Second, Factor: 2, Jitter: 0.5, Steps: 5, Cap: 30 * time.Second}
-	go func() {
-		// This ends only with ctx.
-		_ = backoff.DelayWithReset(clock.RealClock{}, 2*time.Minute).Until(ctx, true, true, func(ctx context.Context) (bool, error) {
-			switch err := h.listAndWatch(ctx); {
-			case ctx.Err() != nil:
-				return false, ctx.Err()
-			case apierrors.IsResourceExpired(err), apierrors.IsGone(err):
-			case apierrors.IsNotFound(err): // Its CRD has been deleted.
-				h.replace(nil, nil)
-			default:
-				h.replace(nil, fmt.Errorf("reading %s: %w", k.GroupResource(), err))
-				errors.Report(telemetry.Order, err, "resource", k.GroupResource().String())
-			}
-			return false, nil
-		})
-	}()
+	source := monotonic.Wrap(&cache.ListWatch{
+		ListFunc:  func(metav1.ListOptions) (runtime.Object, error) { return h.list(ctx) },
+		WatchFunc: func(options metav1.ListOptions) (watch.Interface, error) { return h.watch(ctx, options) },
+	})
+	reflector := cache.NewReflectorWithOptions(pagedOnly{source}, nil, h, cache.ReflectorOptions{Name: kind.GroupResource().String()})
+	go reflector.RunWithContext(ctx)
 	return h
 }
 
-// listAndWatch goes on until it meets an error.
-func (h *holders) listAndWatch(ctx context.Context) error {
-	version, err := h.list(ctx)
-	for err == nil {
-		version, err = h.watch(ctx, version)
+func (h *holders) list(ctx context.Context) (runtime.Object, error) {
+	list := &metav1.List{}
+	version, err := h.Reader.ListWithVersion(ctx, kube.Query{Resource: h.kind.API(), Whole: true}, func(raw []byte) error {
+		o, err := h.read(raw)
+		if o != nil {
+			list.Items = append(list.Items, runtime.RawExtension{Object: &listed{object: o}})
+		}
+		return err
+	})
+	list.ResourceVersion = version
+	return list, h.note(ctx, err)
+}
+
+func (h *holders) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+	events, err := h.Dynamic.Resource(h.kind.API().GroupVersionResource).Watch(ctx, options)
+	if err == nil { // The watch goes on from the last version, and so misses nothing.
+		h.setFailure(nil)
+	}
+	return events, h.note(ctx, err)
+}
+
+// note records what an error of a list or a watch means for the answers, and returns it.
+func (h *holders) note(ctx context.Context, err error) error {
+	switch {
+	case err == nil, ctx.Err() != nil, apierrors.IsResourceExpired(err):
+	case apierrors.IsNotFound(err): // Its CRD has been deleted.
+		_ = h.Replace(nil, "") // It cannot fail.
+	default:
+		h.setFailure(fmt.Errorf("reading %s: %w", h.kind.GroupResource(), err))
+		h.Errors.Report(telemetry.Order, err, "resource", h.kind.GroupResource().String())
 	}
 	return err
 }
 
-func (h *holders) list(ctx context.Context) (version string, err error) {
-	objects := map[types.UID]*order.Object{}
-	for options := (metav1.ListOptions{Limit: pageSize}); ; {
-		page, err := h.client.List(ctx, options)
-		if err != nil {
-			return "", err
-		}
-		for i := range page.Items {
-			if o := h.kind.read(&page.Items[i]); len(o.Credentials) > 0 {
-				objects[o.UID] = &o
-			}
-		}
-		options.Continue = page.GetContinue()
-		if options.Continue == "" {
-			h.replace(objects, nil)
-			return page.GetResourceVersion(), nil
-		}
-	}
-}
-
-// watch returns the version that it had reached when the API server ended it.
-func (h *holders) watch(ctx context.Context, version string) (string, error) {
-	source := cache.ToListerWatcherWithContext(monotonic.Wrap(&cache.ListWatch{WatchFuncWithContext: h.client.Watch}))
-	// The timeout bounds how long a watch can outlive its connection or its right.
-	options := metav1.ListOptions{ResourceVersion: version, AllowWatchBookmarks: true, TimeoutSeconds: new(int64(300))}
-	pause := time.After(time.Second)
-	events, err := source.WatchWithContext(ctx, options)
-	if err != nil {
-		return "", err
-	}
-	defer events.Stop()
-	for event := range events.ResultChan() {
-		obj, ok := event.Object.(*unstructured.Unstructured)
-		if !ok || event.Type == watch.Error {
-			return "", apierrors.FromObject(event.Object)
-		}
-		version = obj.GetResourceVersion()
-		h.update(h.kind.read(obj), event.Type == watch.Deleted)
-	}
-	<-pause // A watch that ends at once is not to be started again at once.
-	return version, ctx.Err()
-}
-
-func (h *holders) update(o order.Object, deleted bool) {
+func (h *holders) setFailure(failure error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if deleted || len(o.Credentials) == 0 {
-		delete(h.objects, o.UID)
-	} else {
-		h.objects[o.UID] = &o
-	}
-}
-
-func (h *holders) replace(objects map[types.UID]*order.Object, failure error) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.objects, h.failure = objects, failure
+	h.failure = failure
 	h.markTried()
 }
 
+// read returns nil for an object that needs nothing. Of any other it keeps what the relations go by.
+func (h *holders) read(raw []byte) (*capi.Object, error) {
+	record, err := capi.Decode(*h.kind, raw)
+	o := capi.NewObject(h.kind, &record)
+	if err != nil || len(o.Needed()) == 0 {
+		return nil, err
+	}
+	o.Record = o.ForUses()
+	return &o, nil
+}
+
+// Add implements cache.ReflectorStore.
+func (h *holders) Add(item any) error { return h.Update(item) }
+
+// Update implements cache.ReflectorStore.
+func (h *holders) Update(item any) error {
+	changed := item.(*unstructured.Unstructured)
+	raw, err := changed.MarshalJSON()
+	if err != nil {
+		return err
+	}
+	o, err := h.read(raw)
+	if o == nil {
+		return errors.Join(err, h.Delete(item))
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.objects[changed.GetUID()] = o
+	return nil
+}
+
+// Delete implements cache.ReflectorStore.
+func (h *holders) Delete(item any) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	delete(h.objects, item.(*unstructured.Unstructured).GetUID())
+	return nil
+}
+
+// Replace implements cache.ReflectorStore.
+func (h *holders) Replace(items []any, _ string) error {
+	objects := make(map[types.UID]*capi.Object, len(items))
+	for _, item := range items {
+		o := item.(*listed).object
+		objects[o.Meta.UID] = o
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.objects, h.failure = objects, nil
+	h.markTried()
+	return nil
+}
+
+// Resync implements cache.ReflectorStore.
+func (*holders) Resync() error { return nil }
+
 // all waits for the first list.
-func (h *holders) all(ctx context.Context) ([]*order.Object, error) {
+func (h *holders) all(ctx context.Context) ([]*capi.Object, error) {
 	select {
 	case <-h.tried:
 	case <-ctx.Done():

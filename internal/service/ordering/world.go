@@ -4,20 +4,16 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
-	"github.com/topology-guard/topology-guard/internal/clusterapi"
-	"github.com/topology-guard/topology-guard/internal/discovery"
-	"github.com/topology-guard/topology-guard/internal/order"
+	"github.com/topology-guard/topology-guard/internal/capi"
+	"github.com/topology-guard/topology-guard/internal/capi/providers"
+	"github.com/topology-guard/topology-guard/internal/kube"
 	"github.com/topology-guard/topology-guard/internal/review"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
@@ -40,51 +36,62 @@ func (w world) kinds() ([]*kind, error) {
 	return w.catalog.kinds(w.ctx)
 }
 
-// served returns the first resource that matches, or nil if the cluster has none.
-func (w world) served(matches func(discovery.Resource) bool) (*discovery.Resource, error) {
-	kinds, err := w.kinds()
-	if i := slices.IndexFunc(kinds, func(k *kind) bool { return matches(k.Resource) }); i >= 0 {
-		return &kinds[i].Resource, nil
-	}
-	return nil, err
-}
-
 // Find tries each group that has the kind, as vSphere's two do.
-func (w world) Find(reference clusterapi.Reference) (*order.Object, error) {
+func (w world) Find(reference capi.Reference) (*capi.Object, error) {
 	kinds, err := w.kinds()
 	for _, k := range kinds {
-		if k.Kind != reference.Kind || k.Kind == "Cluster" && k.Group != clusterapi.Group {
+		if !k.MayBeMeant(reference) {
 			continue
 		}
-		found, err := w.Dynamic.Resource(k.GroupVersionResource).Namespace(k.In(reference.Namespace)).
-			Get(w.ctx, reference.Name, metav1.GetOptions{})
-		if apierrors.IsNotFound(err) {
-			continue
-		} else if err != nil {
+		record, err := w.Reader.Record(w.ctx, k.Type, reference.Namespace, reference.Name)
+		if err != nil {
 			return nil, err
+		} else if record != nil {
+			return new(capi.NewObject(&k.Type, record)), nil
 		}
-		return new(k.read(found)), nil
 	}
 	return nil, err
 }
 
-func (w world) Members(resource schema.GroupResource, cluster clusterapi.Reference) (members []order.Object, err error) {
-	served, err := w.served(func(r discovery.Resource) bool { return r.GroupResource() == resource })
-	if served == nil {
+// list returns nothing for a resource that the cluster does not serve.
+func (w world) list(resource schema.GroupResource, q kube.Query, keep func(*capi.Record) bool) (objects []*capi.Object, err error) {
+	kinds, err := w.kinds()
+	i := slices.IndexFunc(kinds, func(k *kind) bool { return k.GroupResource() == resource })
+	if i < 0 {
 		return nil, err
 	}
-	list, err := w.Metadata.Resource(served.GroupVersionResource).Namespace(cluster.Namespace).
-		List(w.ctx, metav1.ListOptions{LabelSelector: labels.Set{clusterapi.ClusterNameLabel: cluster.Name}.String()})
-	if err != nil {
-		return nil, err
+	records, err := w.Reader.Records(w.ctx, kinds[i].Type, q, keep)
+	for j := range records {
+		objects = append(objects, new(capi.NewObject(&kinds[i].Type, &records[j])))
 	}
-	for i := range list.Items {
-		members = append(members, order.FromMetadata(resource, served.Kind, &list.Items[i]))
-	}
-	return members, nil
+	return objects, err
 }
 
-func (w world) Holders() (holders []*order.Object, unread error) {
+func (w world) Machines(cluster capi.Reference) (all []*capi.Object, err error) {
+	query := kube.Query{Namespace: cluster.Namespace, Selector: labels.Set{capi.ClusterNameLabel: cluster.Name}.String()}
+	for _, resource := range []schema.GroupResource{capi.Machines, capi.MachinePools} {
+		some, err := w.list(resource, query, func(*capi.Record) bool { return true })
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, some...)
+	}
+	return all, nil
+}
+
+// Naming lists the Machines when it must, as they are too many to watch for the rare delete of a failure domain.
+func (w world) Naming(target *capi.Object) ([]*capi.Object, error) {
+	if !providers.IsFailureDomain(target.Kind) {
+		return w.holders()
+	}
+	isTarget := func(need capi.Reference) bool { return need.Name == target.Meta.Name }
+	return w.list(capi.Machines, kube.Query{Whole: true}, func(machine *capi.Record) bool {
+		*machine = *machine.ForUses()
+		return slices.ContainsFunc(machine.Needs, isTarget)
+	})
+}
+
+func (w world) holders() (holders []*capi.Object, unread error) {
 	kinds, unread := w.kinds()
 	for _, k := range kinds {
 		if k.holders == nil {
@@ -97,27 +104,13 @@ func (w world) Holders() (holders []*order.Object, unread error) {
 	return holders, unread
 }
 
-var (
-	crds        = apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions")
-	deployments = appsv1.SchemeGroupVersion.WithResource("deployments")
-)
-
-func (w world) HasManager(namespace string, of schema.GroupResource) (bool, error) {
-	crd, err := w.Metadata.Resource(crds).Get(w.ctx, of.String(), metav1.GetOptions{})
+func (w world) Homes(of *capi.Type) ([]string, error) {
+	crd, err := w.Reader.CRD(w.ctx, of.GroupResource())
 	if err != nil {
-		return false, err
+		return nil, err
 	}
-	// A provider's webhook is its manager, so the certificate of that is beside it, with or without clusterctl's labels.
-	if strings.HasPrefix(crd.Annotations["cert-manager.io/inject-ca-from"], namespace+"/") {
-		return true, nil
-	}
-	provider := crd.Labels[clusterapi.ProviderLabel]
-	if provider == "" {
-		return false, nil
-	}
-	list, err := w.Metadata.Resource(deployments).Namespace(namespace).
-		List(w.ctx, metav1.ListOptions{LabelSelector: labels.Set{clusterapi.ProviderLabel: provider}.String()})
-	return err == nil && len(list.Items) > 0, err
+	managers, err := w.Reader.Managers(w.ctx)
+	return crd.Homes(managers.Of(crd, policy.Any)), err
 }
 
 func (w world) May(right policy.Permission, namespace string) (bool, error) {
@@ -136,15 +129,13 @@ func (c *Checker) Ready(ctx context.Context) (watched int, err error) {
 			watched++
 		}
 	}
-	nothing := clusterapi.Reference{Namespace: metav1.NamespaceDefault, Kind: "Cluster", Name: "topology-guard-probe"}
+	nothing := capi.Reference{Namespace: metav1.NamespaceDefault, Kind: capi.ClusterKind, Name: "topology-guard-probe"}
 	if _, err := w.Find(nothing); err != nil {
 		return 0, err
 	}
-	for _, resource := range []schema.GroupResource{clusterapi.Machines, clusterapi.MachinePools} {
-		if _, err := w.Members(resource, nothing); err != nil {
-			return 0, err
-		}
+	if _, err := w.Machines(nothing); err != nil {
+		return 0, err
 	}
-	_, err = w.Holders()
+	_, err = w.holders()
 	return watched, err
 }

@@ -8,12 +8,14 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
-	"github.com/topology-guard/topology-guard/internal/version"
 	"github.com/topology-guard/topology-guard/pkg/validate"
 )
 
 // Each client has its own allowance, so that a burst of receipts cannot delay an access review.
 const clientQPS, clientBurst = 200, 400
+
+// pageSize keeps a page of whole objects small beside the service's memory limit.
+const pageSize = 50
 
 type clients struct {
 	reviews   validate.AccessReviewer
@@ -25,7 +27,7 @@ type clients struct {
 
 func newClients(cluster *rest.Config) (*clients, error) {
 	cluster = rest.CopyConfig(cluster)
-	cluster.QPS, cluster.Burst, cluster.UserAgent = clientQPS, clientBurst, "topology-guard/"+version.Version
+	cluster.QPS, cluster.Burst, cluster.UserAgent = clientQPS, clientBurst, "topology-guard/"+Version
 	cluster.WarningHandlerWithContext = rest.NoWarnings{}
 
 	authorization, err := authorizationv1client.NewForConfig(cluster)

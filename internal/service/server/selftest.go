@@ -7,7 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/topology-guard/topology-guard/internal/probe"
+	"github.com/topology-guard/topology-guard/internal/entries"
 )
 
 // selfTest makes the API server call a replica now and then. A pod cannot see a call that never arrives, and most entries
@@ -25,12 +25,12 @@ func selfTest(ctx context.Context, o Options, registry prometheus.Registerer) {
 		case <-ticks:
 		}
 		limited, cancel := context.WithTimeout(ctx, 20*time.Second)
-		answer, err := probe.Send(limited, o.Cluster, o.Config.SelfTest.Namespace, o.Config.Installation)
+		answer, err := entries.SendProbe(limited, o.Cluster, o.Config.SelfTest.Namespace, o.Config.Installation)
 		cancel()
 		switch {
 		case answer.Digest != "":
 			reachable.WithLabelValues().Set(1)
-		case probe.Failed(err):
+		case entries.ProbeFailed(err):
 			reachable.WithLabelValues().Set(0)
 			o.Log.Error(err, "The API server cannot call the pods")
 		case ctx.Err() == nil:

@@ -19,11 +19,11 @@ import (
 
 	"github.com/topology-guard/topology-guard/certs"
 	"github.com/topology-guard/topology-guard/internal/config"
+	"github.com/topology-guard/topology-guard/internal/kube"
 	"github.com/topology-guard/topology-guard/internal/service/backfill"
 	"github.com/topology-guard/topology-guard/internal/service/companion"
 	"github.com/topology-guard/topology-guard/internal/service/ordering"
 	"github.com/topology-guard/topology-guard/internal/service/telemetry"
-	"github.com/topology-guard/topology-guard/internal/version"
 	"github.com/topology-guard/topology-guard/pkg/audit"
 )
 
@@ -72,7 +72,7 @@ func Run(ctx context.Context, o Options) error {
 		Recorder: recorder, Errors: failures, Registry: registry, Log: o.Log.WithName("companion"),
 	})
 	deletes := ordering.New(running, ordering.Options{
-		Config: o.Config, Dynamic: api.dynamic, Metadata: api.metadata, Discovery: api.discovery, Reviews: api.reviews,
+		Config: o.Config, Dynamic: api.dynamic, Reader: &kube.Reader{Discovery: api.discovery, PageSize: pageSize}, Reviews: api.reviews,
 		Recorder: recorder, Errors: failures, Registry: registry,
 	})
 	drain := Routes{
@@ -133,7 +133,7 @@ func Run(ctx context.Context, o Options) error {
 const flushTimeout = 3 * time.Second
 
 func announce(o Options) {
-	o.Log.Info("Started", "version", version.Version, "config", o.Config.Digest, "rules", len(o.Config.Rules))
+	o.Log.Info("Started", "version", Version, "config", o.Config.Digest, "rules", len(o.Config.Rules))
 	for _, rule := range o.Config.Named {
 		if warning := config.InjectsEverywhere(rule); warning != "" {
 			o.Log.Error(nil, "WARNING: "+warning) // At this level it is never filtered out.
@@ -155,7 +155,7 @@ func newRegistry(serving *certs.Serving) *prometheus.Registry {
 			Name: "topology_guard_certificate_expiry_timestamp_seconds", Help: "When the serving certificate expires.",
 		}, func() float64 { return float64(serving.NotAfter().Unix()) }),
 		prometheus.NewGaugeFunc(prometheus.GaugeOpts{
-			Name: "topology_guard_build_info", Help: "Always 1.", ConstLabels: prometheus.Labels{"version": version.Version},
+			Name: "topology_guard_build_info", Help: "Always 1.", ConstLabels: prometheus.Labels{"version": Version},
 		}, func() float64 { return 1 }),
 	)
 	return registry

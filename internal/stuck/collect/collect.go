@@ -13,7 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/topology-guard/topology-guard/internal/cluster"
+	"github.com/topology-guard/topology-guard/internal/capi"
+	"github.com/topology-guard/topology-guard/internal/kube"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 )
@@ -24,11 +25,11 @@ const parallel = 4
 // Collector takes snapshots. It learns the kinds once.
 type Collector struct {
 	// Keep picks the live objects to hold of a kind that was asked for. If it is nil, all are.
-	Keep func(snapshot.Type, *snapshot.Object) bool
+	Keep func(capi.Type, *capi.Record) bool
 	// DryRuns allows the dry runs that show a webhook in the way.
 	DryRuns bool
 
-	cluster *cluster.Cluster
+	cluster *kube.Cluster
 	guard   snapshot.Source[snapshot.Guard]
 	skew    time.Duration
 
@@ -37,12 +38,12 @@ type Collector struct {
 	crdsErr error
 	// kinds have no objects yet. One that cannot be listed has its failure.
 	kinds []snapshot.Kind
-	// others are the rest of the namespaced types, once they were needed.
-	others []snapshot.Type
+	// others are all the namespaced resources, once every group has answered.
+	others []capi.Resource
 }
 
 // New finds the kinds of Cluster API and its providers.
-func New(ctx context.Context, c *cluster.Cluster, guard snapshot.Source[snapshot.Guard]) *Collector {
+func New(ctx context.Context, c *kube.Cluster, guard snapshot.Source[snapshot.Guard]) *Collector {
 	collector := &Collector{cluster: c, guard: guard, skew: c.Skew(ctx)}
 	collector.learn(ctx)
 	return collector
@@ -62,7 +63,7 @@ type Scope struct {
 
 // About returns the scope of a question about one object. What has no namespace may wait for objects in any.
 func About(subject snapshot.Subject) Scope {
-	if subject.Type.Is(snapshot.NamespaceType) {
+	if subject.Type.Is(capi.NamespaceType) {
 		return Scope{Namespace: subject.Name, Subject: subject}
 	}
 	return Scope{Namespace: subject.Namespace, Subject: subject}
@@ -70,13 +71,13 @@ func About(subject snapshot.Subject) Scope {
 
 // Objects reads the objects, and no evidence.
 func (c *Collector) Objects(ctx context.Context, scope Scope) (*snapshot.Snapshot, error) {
-	if scope.Subject.Type.Is(snapshot.CRDType) { // It may have gone, and its kind with it.
+	if scope.Subject.Type.Is(capi.CRDType) { // It may have gone, and its kind with it.
 		c.learn(ctx)
 		c.askIfServed(ctx, schema.ParseGroupResource(scope.Subject.Name))
 	}
 	s := &snapshot.Snapshot{Namespace: scope.Namespace, Subject: scope.Subject, Guard: c.guard, CRDs: c.deletedCRDs(scope.Subject)}
 	s.Namespaces = snapshot.From(c.namespaces(ctx, scope.Namespace))
-	if scope.Subject.Type.Is(snapshot.NamespaceType) {
+	if scope.Subject.Type.Is(capi.NamespaceType) {
 		if failure := s.Namespaces.Failure(); failure != nil {
 			return nil, errors.New(failure.Error)
 		}

@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/entries"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
@@ -17,8 +17,8 @@ func (r *reading) readControllers(ctx context.Context) {
 	}
 	r.s.Managers = snapshot.From(r.cluster.Managers(ctx))
 	r.s.Leases = snapshot.From(r.cluster.Leases(ctx))
-	r.s.Mutating = snapshot.From(r.webhooks(ctx, clusterapi.Mutating))
-	r.s.Validating = snapshot.From(r.webhooks(ctx, clusterapi.Validating))
+	r.s.Mutating = snapshot.From(r.webhooks(ctx, capi.Mutating))
+	r.s.Validating = snapshot.From(r.webhooks(ctx, capi.Validating))
 	r.s.Services = snapshot.From(r.cluster.Services(ctx, slices.Concat(r.s.Mutating.OrEmpty(), r.s.Validating.OrEmpty())))
 	r.relink()
 	if r.s.Managers.WasRead() && slices.ContainsFunc(r.suspects, r.lacksManager) {
@@ -40,9 +40,9 @@ func (r *reading) lacksManager(o *graph.Object) bool {
 	return !found && len(o.Pending()) > 0
 }
 
-func (r *reading) webhooks(ctx context.Context, kind string) ([]clusterapi.Webhook, error) {
+func (r *reading) webhooks(ctx context.Context, kind string) ([]capi.Webhook, error) {
 	all, err := r.cluster.Webhooks(ctx, kind)
-	return slices.DeleteFunc(all, func(w clusterapi.Webhook) bool {
+	return slices.DeleteFunc(all, func(w capi.Webhook) bool {
 		return entries.IsOurs(w.Name) || !slices.ContainsFunc(r.suspects, func(o *graph.Object) bool { return w.Covers(o.GroupResource()) })
 	}), err
 }
@@ -50,7 +50,7 @@ func (r *reading) webhooks(ctx context.Context, kind string) ([]clusterapi.Webho
 // dropBystanders keeps the rest of the cluster's Deployments and Leases out of a file that may be shared.
 func (r *reading) dropBystanders() {
 	controllers := r.graph.Controllers
-	var involved clusterapi.Managers
+	var involved capi.Managers
 	for _, o := range r.suspects {
 		if m, found := r.graph.Manager(o); found && !slices.ContainsFunc(involved, m.Is) {
 			involved = append(involved, r.graph.ManagersOf(o, o.Pending()[0])...)
@@ -59,8 +59,8 @@ func (r *reading) dropBystanders() {
 	for _, w := range controllers.Webhooks {
 		involved = append(involved, controllers.Behind(w)...)
 	}
-	kept := controllers.Managers.Where(func(m clusterapi.Manager) bool { return m.Provider != "" || slices.ContainsFunc(involved, m.Is) })
-	var leases []clusterapi.Lease
+	kept := controllers.Managers.Where(func(m capi.Manager) bool { return m.Provider != "" || slices.ContainsFunc(involved, m.Is) })
+	var leases []capi.Lease
 	for _, m := range kept {
 		if lease, found := controllers.LeaseOf(m); found {
 			leases = append(leases, lease)

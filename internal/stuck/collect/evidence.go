@@ -10,11 +10,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/topology-guard/topology-guard/internal/cluster"
-	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/entries"
+	"github.com/topology-guard/topology-guard/internal/kube"
 	"github.com/topology-guard/topology-guard/internal/order"
-	"github.com/topology-guard/topology-guard/internal/patch"
+	"github.com/topology-guard/topology-guard/internal/review"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 	"github.com/topology-guard/topology-guard/internal/text"
@@ -34,9 +34,9 @@ func (r *reading) readEvents(ctx context.Context) {
 		}
 	}
 	var events []snapshot.Event
-	query := cluster.BuiltIn("", "events")
+	query := kube.BuiltIn("", "events")
 	query.Namespace = r.scope.Namespace
-	err := cluster.EachAs(ctx, r.cluster, query, func(e *corev1.Event) {
+	err := kube.EachAs(ctx, &r.cluster.Reader, query, func(e *corev1.Event) {
 		o := r.graph.ByUID(e.InvolvedObject.UID)
 		isProviders := o != nil && o.IsOwn() && !o.IsCore()
 		if wanted.Has(e.InvolvedObject.UID) || affected.Has(e.InvolvedObject.Namespace) && (isProviders || e.Reason == order.RefusedEvent) {
@@ -47,11 +47,11 @@ func (r *reading) readEvents(ctx context.Context) {
 }
 
 func (r *reading) readAPIServices(ctx context.Context) {
-	if !slices.ContainsFunc(r.blockers, func(o *graph.Object) bool { return o.Is(snapshot.NamespaceType) }) {
+	if !slices.ContainsFunc(r.blockers, func(o *graph.Object) bool { return o.Is(capi.NamespaceType) }) {
 		return
 	}
 	var unavailable []snapshot.APIService
-	err := r.cluster.Each(ctx, cluster.BuiltIn("apiregistration.k8s.io", "apiservices"), func(raw []byte) (err error) {
+	err := r.cluster.Each(ctx, kube.BuiltIn("apiregistration.k8s.io", "apiservices"), func(raw []byte) (err error) {
 		unavailable, err = snapshot.AppendAPIService(unavailable, raw)
 		return err
 	})
@@ -71,7 +71,7 @@ func (r *reading) tryWrites(ctx context.Context) {
 		return
 	}
 	var tried []*graph.Object
-	perKind := map[*snapshot.Type]int{}
+	perKind := map[*capi.Type]int{}
 	for _, o := range r.blockers {
 		if len(o.Pending()) > 0 && !o.IsContainer() && perKind[o.Type] < trialsPerKind && len(tried) < maxTrials {
 			perKind[o.Type]++
@@ -90,11 +90,11 @@ func (r *reading) try(ctx context.Context, o *graph.Object) (refusal string, err
 	left := slices.DeleteFunc(slices.Clone(o.Meta.Finalizers), sets.New(o.Pending()...).Has)
 	options := metav1.PatchOptions{FieldManager: "topology-guard-why", DryRun: []string{metav1.DryRunAll}}
 	objects := r.cluster.Metadata.Resource(o.API().GroupVersionResource).Namespace(o.Meta.Namespace)
-	_, err = objects.Patch(ctx, o.Meta.Name, types.MergePatchType, patch.Finalizers(&metav1.ObjectMeta{}, left, trialReason), options)
+	_, err = objects.Patch(ctx, o.Meta.Name, types.MergePatchType, review.FinalizersPatch(&metav1.ObjectMeta{}, left, trialReason), options)
 	if err == nil || apierrors.IsNotFound(err) {
 		return "", nil
 	}
-	if refuser, found := clusterapi.ReadRefusal(err.Error()); found && !entries.IsOurs(refuser.Name) {
+	if refuser, found := capi.ReadRefusal(err.Error()); found && !entries.IsOurs(refuser.Name) {
 		return text.Line(err.Error(), 1000), nil
 	}
 	return "", err

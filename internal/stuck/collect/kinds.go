@@ -12,8 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/topology-guard/topology-guard/internal/clusterapi"
-	"github.com/topology-guard/topology-guard/internal/discovery"
+	"github.com/topology-guard/topology-guard/internal/capi"
+	"github.com/topology-guard/topology-guard/internal/kube"
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 )
 
@@ -22,13 +22,13 @@ var errNotServed = errors.New("its CRD is there, but no version of it is served"
 func (c *Collector) learn(ctx context.Context) {
 	c.crds = map[schema.GroupResource]*metav1.ObjectMeta{}
 	c.crdsErr = c.cluster.EachCRD(ctx, func(crd *metav1.ObjectMeta) {
-		trimmed := snapshot.FromMeta(crd).Meta
+		trimmed := capi.FromMeta(crd).Meta
 		c.crds[schema.ParseGroupResource(crd.Name)] = &trimmed
 	})
 	if c.crdsErr != nil {
 		c.guessCRDs(ctx)
 	}
-	c.kinds = c.customKinds(ctx, func(t snapshot.Type) bool { return t.Role == snapshot.Own })
+	c.kinds = c.customKinds(ctx, func(t capi.Type) bool { return t.Role == capi.Own })
 }
 
 // guessCRDs goes by discovery, which anyone may read. It misses a provider that has an API group of its own.
@@ -38,10 +38,10 @@ func (c *Collector) guessCRDs(ctx context.Context) {
 		return
 	}
 	for _, group := range groups.Groups {
-		if !strings.HasSuffix(group.Name, clusterapi.Group) {
+		if !capi.IsInDomain(group.Name) {
 			continue
 		}
-		resources, _ := discovery.Group(ctx, c.cluster.Discovery, group.Name) // The result is known to be incomplete anyway.
+		resources, _ := kube.Served(ctx, c.cluster.Discovery, group.Name) // The result is known to be incomplete anyway.
 		for _, resource := range resources {
 			c.crds[resource.GroupResource()] = &metav1.ObjectMeta{Name: resource.GroupResource().String()}
 		}
@@ -49,79 +49,80 @@ func (c *Collector) guessCRDs(ctx context.Context) {
 }
 
 // customKinds finds how the wanted CRDs are served.
-func (c *Collector) customKinds(ctx context.Context, wanted func(snapshot.Type) bool) (kinds []snapshot.Kind) {
-	served, failed := map[string][]discovery.Resource{}, map[string]error{}
+func (c *Collector) customKinds(ctx context.Context, wanted func(capi.Type) bool) (kinds []snapshot.Kind) {
+	served, failed := map[string][]capi.Resource{}, map[string]error{}
 	byName := func(a, b *metav1.ObjectMeta) int { return strings.Compare(a.Name, b.Name) }
 	for _, crd := range slices.SortedFunc(maps.Values(c.crds), byName) {
-		kind := snapshot.Kind{Type: snapshot.TypeOfCRD(crd)}
+		kind := snapshot.Kind{Type: capi.TypeOfCRD(crd)}
 		if !wanted(kind.Type) {
 			continue
 		}
 		group := kind.Type.Group
 		if _, asked := served[group]; !asked {
-			served[group], failed[group] = discovery.Group(ctx, c.cluster.Discovery, group)
+			served[group], failed[group] = kube.Served(ctx, c.cluster.Discovery, group)
 		}
-		i := slices.IndexFunc(served[group], func(r discovery.Resource) bool { return r.Resource == kind.Type.Resource })
+		i := slices.IndexFunc(served[group], func(r capi.Resource) bool { return r.Resource == kind.Type.Resource })
 		switch {
 		case i >= 0:
 			kind.Type = c.typeOf(served[group][i], kind.Type.Role)
 		case failed[group] != nil:
-			kind.Objects = snapshot.Failed[[]snapshot.Object](failed[group])
+			kind.Objects = snapshot.Failed[[]capi.Record](failed[group])
 		default:
-			kind.Objects = snapshot.Failed[[]snapshot.Object](errNotServed)
+			kind.Objects = snapshot.Failed[[]capi.Record](errNotServed)
 		}
 		kinds = append(kinds, kind)
 	}
 	return kinds
 }
 
-func (c *Collector) typeOf(resource discovery.Resource, role snapshot.Role) snapshot.Type {
-	t := snapshot.NewType(resource, role)
+func (c *Collector) typeOf(resource capi.Resource, role capi.Role) capi.Type {
+	t := capi.NewType(resource, role)
 	if crd := c.crds[resource.GroupResource()]; crd != nil {
-		t.Provider = snapshot.TypeOfCRD(crd).Provider
+		stated := capi.TypeOfCRD(crd)
+		t.Provider, t.Home = stated.Provider, stated.Home
 	}
 	return t
 }
 
-func (c *Collector) known(resource schema.GroupResource) (snapshot.Type, bool) {
+func (c *Collector) known(resource schema.GroupResource) (capi.Type, bool) {
 	for _, kind := range c.kinds {
 		if kind.Type.GroupResource() == resource {
 			return kind.Type, true
 		}
 	}
-	return snapshot.Type{}, false
+	return capi.Type{}, false
 }
 
 // Subject names an object, and makes its kind part of the snapshots that are taken from now on.
-func (c *Collector) Subject(resource discovery.Resource, namespace, name string) snapshot.Subject {
-	t := snapshot.NewType(resource, snapshot.Asked)
-	if !t.Is(snapshot.NamespaceType) && !t.Is(snapshot.CRDType) {
+func (c *Collector) Subject(resource capi.Resource, namespace, name string) snapshot.Subject {
+	t := capi.NewType(resource, capi.Asked)
+	if !t.Is(capi.NamespaceType) && !t.Is(capi.CRDType) {
 		t = c.add(resource)
 	}
 	return snapshot.Subject{Type: t, Namespace: resource.In(namespace), Name: name}
 }
 
-func (c *Collector) add(resource discovery.Resource) snapshot.Type {
+func (c *Collector) add(resource capi.Resource) capi.Type {
 	t, known := c.known(resource.GroupResource())
 	if !known {
-		t = c.typeOf(resource, snapshot.Asked)
+		t = c.typeOf(resource, capi.Asked)
 		c.kinds = append(c.kinds, snapshot.Kind{Type: t})
 	}
 	return t
 }
 
-// Ask makes a resource part of the snapshots that are taken from now on. It fails only with discovery.ErrAbsent.
+// Ask makes a resource part of the snapshots that are taken from now on. It fails only with kube.ErrAbsent.
 func (c *Collector) Ask(ctx context.Context, name schema.GroupResource) error {
 	if _, known := c.known(name); known {
 		return nil
 	}
 	resource, err := c.cluster.Find(ctx, name)
 	switch {
-	case errors.Is(err, discovery.ErrAbsent):
+	case errors.Is(err, kube.ErrAbsent):
 		return err
 	case err != nil:
-		t := snapshot.Type{Group: name.Group, Resource: name.Resource, Role: snapshot.Asked}
-		c.kinds = append(c.kinds, snapshot.Kind{Type: t, Objects: snapshot.Failed[[]snapshot.Object](err)})
+		t := capi.Type{Group: name.Group, Resource: name.Resource, Role: capi.Asked}
+		c.kinds = append(c.kinds, snapshot.Kind{Type: t, Objects: snapshot.Failed[[]capi.Record](err)})
 	default:
 		c.add(resource)
 	}
@@ -135,7 +136,7 @@ func (c *Collector) askIfServed(ctx context.Context, name schema.GroupResource) 
 // remaining finds the resources in the condition with which a terminating namespace says what it still holds.
 var remaining = regexp.MustCompile(`(\S+?)\.? has \d+ resource instances`)
 
-func (c *Collector) askForContents(ctx context.Context, namespaces []snapshot.Object) {
+func (c *Collector) askForContents(ctx context.Context, namespaces []capi.Record) {
 	for _, namespace := range namespaces {
 		for _, match := range remaining.FindAllStringSubmatch(fmt.Sprint(namespace.Conditions), -1) {
 			c.askIfServed(ctx, schema.ParseGroupResource(match[1]))
@@ -143,14 +144,14 @@ func (c *Collector) askForContents(ctx context.Context, namespaces []snapshot.Ob
 	}
 }
 
-func (c *Collector) deletedCRDs(subject snapshot.Subject) snapshot.Source[[]snapshot.Object] {
-	var found []snapshot.Object
+func (c *Collector) deletedCRDs(subject snapshot.Subject) snapshot.Source[[]capi.Record] {
+	var found []capi.Record
 	for _, crd := range c.crds {
-		isSubject := subject.Type.Is(snapshot.CRDType) && subject.Name == crd.Name
-		if isSubject || crd.DeletionTimestamp != nil && snapshot.TypeOfCRD(crd).Role == snapshot.Own {
-			found = append(found, snapshot.FromMeta(crd))
+		isSubject := subject.Type.Is(capi.CRDType) && subject.Name == crd.Name
+		if isSubject || crd.DeletionTimestamp != nil && capi.TypeOfCRD(crd).Role == capi.Own {
+			found = append(found, capi.FromMeta(crd))
 		}
 	}
-	slices.SortFunc(found, func(a, b snapshot.Object) int { return strings.Compare(a.Meta.Name, b.Meta.Name) })
+	slices.SortFunc(found, func(a, b capi.Record) int { return strings.Compare(a.Meta.Name, b.Meta.Name) })
 	return snapshot.From(found, c.crdsErr)
 }

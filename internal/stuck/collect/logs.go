@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/topology-guard/topology-guard/internal/cluster"
-	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/capi"
+	"github.com/topology-guard/topology-guard/internal/kube"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 	"github.com/topology-guard/topology-guard/internal/stuck/logs"
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
@@ -31,8 +31,8 @@ const (
 
 // logQuestion is what is wanted of one manager's log.
 type logQuestion struct {
-	manager           clusterapi.Manager
-	suspects, objects sets.Set[clusterapi.Reference]
+	manager           capi.Manager
+	suspects, objects sets.Set[capi.Reference]
 }
 
 func (r *reading) readLogs(ctx context.Context) {
@@ -53,7 +53,7 @@ func (r *reading) logQuestions() (questions []logQuestion) {
 		i := slices.IndexFunc(questions, func(q logQuestion) bool { return q.manager.Is(m) })
 		if i < 0 {
 			i = len(questions)
-			questions = append(questions, logQuestion{m, sets.New[clusterapi.Reference](), sets.New[clusterapi.Reference]()})
+			questions = append(questions, logQuestion{m, sets.New[capi.Reference](), sets.New[capi.Reference]()})
 		}
 		questions[i].suspects.Insert(suspect.Reference())
 		for _, o := range append(graph.Where(r.graph.Neighbours(suspect), suspect.SharesProvider), suspect) {
@@ -89,14 +89,14 @@ func (r *reading) readLog(ctx context.Context, q logQuestion) ([]snapshot.LogLin
 }
 
 // leader returns the pod that holds the manager's Lease, or else one that runs.
-func (r *reading) leader(ctx context.Context, m clusterapi.Manager) (pod string, err error) {
+func (r *reading) leader(ctx context.Context, m capi.Manager) (pod string, err error) {
 	if lease, _ := r.graph.Controllers.LeaseOf(m); lease.Pod != "" {
 		return lease.Pod, nil
 	}
-	query := cluster.BuiltIn("", "pods")
+	query := kube.BuiltIn("", "pods")
 	query.Namespace = m.Namespace
 	query.Selector = labels.SelectorFromSet(m.PodLabels).String()
-	err = cluster.EachAs(ctx, r.cluster, query, func(p *corev1.Pod) {
+	err = kube.EachAs(ctx, &r.cluster.Reader, query, func(p *corev1.Pod) {
 		if m.Owns(p.Name) && (pod == "" || p.Status.Phase == corev1.PodRunning) {
 			pod = p.Name
 		}
@@ -107,7 +107,7 @@ func (r *reading) leader(ctx context.Context, m clusterapi.Manager) (pod string,
 	return pod, err
 }
 
-func (r *reading) tail(ctx context.Context, m clusterapi.Manager, pod string, lines int) ([]byte, error) {
+func (r *reading) tail(ctx context.Context, m capi.Manager, pod string, lines int) ([]byte, error) {
 	stream, err := r.cluster.Discovery.RESTClient().Get().AbsPath("/api/v1").Namespace(m.Namespace).Resource("pods").Name(pod).
 		SubResource("log").Param("container", m.Container).Param("timestamps", "true").Param("tailLines", strconv.Itoa(lines)).
 		Param("limitBytes", strconv.Itoa(logBytes)).SetHeader("Accept", "*/*").MaxRetries(0).Stream(ctx)

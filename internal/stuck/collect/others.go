@@ -3,40 +3,41 @@ package collect
 import (
 	"context"
 	"slices"
-	"strings"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/topology-guard/topology-guard/internal/discovery"
+	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 )
 
 // maxLookups bounds each round of requests for single objects.
 const maxLookups = 200
 
-// otherTypes returns the namespaced types that are neither own nor asked for. A group that does not answer is left out.
-func (c *Collector) otherTypes() []snapshot.Type {
-	if c.others == nil {
-		lists, _ := c.cluster.Discovery.ServerPreferredNamespacedResources()
-		for _, list := range lists {
-			version, _ := schema.ParseGroupVersion(list.GroupVersion) // The server wrote it.
-			for _, r := range list.APIResources {
-				if slices.Contains(r.Verbs, "list") && slices.Contains(r.Verbs, "delete") && r.Kind != "Event" {
-					resource := discovery.Resource{GroupVersionResource: version.WithResource(r.Name), Kind: r.Kind, Namespaced: true}
-					c.others = append(c.others, c.typeOf(resource, snapshot.Other))
-				}
-			}
-		}
-		slices.SortFunc(c.others, func(a, b snapshot.Type) int {
-			return strings.Compare(a.GroupResource().String(), b.GroupResource().String())
-		})
+// otherKinds returns the namespaced kinds that are neither own nor asked for, with no objects yet. An API group that does not
+// answer is among them, as a kind that was not read.
+func (c *Collector) otherKinds() (kinds []snapshot.Kind) {
+	resources, failed, err := c.others, map[string]error(nil), error(nil)
+	if resources == nil {
+		resources, failed, err = c.cluster.Deletable()
 	}
-	return slices.DeleteFunc(slices.Clone(c.others), func(t snapshot.Type) bool {
-		_, known := c.known(t.GroupResource())
-		return known
-	})
+	if err != nil {
+		failed = map[string]error{snapshot.Every: err}
+	}
+	if len(failed) == 0 {
+		c.others = resources
+	}
+	for _, resource := range resources {
+		if _, known := c.known(resource.GroupResource()); !known {
+			kinds = append(kinds, snapshot.Kind{Type: c.typeOf(resource, capi.Other)})
+		}
+	}
+	for group, err := range failed {
+		unread := capi.Type{Group: group, Resource: snapshot.Every, Role: capi.Other}
+		kinds = append(kinds, snapshot.Kind{Type: unread, Objects: snapshot.Failed[[]capi.Record](err)})
+	}
+	slices.SortFunc(kinds, snapshot.CompareKinds)
+	return kinds
 }
 
 // readOthers finds what else a deletion may wait for: children of any kind, and objects with a Cluster's label.
@@ -44,21 +45,21 @@ func (r *reading) readOthers(ctx context.Context) {
 	affected := sets.New(r.scope.Namespace)
 	for _, o := range r.graph.Objects {
 		if o.Terminating() {
-			affected.Insert(discovery.NamespaceOf(o.GroupResource(), &o.Meta))
+			affected.Insert(capi.NamespaceOf(o.GroupResource(), &o.Meta))
 		}
 	}
-	others := r.otherTypes()
-	kinds := make([]snapshot.Kind, len(others))
-	inParallel(others, func(i int, t snapshot.Type) {
+	kinds := r.otherKinds()
+	inPhases(kinds, func(i int, t capi.Type) {
 		isCustom := r.crds[t.GroupResource()] != nil
-		kinds[i] = snapshot.Kind{Type: t, Objects: snapshot.From(r.list(ctx, t, r.scope.Namespace, func(o *snapshot.Object) bool {
+		kinds[i] = snapshot.Kind{Type: t, Objects: snapshot.From(r.list(ctx, t, r.scope.Namespace, func(o *capi.Record) bool {
 			isLinked := len(o.Meta.OwnerReferences) > 0 || o.ClusterName != ""
-			return affected.Has(o.Meta.Namespace) && (o.Terminating() || isLinked && (isCustom || len(o.Meta.Finalizers) > 0))
+			mayBeAwaited := isLinked && (isCustom || len(o.Meta.Finalizers) > 0)
+			return affected.Has(o.Meta.Namespace) && (o.Terminating() || mayBeAwaited || len(o.Credentials) > 0)
 		}))}
 	})
 	related := r.related(kinds)
 	for _, kind := range kinds {
-		objects := slices.DeleteFunc(kind.Objects.OrEmpty(), func(o snapshot.Object) bool { return !related.Has(o.Meta.UID) })
+		objects := slices.DeleteFunc(kind.Objects.OrEmpty(), func(o capi.Record) bool { return !related.Has(o.Meta.UID) })
 		if len(objects) > 0 {
 			kind.Objects = snapshot.Read(objects)
 		}
@@ -78,7 +79,7 @@ func (r *reading) related(kinds []snapshot.Kind) sets.Set[types.UID] {
 		for _, o := range kind.Objects.OrEmpty() {
 			namespace, _ := r.graph.NamespaceNamed(o.Meta.Namespace)
 			holdsNamespace := o.Terminating() && namespace != nil && namespace.Terminating()
-			if o.ClusterName != "" || holdsNamespace || r.scope.Also.Has(o.Meta.UID) {
+			if o.ClusterName != "" || holdsNamespace || len(o.Credentials) > 0 || r.scope.Also.Has(o.Meta.UID) {
 				queue = append(queue, o.Meta.UID)
 			}
 			for _, owner := range o.Meta.OwnerReferences {
@@ -111,7 +112,7 @@ func (r *reading) readStatuses(ctx context.Context) {
 	}
 	left := maxLookups
 	for _, kind := range r.s.Kinds {
-		if kind.Type.Role == snapshot.Own || !strings.Contains(kind.Type.Group, ".") {
+		if kind.Type.Role == capi.Own || !kind.Type.MayBeCustom() {
 			continue
 		}
 		objects := kind.Objects.OrEmpty()

@@ -7,18 +7,18 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 )
 
 // followReferences looks up what the suspects refer to outside the snapshot, and then what that refers to.
 func (r *reading) followReferences(ctx context.Context) {
-	isCredential := func(o *graph.Object) bool { return clusterapi.IsCredential(o.Kind) }
-	if slices.ContainsFunc(r.blockers, isCredential) {
+	isNeeded := func(o *graph.Object) bool { return capi.IsNeeded(o.Kind) }
+	if slices.ContainsFunc(r.blockers, isNeeded) {
 		r.s.Elsewhere = snapshot.From(r.usersElsewhere(ctx))
 	}
-	asked := sets.New[clusterapi.Reference]()
+	asked := sets.New[capi.Reference]()
 	for len(asked) < maxLookups {
 		var next []snapshot.Lookup
 		for _, reference := range r.openReferences() {
@@ -39,10 +39,10 @@ func (r *reading) followReferences(ctx context.Context) {
 	}
 }
 
-func (r *reading) openReferences() (open []clusterapi.Reference) {
+func (r *reading) openReferences() (open []capi.Reference) {
 	for _, o := range r.suspects {
-		references := slices.DeleteFunc(slices.Clone(o.References), func(to clusterapi.Reference) bool { return to.Kind == "Secret" })
-		for _, chain := range r.graph.Chains(r.graph.Holder(o)) {
+		references := slices.DeleteFunc(slices.Clone(o.References), capi.Reference.IsSecret)
+		for _, chain := range append(r.graph.Chains(r.graph.Holder(o)), r.graph.NeedChains(o)...) {
 			references = append(references, chain.Last())
 		}
 		for _, reference := range references {
@@ -55,10 +55,10 @@ func (r *reading) openReferences() (open []clusterapi.Reference) {
 	return open
 }
 
-func (r *reading) typeFor(reference clusterapi.Reference) (t snapshot.Type, askable bool) {
+func (r *reading) typeFor(reference capi.Reference) (t capi.Type, askable bool) {
 	t, known := r.graph.OwnType(reference.Kind)
-	if reference.Kind == snapshot.SecretType.Kind {
-		t, known = snapshot.SecretType, true
+	if reference.IsSecret() {
+		t, known = capi.SecretType, true
 	}
 	return t, known && (reference.Namespace != "" || !t.Namespaced)
 }
@@ -69,12 +69,12 @@ func (r *reading) usersElsewhere(ctx context.Context) ([]snapshot.Found, error) 
 		return nil, nil
 	}
 	found, errs := make([][]snapshot.Found, len(r.kinds)), make([]error, len(r.kinds))
-	inPhases(r.kinds, func(i int, t snapshot.Type) {
-		if t.Role != snapshot.Own || t.Group == clusterapi.Group || clusterapi.IsTemplate(t.Kind) {
+	inPhases(r.kinds, func(i int, t capi.Type) {
+		if !t.IsOwn() || !t.MayNeed() {
 			return
 		}
-		var users []snapshot.Object
-		users, errs[i] = r.list(ctx, t, "", func(o *snapshot.Object) bool {
+		var users []capi.Record
+		users, errs[i] = r.list(ctx, t, "", func(o *capi.Record) bool {
 			return len(o.Credentials) > 0 && o.Meta.Namespace != r.scope.Namespace && leadsHere(t, o, r.scope.Namespace)
 		})
 		for _, user := range users {
@@ -85,8 +85,8 @@ func (r *reading) usersElsewhere(ctx context.Context) ([]snapshot.Found, error) 
 }
 
 // leadsHere leaves out what uses a Secret in its own namespace, which is most.
-func leadsHere(t snapshot.Type, o *snapshot.Object, namespace string) bool {
-	return !t.Namespaced || slices.ContainsFunc(o.Credentials, func(to clusterapi.Reference) bool {
-		return to.Kind != snapshot.SecretType.Kind || to.Namespace == namespace
+func leadsHere(t capi.Type, o *capi.Record, namespace string) bool {
+	return !t.Namespaced || slices.ContainsFunc(o.Credentials, func(to capi.Reference) bool {
+		return !to.IsSecret() || to.Namespace == namespace
 	})
 }

@@ -8,7 +8,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/topology-guard/topology-guard/internal/cluster"
+	"github.com/topology-guard/topology-guard/internal/capi"
+	"github.com/topology-guard/topology-guard/internal/kube"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 )
@@ -24,7 +25,7 @@ func (c *Collector) Search(ctx context.Context, s *snapshot.Snapshot, templates 
 		wanted.Add(template.Reference())
 		homes[template.Meta.Namespace] = true
 	}
-	kinds := c.customKinds(ctx, func(snapshot.Type) bool { return true })
+	kinds := c.customKinds(ctx, func(capi.Type) bool { return true })
 	searches := make([][]snapshot.Search, len(kinds))
 	for i, kind := range kinds {
 		if failure := kind.Objects.Failure(); failure != nil {
@@ -32,14 +33,14 @@ func (c *Collector) Search(ctx context.Context, s *snapshot.Snapshot, templates 
 			searches[i] = []snapshot.Search{{Where: kind.Type.GroupResource().String(), Uses: unread}}
 		}
 	}
-	inPhases(kinds, func(i int, t snapshot.Type) {
+	inPhases(kinds, func(i int, t capi.Type) {
 		searches[i] = c.searchKind(ctx, t, wanted, slices.Sorted(maps.Keys(homes)))
 	})
 	s.Searches = snapshot.Read(slices.Concat(searches...))
 }
 
 // searchKind makes do with the templates' own namespaces if it may not look in all.
-func (c *Collector) searchKind(ctx context.Context, t snapshot.Type, wanted snapshot.Templates, homes []string) []snapshot.Search {
+func (c *Collector) searchKind(ctx context.Context, t capi.Type, wanted snapshot.Templates, homes []string) []snapshot.Search {
 	name := t.GroupResource().String()
 	uses, err := c.usesIn(ctx, t, "", wanted)
 	if !apierrors.IsForbidden(err) || !t.Namespaced {
@@ -54,9 +55,9 @@ func (c *Collector) searchKind(ctx context.Context, t snapshot.Type, wanted snap
 }
 
 func (c *Collector) usesIn(
-	ctx context.Context, t snapshot.Type, namespace string, wanted snapshot.Templates,
+	ctx context.Context, t capi.Type, namespace string, wanted snapshot.Templates,
 ) (all []snapshot.Use, err error) {
-	err = c.cluster.Each(ctx, cluster.Query{Resource: t.API(), Namespace: namespace, Whole: true}, func(raw []byte) error {
+	err = c.cluster.Each(ctx, kube.Query{Resource: t.API(), Namespace: namespace, Whole: true}, func(raw []byte) error {
 		uses, err := wanted.UsesIn(t.Kind, raw)
 		all = append(all, uses...)
 		return err

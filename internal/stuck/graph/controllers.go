@@ -5,23 +5,23 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 )
 
-func controllersOf(s *snapshot.Snapshot) clusterapi.Controllers {
+func controllersOf(s *snapshot.Snapshot) capi.Controllers {
 	managers := slices.Clone(s.Managers.OrEmpty())
-	slices.SortFunc(managers, func(a, b clusterapi.Manager) int { return strings.Compare(a.String(), b.String()) })
+	slices.SortFunc(managers, func(a, b capi.Manager) int { return strings.Compare(a.String(), b.String()) })
 	webhooks := slices.Concat(s.Mutating.OrEmpty(), s.Validating.OrEmpty())
-	slices.SortFunc(webhooks, func(a, b clusterapi.Webhook) int {
+	slices.SortFunc(webhooks, func(a, b capi.Webhook) int {
 		return cmp.Or(strings.Compare(a.Kind, b.Kind), strings.Compare(a.Configuration, b.Configuration), strings.Compare(a.Name, b.Name))
 	})
-	return clusterapi.Controllers{Managers: managers, Leases: s.Leases.OrEmpty(), Webhooks: webhooks, Services: s.Services.OrEmpty()}
+	return capi.Controllers{Managers: managers, Leases: s.Leases.OrEmpty(), Webhooks: webhooks, Services: s.Services.OrEmpty()}
 }
 
 // Removable returns the finalizers that Kubernetes does not remove by itself.
 func (o *Object) Removable() []string {
-	return slices.DeleteFunc(o.Finalizers(), clusterapi.IsKubernetes)
+	return slices.DeleteFunc(o.Finalizers(), capi.IsKubernetes)
 }
 
 // Claimed returns those that are taken to be of the kind's own controller. A provider's may have any name, so all count
@@ -46,20 +46,25 @@ func (o *Object) Pending() []string {
 }
 
 // ManagersOf returns those that remove a finalizer. Where each namespace has one, as on HyperShift, it is the object's own.
-func (g *Graph) ManagersOf(o *Object, finalizer string) clusterapi.Managers {
-	job := clusterapi.Job{CRD: o.CRD(), Kind: o.Kind, Finalizer: finalizer, FieldManager: o.AddedBy[finalizer]}
+func (g *Graph) ManagersOf(o *Object, finalizer string) capi.Managers {
+	job := capi.Job{CRD: o.CRD(), Kind: o.Kind, Finalizer: finalizer, FieldManager: o.AddedBy[finalizer]}
 	if finalizer != "*" && !o.CRD().Claims(finalizer) && !slices.Contains(o.Claimed(), finalizer) {
-		job = clusterapi.Job{FieldManager: job.FieldManager} // The kind says nothing about a stranger.
+		job = capi.Job{FieldManager: job.FieldManager} // The kind says nothing about a stranger.
 	}
-	all, known := g.managers[job]
-	if !known {
-		all = g.Controllers.Of(job)
-		g.managers[job] = all
-	}
-	if own := all.Where(func(m clusterapi.Manager) bool { return m.Namespace == o.Meta.Namespace }); len(own) > 0 {
+	all := g.managersFor(job)
+	if own := all.Where(func(m capi.Manager) bool { return m.Namespace == o.Meta.Namespace }); len(own) > 0 {
 		return own
 	}
 	return all
+}
+
+func (g *Graph) managersFor(job capi.Job) capi.Managers {
+	managers, known := g.managers[job]
+	if !known {
+		managers = g.Controllers.Of(job)
+		g.managers[job] = managers
+	}
+	return managers
 }
 
 // TopologyFinalizersRetired reports whether the object's Cluster API is one that no longer uses them.
@@ -68,18 +73,18 @@ func (g *Graph) TopologyFinalizersRetired(o *Object) bool {
 	if ready := managers.Ready(); len(ready) > 0 {
 		managers = ready
 	}
-	return slices.ContainsFunc(managers, clusterapi.Manager.RetiresTopologyFinalizers)
+	return slices.ContainsFunc(managers, capi.Manager.RetiresTopologyFinalizers)
 }
 
 // Manager returns the one that a blocker waits for. Of several, it is one that is ready.
-func (g *Graph) Manager(o *Object) (clusterapi.Manager, bool) {
+func (g *Graph) Manager(o *Object) (capi.Manager, bool) {
 	pending := o.Pending()
 	if len(pending) == 0 {
-		return clusterapi.Manager{}, false
+		return capi.Manager{}, false
 	}
 	managers := g.ManagersOf(o, pending[0])
 	if len(managers) == 0 {
-		return clusterapi.Manager{}, false
+		return capi.Manager{}, false
 	}
 	return append(managers.Ready(), managers...)[0], true
 }
@@ -92,7 +97,7 @@ func (g *Graph) Neighbours(o *Object) []*Object {
 	near := Where(slices.Concat(Ancestors(o), g.Parts(o)), o.SharesProvider)
 	near = append(near, Where(o.children, func(child *Object) bool { return !child.IsCore() })...)
 	references := slices.Clone(o.References)
-	for _, chain := range g.Chains(g.Holder(o)) {
+	for _, chain := range append(g.Chains(g.Holder(o)), g.NeedChains(o)...) {
 		references = append(references, chain.Hops...)
 	}
 	for _, reference := range references {

@@ -5,7 +5,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/capi"
 )
 
 const (
@@ -19,21 +19,26 @@ const (
 type Chain struct {
 	Holder *Object
 	// Hops are the identities and the Secret. All but the last exist.
-	Hops []clusterapi.Reference
+	Hops []capi.Reference
 	End  Presence
 }
 
 // Last is the last of its hops.
-func (c Chain) Last() clusterapi.Reference { return c.Hops[len(c.Hops)-1] }
+func (c Chain) Last() capi.Reference { return c.Hops[len(c.Hops)-1] }
 
 // Holder returns the object that says which credentials a provider's object is deleted with: itself, an owner, a child,
 // or its Cluster's part of the same provider. It is nil for other objects.
 func (g *Graph) Holder(o *Object) *Object {
-	if !o.IsOwn() || o.IsCore() || clusterapi.IsCredential(o.Kind) {
+	switch {
+	case capi.IsNeeded(o.Kind):
+		return nil
+	case len(o.Credentials) > 0:
+		return o
+	case !o.IsProviders():
 		return nil
 	}
 	parts := Where(g.Parts(o), o.SharesProvider)
-	for _, candidate := range slices.Concat([]*Object{o}, Ancestors(o), o.children[:min(len(o.children), MaxOwners)], parts) {
+	for _, candidate := range slices.Concat(Ancestors(o), o.children[:min(len(o.children), MaxOwners)], parts) {
 		if len(candidate.Credentials) > 0 && o.SharesProvider(candidate) {
 			return candidate
 		}
@@ -50,20 +55,13 @@ func (g *Graph) Parts(o *Object) (parts []*Object) {
 	if cluster == nil {
 		return nil
 	}
-	for _, reference := range cluster.References {
-		if part, _ := g.Find(reference); part != nil && (clusterapi.IsProviderCluster(part.Kind) || clusterapi.IsControlPlane(part.Kind)) {
+	infrastructure, controlPlane := cluster.Parts()
+	for _, reference := range slices.Compact([]capi.Reference{infrastructure, controlPlane}) {
+		if part, _ := g.Find(reference); part != nil {
 			parts = append(parts, part)
 		}
 	}
 	return parts
-}
-
-// SharesProvider reports whether one provider has both. Without their CRDs' labels, it goes by the start of their kinds.
-func (o *Object) SharesProvider(other *Object) bool {
-	if o.Provider != "" && other.Provider != "" {
-		return other.IsOwn() && o.Provider == other.Provider
-	}
-	return other.IsOwn() && !other.IsCore() && clusterapi.Stem(o.Kind) == clusterapi.Stem(other.Kind)
 }
 
 // Ancestors returns the first owner, its first owner, and so on, for a few levels.
@@ -76,14 +74,26 @@ func Ancestors(o *Object) (line []*Object) {
 }
 
 // Chains follows each of a holder's references to credentials to its end.
-func (g *Graph) Chains(holder *Object) (chains []Chain) {
+func (g *Graph) Chains(holder *Object) []Chain {
+	return g.follow(holder, func(o *Object) []capi.Reference { return o.Credentials })
+}
+
+// NeedChains is Chains for all else that the deletion of an object needs. A Machine names what its provider's objects need.
+func (g *Graph) NeedChains(o *Object) (chains []Chain) {
+	for _, holder := range append([]*Object{o}, Ancestors(o)...) {
+		chains = append(chains, g.follow(holder, func(o *Object) []capi.Reference { return o.Needs })...)
+	}
+	return chains
+}
+
+func (g *Graph) follow(holder *Object, named func(*Object) []capi.Reference) (chains []Chain) {
 	if holder == nil {
 		return nil
 	}
-	seen := sets.New[clusterapi.Reference]()
-	var follow func(from *Object, before []clusterapi.Reference)
-	follow = func(from *Object, before []clusterapi.Reference) {
-		for _, reference := range from.Credentials {
+	seen := sets.New[capi.Reference]()
+	var step func(from *Object, before []capi.Reference)
+	step = func(from *Object, before []capi.Reference) {
+		for _, reference := range named(from) {
 			reference = g.locate(from, reference)
 			if seen.Has(reference) {
 				continue
@@ -91,46 +101,23 @@ func (g *Graph) Chains(holder *Object) (chains []Chain) {
 			seen.Insert(reference)
 			hops := append(slices.Clone(before), reference)
 			next, presence := g.Find(reference)
-			if next != nil && len(next.Credentials) > 0 && len(hops) < maxHops {
-				follow(next, hops)
+			if next != nil && len(named(next)) > 0 && len(hops) < maxHops {
+				step(next, hops)
 			} else {
 				chains = append(chains, Chain{holder, hops, presence})
 			}
 		}
 	}
-	follow(holder, nil)
+	step(holder, nil)
 	return chains
 }
 
 // locate completes a reference. An identity that has no namespace keeps its Secret in that of its manager.
-func (g *Graph) locate(from *Object, reference clusterapi.Reference) clusterapi.Reference {
-	if reference.Kind == "Secret" && reference.Namespace == "" {
-		if managers := g.ManagersOf(from, "*"); len(managers) == 1 {
-			reference.Namespace = managers[0].Namespace
+func (g *Graph) locate(from *Object, reference capi.Reference) capi.Reference {
+	if reference.IsSecret() && reference.Namespace == "" {
+		if homes, _ := (lookups{g}).Homes(from.Type); len(homes) == 1 { // With no one home, it stays unknown.
+			reference.Namespace = homes[0]
 		}
 	}
 	return g.Resolve(reference)
-}
-
-// Users returns the objects that still need a Secret or an identity for their cleanup, directly or through an identity.
-func (g *Graph) Users(credential *Object) (users []*Object) {
-	if !clusterapi.IsCredential(credential.Kind) {
-		return nil
-	}
-	seen := sets.New(credential)
-	for queue := []*Object{credential}; len(queue) > 0; queue = queue[1:] {
-		anywhere := clusterapi.Reference{Kind: queue[0].Kind, Name: queue[0].Meta.Name}
-		for _, user := range slices.Concat(g.users[queue[0].Reference()], g.users[anywhere], queue[0].owners) {
-			if seen.Has(user) {
-				continue
-			}
-			seen.Insert(user)
-			if clusterapi.IsCredential(user.Kind) {
-				queue = append(queue, user)
-			} else if len(user.Finalizers()) > 0 {
-				users = append(users, user)
-			}
-		}
-	}
-	return sorted(users)
 }

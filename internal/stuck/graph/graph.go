@@ -3,12 +3,11 @@ package graph
 
 import (
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 )
 
@@ -17,30 +16,32 @@ type Graph struct {
 	*snapshot.Snapshot
 	// Objects are those of the snapshot's kinds, and the namespaces and CRDs that are being deleted.
 	Objects     []*Object
-	Controllers clusterapi.Controllers
+	Controllers capi.Controllers
 
 	byUID map[types.UID]*Object
 	// byName has what a reference can mean: Secrets, and the objects of Cluster API and its providers, wherever they were read.
-	byName     map[clusterapi.Reference][]*Object
+	byName     map[capi.Reference][]*Object
 	ownKinds   map[string][]*snapshot.Kind
-	absent     sets.Set[clusterapi.Reference]
+	absent     sets.Set[capi.Reference]
 	namespaces map[string]*Object
 	// ownIn and secretsIn are the namespaces that have such objects.
 	ownIn, secretsIn sets.Set[string]
 	// members and machines are by Cluster.
-	members, machines map[clusterapi.Reference][]*Object
-	// users are by the credentials that they name.
-	users    map[clusterapi.Reference][]*Object
-	managers map[clusterapi.Job]clusterapi.Managers
+	members, machines map[capi.Reference][]*Object
+	// naming has the objects that need something, by its kind and name.
+	naming   map[capi.Reference][]*capi.Object
+	users    map[*Object]usage
+	managers map[capi.Job]capi.Managers
 }
 
 // New links a snapshot, which it does not change.
 func New(s *snapshot.Snapshot) *Graph {
 	g := &Graph{
-		Snapshot: s, byUID: map[types.UID]*Object{}, byName: map[clusterapi.Reference][]*Object{}, ownKinds: map[string][]*snapshot.Kind{},
-		absent: sets.New[clusterapi.Reference](), namespaces: map[string]*Object{}, ownIn: sets.New(""), secretsIn: sets.New[string](),
-		members: map[clusterapi.Reference][]*Object{}, machines: map[clusterapi.Reference][]*Object{},
-		users: map[clusterapi.Reference][]*Object{}, managers: map[clusterapi.Job]clusterapi.Managers{},
+		Snapshot: s, byUID: map[types.UID]*Object{}, byName: map[capi.Reference][]*Object{}, ownKinds: map[string][]*snapshot.Kind{},
+		absent: sets.New[capi.Reference](), namespaces: map[string]*Object{}, ownIn: sets.New(""), secretsIn: sets.New[string](),
+		members: map[capi.Reference][]*Object{}, machines: map[capi.Reference][]*Object{},
+		naming: map[capi.Reference][]*capi.Object{}, users: map[*Object]usage{},
+		managers: map[capi.Job]capi.Managers{},
 	}
 	g.Controllers = controllersOf(s)
 	g.addContainers()
@@ -52,9 +53,9 @@ func New(s *snapshot.Snapshot) *Graph {
 		g.index(o)
 	}
 	for _, o := range all {
-		for _, reference := range o.Credentials {
-			named := g.Resolve(reference)
-			g.users[named] = append(g.users[named], o)
+		for _, need := range o.Needed() {
+			need.Namespace = ""
+			g.naming[need] = append(g.naming[need], &o.Object)
 		}
 	}
 	g.link()
@@ -68,7 +69,7 @@ func (g *Graph) addKinds() {
 	}
 	for i := range g.Kinds {
 		kind := &g.Kinds[i]
-		if kind.Type.Role == snapshot.Own {
+		if kind.Type.Role == capi.Own {
 			g.ownKinds[kind.Type.Kind] = append(g.ownKinds[kind.Type.Kind], kind)
 		}
 		objects := kind.Objects.OrEmpty()
@@ -81,20 +82,13 @@ func (g *Graph) addKinds() {
 }
 
 // NewObject returns one that is in no graph yet.
-func NewObject(t *snapshot.Type, stored *snapshot.Object) *Object {
-	o := &Object{Type: t, Object: stored, Cluster: stored.ClusterName}
-	for _, owner := range o.Meta.OwnerReferences { // A provider's cluster may have no label.
-		isCluster := owner.Kind == "Cluster" && strings.HasPrefix(owner.APIVersion, clusterapi.Group+"/")
-		if o.Cluster == "" && o.IsOwn() && o.Namespaced && isCluster {
-			o.Cluster = owner.Name
-		}
-	}
-	return o
+func NewObject(t *capi.Type, stored *capi.Record) *Object {
+	return &Object{Object: capi.NewObject(t, stored)}
 }
 
 func (g *Graph) addContainers() {
 	for _, stored := range g.Namespaces.OrEmpty() {
-		namespace := NewObject(&snapshot.NamespaceType, &stored)
+		namespace := NewObject(&capi.NamespaceType, &stored)
 		g.namespaces[namespace.Meta.Name] = namespace
 		if namespace.Terminating() {
 			g.Objects = append(g.Objects, namespace)
@@ -104,7 +98,7 @@ func (g *Graph) addContainers() {
 		return
 	}
 	for _, stored := range g.CRDs.OrEmpty() {
-		g.Objects = append(g.Objects, NewObject(&snapshot.CRDType, &stored))
+		g.Objects = append(g.Objects, NewObject(&capi.CRDType, &stored))
 	}
 }
 
@@ -132,7 +126,7 @@ func (g *Graph) index(o *Object) {
 	switch {
 	case o.IsOwn():
 		g.ownIn.Insert(o.Meta.Namespace)
-	case o.Is(snapshot.SecretType):
+	case o.IsSecret():
 		g.secretsIn.Insert(o.Meta.Namespace)
 	default:
 		return
@@ -154,7 +148,7 @@ const (
 )
 
 // Resolve drops the namespace from a reference to a kind that has none.
-func (g *Graph) Resolve(reference clusterapi.Reference) clusterapi.Reference {
+func (g *Graph) Resolve(reference capi.Reference) capi.Reference {
 	if t, own := g.OwnType(reference.Kind); own && !t.Namespaced {
 		reference.Namespace = ""
 	}
@@ -162,15 +156,15 @@ func (g *Graph) Resolve(reference clusterapi.Reference) clusterapi.Reference {
 }
 
 // OwnType returns the type of Cluster API or a provider that has that kind.
-func (g *Graph) OwnType(kind string) (snapshot.Type, bool) {
+func (g *Graph) OwnType(kind string) (capi.Type, bool) {
 	if kinds := g.ownKinds[kind]; len(kinds) > 0 {
 		return kinds[0].Type, true
 	}
-	return snapshot.Type{}, false
+	return capi.Type{}, false
 }
 
 // Find follows a reference.
-func (g *Graph) Find(reference clusterapi.Reference) (*Object, Presence) {
+func (g *Graph) Find(reference capi.Reference) (*Object, Presence) {
 	reference = g.Resolve(reference)
 	if found := g.byName[reference]; len(found) > 0 {
 		return found[0], Present
@@ -182,10 +176,10 @@ func (g *Graph) Find(reference clusterapi.Reference) (*Object, Presence) {
 }
 
 // wasListed reports whether the snapshot would hold the object if it existed.
-func (g *Graph) wasListed(reference clusterapi.Reference) bool {
+func (g *Graph) wasListed(reference capi.Reference) bool {
 	kinds := g.ownKinds[reference.Kind]
 	switch {
-	case reference.Kind == snapshot.SecretType.Kind:
+	case reference.IsSecret():
 		return g.Dump && g.secretsIn.Has(reference.Namespace)
 	case len(kinds) == 0, slices.ContainsFunc(kinds, func(kind *snapshot.Kind) bool { return !kind.Objects.WasRead() }):
 		return false

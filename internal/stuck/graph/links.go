@@ -6,8 +6,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/topology-guard/topology-guard/internal/clusterapi"
-	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
+	"github.com/topology-guard/topology-guard/internal/capi"
 )
 
 func (g *Graph) link() {
@@ -29,7 +28,7 @@ func (g *Graph) join(o *Object) {
 	}
 	cluster := o.ClusterReference()
 	g.members[cluster] = append(g.members[cluster], o)
-	if o.IsOwn() && clusterapi.IsMachine(o.Kind) {
+	if o.IsOwn() && capi.IsMachine(o.Kind) {
 		g.machines[cluster] = append(g.machines[cluster], o)
 	}
 }
@@ -49,7 +48,7 @@ func (g *Graph) linkOwners(o *Object) {
 		case isHeldFor(o, owner):
 			o.owners = append(o.owners, owner)
 			o.awaits = append(o.awaits, owner)
-		case clusterapi.IsTemplate(o.Kind) && !slices.Contains(owner.Meta.Finalizers, metav1.FinalizerDeleteDependents):
+		case capi.IsTemplate(o.Kind) && !slices.Contains(owner.Meta.Finalizers, metav1.FinalizerDeleteDependents):
 			o.owners = append(o.owners, owner) // Nothing but the garbage collector waits for a template.
 			owner.losesTemplate = owner.losesTemplate || o.Terminating()
 		default:
@@ -64,14 +63,14 @@ func isHeldFor(child, owner *Object) bool {
 	if len(owner.Finalizers()) == 0 {
 		return false
 	}
-	if clusterapi.IsCredential(child.Kind) {
+	if capi.IsCredential(child.Kind) {
 		return child.Terminating() && len(child.Finalizers()) > 0
 	}
-	if child.Group != "ipam."+clusterapi.Group || !owner.Terminating() {
+	if !child.IsAddress() || !owner.Terminating() {
 		return false
 	}
 	isMachines := func(finalizer string) bool { return !strings.HasPrefix(finalizer, child.Group+"/") }
-	return owner.Kind == "IPAddressClaim" || child.Kind == "IPAddressClaim" && slices.ContainsFunc(child.Finalizers(), isMachines)
+	return owner.IsAddressClaim() || child.IsAddressClaim() && slices.ContainsFunc(child.Finalizers(), isMachines)
 }
 
 // linkReferences follows Cluster API's own references, which hold even when a restore has dropped the owners.
@@ -81,7 +80,7 @@ func (g *Graph) linkReferences(o *Object) {
 	}
 	for _, reference := range o.References {
 		for _, child := range g.byName[reference] {
-			if !child.IsOwn() || clusterapi.IsTemplate(child.Kind) {
+			if !child.IsOwn() || capi.IsTemplate(child.Kind) {
 				continue
 			}
 			o.adopt(child)
@@ -95,7 +94,7 @@ func (g *Graph) linkReferences(o *Object) {
 
 // linkStray hangs an object that has only a Cluster's label beneath that Cluster.
 func (g *Graph) linkStray(o *Object) {
-	if len(o.owners) > 0 || clusterapi.IsTemplate(o.Kind) || clusterapi.IsCredential(o.Kind) {
+	if len(o.owners) > 0 || capi.IsTemplate(o.Kind) || capi.IsCredential(o.Kind) {
 		return
 	}
 	if cluster, _ := g.ClusterOf(o); cluster != nil && cluster != o {
@@ -106,7 +105,7 @@ func (g *Graph) linkStray(o *Object) {
 // Machines returns the machines and pools that must go before the object can. Only a Cluster, a provider's cluster and a
 // control plane have any.
 func (g *Graph) Machines(o *Object) []*Object {
-	if o.IsCluster() || o.IsOwn() && (clusterapi.IsProviderCluster(o.Kind) || clusterapi.IsControlPlane(o.Kind)) {
+	if o.IsCluster() || o.IsOwn() && (capi.IsProviderCluster(o.Kind) || capi.IsControlPlane(o.Kind)) {
 		return g.machines[o.ClusterReference()]
 	}
 	return nil
@@ -128,7 +127,8 @@ func (g *Graph) linkUsers(o *Object) {
 	if !o.Terminating() {
 		return
 	}
-	for _, user := range g.Users(o) {
+	users, _ := g.Users(o) // The verdict on the object takes that error in.
+	for _, user := range slices.Concat(users, g.Keepers(o)) {
 		// What is in another namespace is no part of this deletion, and is not to be released along with it.
 		if user.Meta.Namespace == o.Meta.Namespace || o.Meta.Namespace == "" {
 			o.awaits = append(o.awaits, user)
@@ -143,7 +143,7 @@ func (g *Graph) linkContainers(containers []*Object) {
 	}
 	namespaces, crds := map[string]*Object{}, map[string]*Object{}
 	for _, container := range containers {
-		if container.Is(snapshot.NamespaceType) {
+		if container.Is(capi.NamespaceType) {
 			namespaces[container.Meta.Name] = container
 		} else {
 			crds[container.Meta.Name] = container

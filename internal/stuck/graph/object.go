@@ -7,17 +7,13 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/topology-guard/topology-guard/internal/clusterapi"
-	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
+	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/text"
 )
 
 // Object is one of a snapshot, with its place in the graph.
 type Object struct {
-	*snapshot.Type
-	*snapshot.Object
-	// Cluster names the one that it belongs to, if any.
-	Cluster string
+	capi.Object
 
 	// owners and children are by owner references, and by Cluster API's own references.
 	owners, children []*Object
@@ -29,18 +25,6 @@ type Object struct {
 	waiting, circular bool
 	losesTemplate     bool
 }
-
-// IsOwn reports whether it is of Cluster API or a provider.
-func (o *Object) IsOwn() bool { return o.Role == snapshot.Own }
-
-// IsCore reports whether it is of Cluster API's own group.
-func (o *Object) IsCore() bool { return o.Group == clusterapi.Group }
-
-// IsCluster reports whether it is a Cluster.
-func (o *Object) IsCluster() bool { return o.GroupResource() == clusterapi.Clusters }
-
-// IsContainer reports whether it is a namespace or a CRD, which Kubernetes empties before it lets it go.
-func (o *Object) IsContainer() bool { return o.Is(snapshot.NamespaceType) || o.Is(snapshot.CRDType) }
 
 // IsBlocker reports whether it is terminating, and waits for no other deletion.
 func (o *Object) IsBlocker() bool { return o.Terminating() && !o.waiting }
@@ -68,16 +52,6 @@ func (o *Object) Args() []string {
 		return []string{o.Arg()}
 	}
 	return []string{o.Arg(), "-n", o.Meta.Namespace}
-}
-
-// Reference names it as other objects do.
-func (o *Object) Reference() clusterapi.Reference {
-	return clusterapi.Reference{Namespace: o.Meta.Namespace, Kind: o.Kind, Name: o.Meta.Name}
-}
-
-// ClusterReference names its Cluster.
-func (o *Object) ClusterReference() clusterapi.Reference {
-	return clusterapi.Reference{Namespace: o.Meta.Namespace, Kind: "Cluster", Name: o.Cluster}
 }
 
 // ID names an object in JSON.
@@ -116,25 +90,11 @@ func Where(objects []*Object, test func(*Object) bool) (found []*Object) {
 // compare puts Cluster API's own kinds first, which is the path that people know. It owes nothing to the order of reading.
 func compare(a, b *Object) int {
 	if a.Type != b.Type {
-		if byKind := cmp.Or(depth(a)-depth(b), strings.Compare(a.Kind, b.Kind), strings.Compare(a.Group, b.Group)); byKind != 0 {
+		if byKind := cmp.Or(a.Depth()-b.Depth(), strings.Compare(a.Kind, b.Kind), strings.Compare(a.Group, b.Group)); byKind != 0 {
 			return byKind
 		}
 	}
 	return cmp.Or(strings.Compare(a.Meta.Namespace, b.Meta.Namespace), strings.Compare(a.Meta.Name, b.Meta.Name))
-}
-
-// depth is roughly how far beneath a Cluster a kind is.
-func depth(o *Object) int {
-	upper := []string{"Namespace", "CustomResourceDefinition", "Cluster", "MachineDeployment", "MachinePool", "MachineSet"}
-	switch i := slices.Index(upper, o.Kind); {
-	case i >= 0:
-		return i
-	case strings.HasPrefix(o.Group, "controlplane."):
-		return len(upper)
-	case o.Kind == "Machine":
-		return len(upper) + 1
-	}
-	return len(upper) + 2
 }
 
 func sorted(objects []*Object) []*Object {
@@ -143,9 +103,12 @@ func sorted(objects []*Object) []*Object {
 }
 
 // Describe names what a reference means. A Secret is often in another namespace, so it has that too.
-func Describe(reference clusterapi.Reference) string {
-	if reference.Kind == "Secret" && reference.Namespace != "" {
-		return text.Safe("Secret " + reference.Namespace + "/" + reference.Name)
+func Describe(reference capi.Reference) string {
+	if reference.IsSecret() && reference.Namespace != "" {
+		return text.Safe(reference.Qualified())
 	}
 	return text.Safe(reference.Kind + "/" + reference.Name)
 }
+
+// SharesProvider reports whether one provider has both.
+func (o *Object) SharesProvider(other *Object) bool { return o.Type.SharesProvider(*other.Type) }

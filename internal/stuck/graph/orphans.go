@@ -6,61 +6,77 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/capi"
 )
 
-// Orphans returns what nothing will delete once the object is released: its machines, and what it holds for a cluster.
-func (o *Object) Orphans() []string {
-	if !o.Terminating() || o.Has(clusterapi.MoveAnnotation) { // What was being moved is the target's now.
+// Orphans returns what nothing will delete once the object is released: its machines, and then what it holds for a cluster.
+// If it has no ID, that is what to look for.
+func (o *Object) Orphans() []capi.Holding {
+	if !o.Terminating() || o.Has(capi.MoveAnnotation) { // What was being moved is the target's now.
 		return nil
 	}
-	ids := slices.Clone(o.ProviderIDs)
-	if o.MayBorrowID() {
-		ids = ownersID(o)
+	orphans := o.StandsFor()
+	if borrowed := ownersMachine(o); borrowed != nil { // That is the name by which Cluster API knows the same machine.
+		orphans = append(borrowed, slices.DeleteFunc(orphans, isMachine)...)
 	}
-	if o.IsCore() { // A provider's object that is still there has the last word on its machine.
-		held := sets.New[string]()
-		for _, child := range o.children {
-			if len(child.Finalizers()) > 0 {
-				held.Insert(child.ProviderIDs...)
-			}
+	if len(orphans) == 0 {
+		return o.Unidentified()
+	}
+	if !o.IsCore() {
+		return orphans
+	}
+	held := sets.New[string]()
+	for _, child := range o.children { // A provider's object that is still there will delete its machine, or list it.
+		if len(child.Finalizers()) > 0 {
+			held.Insert(child.ProviderIDs...)
 		}
-		ids = slices.DeleteFunc(ids, held.Has)
 	}
-	return append(ids, o.Holdings...)
+	return slices.DeleteFunc(orphans, func(h capi.Holding) bool { return held.Has(h.ID) })
 }
 
-// MayBorrowID reports whether it may do a machine's work while an owner has the ID, as a VSphereVM does.
-func (o *Object) MayBorrowID() bool {
-	isAccessory := strings.HasPrefix(o.Group, "ipam.") || strings.HasPrefix(o.Group, "bootstrap.") || clusterapi.IsCredential(o.Kind)
-	return len(o.ProviderIDs) == 0 && strings.Contains(o.Group, ".") && !o.IsCore() && !isAccessory
-}
+func isMachine(h capi.Holding) bool { return h.Machine }
 
-// ownersID never takes that of a live owner, or a pool's list for one of its members: those machines are meant to stay.
-func ownersID(o *Object) []string {
+// ownersMachine never takes that of a live owner, or a pool's list for one of its members: those machines are meant to stay.
+func ownersMachine(o *Object) []capi.Holding {
+	if !o.MayBorrowID() {
+		return nil
+	}
 	for _, owner := range Ancestors(o) {
-		if !owner.Terminating() || strings.HasSuffix(owner.Kind, "Pool") && !strings.HasSuffix(o.Kind, "Pool") {
+		if !owner.Terminating() || capi.IsPool(owner.Kind) && !capi.IsPool(o.Kind) {
 			return nil
 		}
 		if len(owner.ProviderIDs) > 0 {
-			return slices.Clone(owner.ProviderIDs)
+			return owner.Machines()
 		}
 	}
 	return nil
 }
 
-// AtRisk returns the objects' orphans, and the machines of all that they own.
-func AtRisk(objects ...*Object) []string {
-	machines := sets.New[string]()
-	var holdings []string
+// AtRisk returns the objects' orphans, and the machines of all that they own. The machines come first, sorted.
+func AtRisk(objects ...*Object) []capi.Holding {
+	var machines, rest []capi.Holding
 	for _, o := range objects {
-		machines.Insert(o.Orphans()...).Insert(o.ProviderIDs...).Delete(o.Holdings...)
-		holdings = append(holdings, o.Holdings...)
+		for _, h := range append(o.Orphans(), o.StandsFor()...) {
+			if h.Machine {
+				machines = append(machines, h)
+			} else {
+				rest = append(rest, h)
+			}
+		}
 	}
 	for _, o := range Descendants(objects...) {
-		machines.Insert(o.ProviderIDs...)
+		machines = append(machines, o.Machines()...)
 	}
-	return append(sets.List(machines), holdings...)
+	slices.SortStableFunc(machines, func(a, b capi.Holding) int { return strings.Compare(capi.Describe(a), capi.Describe(b)) })
+	return capi.Distinct(append(machines, rest...))
+}
+
+// Relatives returns the objects of the same provider that may know where the object's cluster is.
+func (g *Graph) Relatives(o *Object) (relatives []*capi.Object) {
+	for _, part := range Where(g.Parts(o), o.SharesProvider) {
+		relatives = append(relatives, &part.Object)
+	}
+	return relatives
 }
 
 // Descendants returns all that the objects own, at any depth.

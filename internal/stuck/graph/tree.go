@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
+	"github.com/topology-guard/topology-guard/internal/capi"
 )
 
 // PathEnds is how many objects a Path keeps at either end. Whole paths would grow as the square of a deep chain.
@@ -74,7 +74,7 @@ func (g *Graph) Tree(also sets.Set[types.UID]) *Tree {
 	if t.Root == nil {
 		t.Gone = true
 		names := metav1.ObjectMeta{Namespace: g.Subject.Namespace, Name: g.Subject.Name}
-		t.Root = NewObject(&g.Subject.Type, &snapshot.Object{Meta: names})
+		t.Root = NewObject(&g.Subject.Type, &capi.Record{Meta: names})
 	}
 	if t.Gone || !t.Root.Terminating() && t.Root.IsContainer() {
 		t.Root.next = Where(g.Objects, t.hangsOnRoot)
@@ -86,7 +86,7 @@ func (g *Graph) Tree(also sets.Set[types.UID]) *Tree {
 }
 
 func (g *Graph) subject() *Object {
-	if g.Subject.Type.Is(snapshot.NamespaceType) {
+	if g.Subject.Type.Is(capi.NamespaceType) {
 		return g.namespaces[g.Subject.Name]
 	}
 	for _, o := range g.Objects {
@@ -101,9 +101,9 @@ func (g *Graph) subject() *Object {
 func (t *Tree) hangsOnRoot(o *Object) bool {
 	name := t.Root.Meta.Name
 	switch {
-	case t.Root.Is(snapshot.NamespaceType):
+	case t.Root.Is(capi.NamespaceType):
 		return o.Meta.Namespace == name
-	case t.Root.Is(snapshot.CRDType):
+	case t.Root.Is(capi.CRDType):
 		return o.GroupResource().String() == name
 	case t.Root.Namespaced && o.Meta.Namespace != t.Root.Meta.Namespace:
 		return false

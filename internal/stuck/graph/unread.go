@@ -3,8 +3,8 @@ package graph
 import (
 	"maps"
 	"slices"
-	"strings"
 
+	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 	"github.com/topology-guard/topology-guard/internal/text"
 )
@@ -23,7 +23,7 @@ func (l *unreadList) add(what string, failure *snapshot.Failure) {
 	}
 }
 
-func (l *unreadList) addKinds(g *Graph, role snapshot.Role) {
+func (l *unreadList) addKinds(g *Graph, role capi.Role) {
 	for _, kind := range g.UnreadKinds(role) {
 		l.add(kind.Type.GroupResource().String(), kind.Objects.Failure())
 	}
@@ -35,15 +35,13 @@ func (l *unreadList) addControllers(g *Graph) {
 }
 
 // UnreadKinds returns those of a role that were asked for in vain.
-func (g *Graph) UnreadKinds(role snapshot.Role) (kinds []snapshot.Kind) {
+func (g *Graph) UnreadKinds(role capi.Role) (kinds []snapshot.Kind) {
 	for _, kind := range g.Kinds {
 		if kind.Type.Role == role && kind.Objects.Failure() != nil {
 			kinds = append(kinds, kind)
 		}
 	}
-	slices.SortFunc(kinds, func(a, b snapshot.Kind) int {
-		return strings.Compare(a.Type.GroupResource().String(), b.Type.GroupResource().String())
-	})
+	slices.SortFunc(kinds, snapshot.CompareKinds)
 	return kinds
 }
 
@@ -51,7 +49,7 @@ func (g *Graph) UnreadKinds(role snapshot.Role) (kinds []snapshot.Kind) {
 func (g *Graph) Hidden() []Unread {
 	var list unreadList
 	list.add("the list of CRDs", g.CRDs.Failure())
-	list.addKinds(g, snapshot.Own)
+	list.addKinds(g, capi.Own)
 	return list
 }
 
@@ -60,7 +58,7 @@ func (g *Graph) Unread() []Unread {
 	list := unreadList{}
 	list.add("the installed rules", g.Guard.Failure())
 	list = append(list, g.Hidden()...)
-	list.addKinds(g, snapshot.Asked)
+	list.addKinds(g, capi.Asked)
 	if !g.Dump {
 		list.addControllers(g)
 	}
@@ -74,7 +72,7 @@ func (g *Graph) Unseen() []Unread {
 		list.addControllers(g)
 	}
 	var others unreadList
-	others.addKinds(g, snapshot.Other)
+	others.addKinds(g, capi.Other)
 	list = append(list, summed(others, "other kind")...)
 	var lookups unreadList
 	for _, lookup := range g.Lookups {

@@ -10,7 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 	"github.com/topology-guard/topology-guard/internal/text"
 )
@@ -26,13 +26,13 @@ const (
 
 // Digest holds the last word on each of the objects.
 type Digest struct {
-	wanted sets.Set[clusterapi.Reference]
+	wanted sets.Set[capi.Reference]
 	names  [][]byte
-	lines  map[clusterapi.Reference]snapshot.LogLine
+	lines  map[capi.Reference]snapshot.LogLine
 }
 
 // NewDigest returns an empty one.
-func NewDigest(wanted sets.Set[clusterapi.Reference]) *Digest {
+func NewDigest(wanted sets.Set[capi.Reference]) *Digest {
 	// A line about an object has its namespace, or else its name. That is much quicker to find than the line is to parse.
 	names := sets.New[string]()
 	for object := range wanted {
@@ -42,7 +42,7 @@ func NewDigest(wanted sets.Set[clusterapi.Reference]) *Digest {
 			names.Insert(object.Name)
 		}
 	}
-	d := &Digest{wanted: wanted, lines: map[clusterapi.Reference]snapshot.LogLine{}}
+	d := &Digest{wanted: wanted, lines: map[capi.Reference]snapshot.LogLine{}}
 	for name := range names {
 		d.names = append(d.names, []byte(name+`"`), []byte(name+"/"))
 	}
@@ -70,13 +70,13 @@ func (d *Digest) Read(log []byte) {
 }
 
 func (d *Digest) add(line snapshot.LogLine) {
-	before := d.lines[line.Object]
+	before, of := d.lines[line.Object], capi.InfrastructureType(line.Object.Kind)
 	switch {
 	case line.Last.Before(before.Last):
 		return
 	case before.Error && !line.Error && line.Last.Sub(before.Last) < passed:
 		return
-	case before.Error && line.Error && clusterapi.TellsOfRefusal(before.Text) == clusterapi.TellsOfRefusal(line.Text):
+	case before.Error && line.Error && of.TellsOfRefusal(before.Text) == of.TellsOfRefusal(line.Text):
 		line.First = before.First
 	}
 	d.lines[line.Object] = line

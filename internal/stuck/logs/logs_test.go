@@ -9,12 +9,12 @@ import (
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 )
 
 var (
-	machine = clusterapi.Reference{Namespace: "team", Kind: "AWSMachine", Name: "m0"}
+	machine = capi.Reference{Namespace: "team", Kind: "AWSMachine", Name: "m0"}
 	start   = time.Date(2026, 12, 26, 12, 0, 0, 0, time.UTC)
 )
 
@@ -84,7 +84,7 @@ func TestTheLastWord(t *testing.T) {
 	recovered := digest(failing + stamped(100, progress))
 	require.False(t, recovered[0].Error)
 
-	refused := digest(failing + stamped(50, failure("AuthFailure")))
+	refused := digest(failing + stamped(50, failure("AuthFailure: could not validate the key")))
 	require.Equal(t, start.Add(50*time.Second), refused[0].First, "a refusal is timed from its own start")
 }
 

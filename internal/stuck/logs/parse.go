@@ -8,7 +8,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/capi"
+	"github.com/topology-guard/topology-guard/internal/capi/providers"
 )
 
 // records yields each record and its time. klog spreads a value with line breaks over lines that begin with a tab, and
@@ -48,19 +49,19 @@ func (e entry) text() string {
 }
 
 // subjects returns the object that was being reconciled, or else each that the record names under its kind.
-func (e entry) subjects() (all []clusterapi.Reference) {
-	named := func(kind string) clusterapi.Reference {
+func (e entry) subjects() (all []capi.Reference) {
+	named := func(kind string) capi.Reference {
 		if namespace, name, namespaced := strings.Cut(e.values[kind], "/"); namespaced {
-			return clusterapi.Reference{Namespace: namespace, Kind: kind, Name: name}
+			return capi.Reference{Namespace: namespace, Kind: kind, Name: name}
 		}
-		return clusterapi.Reference{Kind: kind, Name: e.values[kind]}
+		return capi.Reference{Kind: kind, Name: e.values[kind]}
 	}
 	kind := e.values["controllerKind"]
 	switch {
 	case kind != "" && e.values[kind] != "":
-		return []clusterapi.Reference{named(kind)}
+		return []capi.Reference{named(kind)}
 	case kind != "":
-		return []clusterapi.Reference{{Namespace: e.values["namespace"], Kind: kind, Name: e.values["name"]}}
+		return []capi.Reference{{Namespace: e.values["namespace"], Kind: kind, Name: e.values["name"]}}
 	}
 	for key := range e.values {
 		all = append(all, named(key))
@@ -81,7 +82,7 @@ func parse(record []byte) entry {
 }
 
 func parseJSON(record []byte) entry {
-	var fields clusterapi.Fields
+	var fields providers.Fields
 	_ = json.Unmarshal(record, &fields) // A line that was cut has no fields.
 	e := entry{message: cmp.Or(fields.Text("msg"), fields.Text("message")), values: map[string]string{}}
 	e.failed = strings.EqualFold(fields.Text("level"), "error")

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -18,7 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/utils/ptr"
 
-	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/capi"
 )
 
 var errNotInFiles = errors.New("the files have none")
@@ -54,8 +53,8 @@ type dump struct {
 func fromDump(items []item) (*Snapshot, error) {
 	d := &dump{kinds: map[schema.GroupKind]*Kind{}}
 	d.Snapshot = Snapshot{
-		Dump: true, Elsewhere: Read[[]Found](nil), CRDs: Failed[[]Object](errNotInFiles),
-		Events: Failed[[]Event](errNotInFiles), Managers: Failed[clusterapi.Managers](errNotInFiles),
+		Dump: true, Elsewhere: Read[[]Found](nil), CRDs: Failed[[]capi.Record](errNotInFiles),
+		Events: Failed[[]Event](errNotInFiles), Managers: Failed[capi.Managers](errNotInFiles),
 	}
 	items = lastOfEach(items)
 	for _, add := range []func(item) error{d.addCRD, d.addEvidence} {
@@ -72,9 +71,7 @@ func fromDump(items []item) (*Snapshot, error) {
 	for _, kind := range d.kinds {
 		d.Kinds = append(d.Kinds, *kind)
 	}
-	slices.SortFunc(d.Kinds, func(a, b Kind) int {
-		return strings.Compare(a.Type.GroupResource().String(), b.Type.GroupResource().String())
-	})
+	slices.SortFunc(d.Kinds, CompareKinds)
 	d.Searches = From(d.search(items))
 	return &d.Snapshot, nil
 }
@@ -98,7 +95,7 @@ func add[T any, List ~[]T](source *Source[List], more ...T) {
 func (d *dump) saw(times ...time.Time) { d.Now = Latest(append(times, d.Now)...).UTC() }
 
 func (d *dump) addCRD(one item) error {
-	if one.Kind != CRDType.Kind {
+	if one.Kind != capi.CRDType.Kind {
 		return nil
 	}
 	var crd struct {
@@ -112,31 +109,21 @@ func (d *dump) addCRD(one item) error {
 	if err := json.Unmarshal(one.raw, &crd); err != nil {
 		return err
 	}
-	t := TypeOfCRD(&one.meta)
+	t := capi.TypeOfCRD(&one.meta)
 	t.Kind = crd.Spec.Names.Kind
 	t.Namespaced = crd.Spec.Scope != "Cluster"
-	d.kinds[schema.GroupKind{Group: t.Group, Kind: t.Kind}] = &Kind{t, Read[[]Object](nil)}
+	d.kinds[schema.GroupKind{Group: t.Group, Kind: t.Kind}] = &Kind{t, Read[[]capi.Record](nil)}
 	add(&d.CRDs)
 	if one.meta.DeletionTimestamp != nil {
-		add(&d.CRDs, FromMeta(&one.meta))
+		add(&d.CRDs, capi.FromMeta(&one.meta))
 	}
 	return nil
 }
 
-// TypeOfCRD has as much as a CRD's metadata says: no version, kind or scope.
-func TypeOfCRD(crdMeta *metav1.ObjectMeta) Type {
-	crd, ours := clusterapi.ReadCRD(crdMeta)
-	t := Type{Group: crd.Group, Resource: crd.Resource, Role: Other, Provider: crd.Provider}
-	if ours {
-		t.Role = Own
-	}
-	return t
-}
-
 // guessType is for a kind whose CRD is not in the files.
-func guessType(kind schema.GroupVersionKind, namespaced bool) Type {
+func guessType(kind schema.GroupVersionKind, namespaced bool) capi.Type {
 	plural, _ := meta.UnsafeGuessKindToResource(kind)
-	t := TypeOfCRD(&metav1.ObjectMeta{Name: plural.GroupResource().String()})
+	t := capi.TypeOfCRD(&metav1.ObjectMeta{Name: plural.GroupResource().String()})
 	t.Kind = kind.Kind
 	t.Namespaced = namespaced
 	return t
@@ -166,11 +153,11 @@ func (d *dump) addEvidence(one item) error {
 		})
 	case "Lease.coordination.k8s.io":
 		return decodeThen(one, func(lease *coordinationv1.Lease) {
-			add(&d.Leases, clusterapi.NewLease(lease))
-			d.saw(clusterapi.NewLease(lease).Renewed)
+			add(&d.Leases, capi.NewLease(lease))
+			d.saw(capi.NewLease(lease).Renewed)
 		})
 	case "Deployment.apps":
-		return decodeThen(one, func(deployment *appsv1.Deployment) { add(&d.Managers, clusterapi.NewManager(deployment)) })
+		return decodeThen(one, func(deployment *appsv1.Deployment) { add(&d.Managers, capi.NewManager(deployment)) })
 	case "MutatingWebhookConfiguration.admissionregistration.k8s.io":
 		return addWebhooks(&d.Mutating, one)
 	case "ValidatingWebhookConfiguration.admissionregistration.k8s.io":
@@ -180,14 +167,14 @@ func (d *dump) addEvidence(one item) error {
 		add(&d.APIServices, unavailable...)
 		return err
 	case "Namespace":
-		namespace, err := Decode(NamespaceType, one.raw)
+		namespace, err := capi.Decode(capi.NamespaceType, one.raw)
 		add(&d.Namespaces, namespace)
 		d.saw(namespace.Changed())
 		return err
 	case "Service":
-		name := clusterapi.ServiceName{Namespace: one.meta.Namespace, Name: one.meta.Name}
+		name := capi.ServiceName{Namespace: one.meta.Namespace, Name: one.meta.Name}
 		if err := decodeThen(one, func(s *corev1.Service) {
-			add(&d.Services, clusterapi.Service{ServiceName: name, Selector: s.Spec.Selector})
+			add(&d.Services, capi.Service{ServiceName: name, Selector: s.Spec.Selector})
 		}); err != nil {
 			return err
 		}
@@ -195,8 +182,8 @@ func (d *dump) addEvidence(one item) error {
 	return d.addObject(one)
 }
 
-func addWebhooks(to *Source[[]clusterapi.Webhook], one item) error {
-	entries, err := clusterapi.ReadWebhooks(one.Kind, one.raw)
+func addWebhooks(to *Source[[]capi.Webhook], one item) error {
+	entries, err := capi.ReadWebhooks(one.Kind, one.raw)
 	add(to, entries...)
 	return err
 }
@@ -208,7 +195,7 @@ func (d *dump) addObject(one item) error {
 		d.kinds[one.GroupKind()] = kind
 	}
 	kind.Type.Version = one.Version
-	o, err := Decode(kind.Type, one.raw)
+	o, err := capi.Decode(kind.Type, one.raw)
 	if o.Meta.UID == "" { // Someone has tidied it away.
 		o.Meta.UID = types.UID(one.key())
 	}
@@ -222,16 +209,16 @@ func (d *dump) addMissingKinds() {
 	present := map[string]bool{}
 	needed := map[schema.GroupKind]bool{}
 	for name, kind := range d.kinds {
-		if kind.Type.Role != Own {
+		if kind.Type.Role != capi.Own {
 			continue
 		}
 		present[name.Kind] = true
-		for _, core := range []string{"Cluster", "Machine"} {
-			needed[schema.GroupKind{Group: clusterapi.Group, Kind: core}] = true
+		for _, core := range []string{capi.ClusterKind, capi.MachineKind} {
+			needed[schema.GroupKind{Group: capi.Group, Kind: core}] = true
 		}
 		for _, o := range kind.Objects.OrEmpty() {
 			for _, reference := range o.References {
-				if name.Group == clusterapi.Group && !clusterapi.IsTemplate(reference.Kind) {
+				if kind.Type.IsCore() && !capi.IsTemplate(reference.Kind) {
 					needed[schema.GroupKind{Kind: reference.Kind}] = true
 				}
 			}
@@ -240,8 +227,8 @@ func (d *dump) addMissingKinds() {
 	for name := range needed {
 		if !present[name.Kind] {
 			t := guessType(name.WithVersion(""), true)
-			t.Role = Own
-			d.kinds[name] = &Kind{t, Failed[[]Object](errNotInFiles)}
+			t.Role = capi.Own
+			d.kinds[name] = &Kind{t, Failed[[]capi.Record](errNotInFiles)}
 		}
 	}
 }
@@ -249,8 +236,8 @@ func (d *dump) addMissingKinds() {
 func (d *dump) search(items []item) ([]Search, error) {
 	templates := Templates{}
 	for _, one := range items {
-		if _, owned := one.meta.Labels[clusterapi.OwnedLabel]; owned && clusterapi.IsTemplate(one.Kind) {
-			templates.Add(clusterapi.Reference{Namespace: one.meta.Namespace, Kind: one.Kind, Name: one.meta.Name})
+		if _, owned := one.meta.Labels[capi.OwnedLabel]; owned && capi.IsTemplate(one.Kind) {
+			templates.Add(capi.Reference{Namespace: one.meta.Namespace, Kind: one.Kind, Name: one.meta.Name})
 		}
 	}
 	if len(templates) == 0 {

@@ -9,9 +9,13 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/json"
 
-	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/capi"
+	"github.com/topology-guard/topology-guard/internal/capi/providers"
 	"github.com/topology-guard/topology-guard/internal/text"
 )
+
+// maxMessage is room for a list of pods or of kinds.
+const maxMessage = 4000
 
 // Event is one of any type.
 type Event struct {
@@ -40,9 +44,9 @@ func NewEvent(e *corev1.Event) Event {
 
 // APIService is one that is not available.
 type APIService struct {
-	Name    string                 `json:"name"`
-	Service clusterapi.ServiceName `json:"service"`
-	Message string                 `json:"message"`
+	Name    string           `json:"name"`
+	Service capi.ServiceName `json:"service"`
+	Message string           `json:"message"`
 }
 
 // AppendAPIService reads one's JSON, and adds it to the list if it is not available.
@@ -50,13 +54,13 @@ func AppendAPIService(unavailable []APIService, raw []byte) ([]APIService, error
 	var whole struct {
 		Metadata metav1.ObjectMeta `json:"metadata"`
 		Spec     struct {
-			Service clusterapi.ServiceName `json:"service"`
+			Service capi.ServiceName `json:"service"`
 		} `json:"spec"`
 	}
 	if err := json.Unmarshal(raw, &whole); err != nil {
 		return nil, err
 	}
-	for _, c := range clusterapi.ReadState(raw).Conditions {
+	for _, c := range capi.ReadState(raw).Conditions {
 		if c.Type == "Available" && c.Status != "True" {
 			return append(unavailable, APIService{whole.Metadata.Name, whole.Spec.Service, cmp.Or(c.Message, c.Reason)}), nil
 		}
@@ -65,24 +69,24 @@ func AppendAPIService(unavailable []APIService, raw []byte) ([]APIService, error
 }
 
 // Templates are those that a Search looks for, by name.
-type Templates map[string][]clusterapi.Reference
+type Templates map[string][]capi.Reference
 
 // Add adds one.
-func (ts Templates) Add(template clusterapi.Reference) {
+func (ts Templates) Add(template capi.Reference) {
 	ts[template.Name] = append(ts[template.Name], template)
 }
 
 // UsesIn returns the mentions in an object's JSON. Its metadata and status tell of the past, and so do not count.
 func (ts Templates) UsesIn(kind string, raw []byte) (uses []Use, err error) {
-	var whole clusterapi.Fields
+	var whole providers.Fields
 	if err := json.Unmarshal(raw, (*map[string]any)(&whole)); err != nil {
 		return nil, err
 	}
 	meta := whole.Object("metadata")
-	by := clusterapi.Reference{Namespace: meta.Text("namespace"), Kind: kind, Name: meta.Text("name")}
+	by := capi.Reference{Namespace: meta.Text("namespace"), Kind: kind, Name: meta.Text("name")}
 	delete(whole, "metadata")
 	delete(whole, "status")
-	for _, template := range clusterapi.Mentions(whole, by.Namespace, ts) {
+	for _, template := range capi.Mentions(whole, by.Namespace, ts) {
 		uses = append(uses, Use{template, by})
 	}
 	return uses, nil

@@ -3,15 +3,15 @@
 package snapshot
 
 import (
+	"slices"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/topology-guard/topology-guard/internal/clusterapi"
+	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/config"
-	"github.com/topology-guard/topology-guard/internal/discovery"
 )
 
 // Snapshot is one reading.
@@ -26,9 +26,9 @@ type Snapshot struct {
 
 	Guard Source[Guard] `json:"guard,omitzero"`
 	// CRDs are those that are being deleted. If they were not read, a provider's kinds may be missing from Kinds.
-	CRDs       Source[[]Object] `json:"crds,omitzero"`
-	Namespaces Source[[]Object] `json:"namespaces,omitzero"`
-	Kinds      []Kind           `json:"kinds"`
+	CRDs       Source[[]capi.Record] `json:"crds,omitzero"`
+	Namespaces Source[[]capi.Record] `json:"namespaces,omitzero"`
+	Kinds      []Kind                `json:"kinds"`
 
 	// Lookups are the references that lead out of Kinds.
 	Lookups []Lookup `json:"lookups,omitempty"`
@@ -36,15 +36,15 @@ type Snapshot struct {
 	Elsewhere Source[[]Found] `json:"elsewhere,omitzero"`
 	Events    Source[[]Event] `json:"events,omitzero"`
 
-	Managers Source[clusterapi.Managers] `json:"managers,omitzero"`
-	Leases   Source[[]clusterapi.Lease]  `json:"leases,omitzero"`
-	Logs     []Log                       `json:"logs,omitempty"`
+	Managers Source[capi.Managers] `json:"managers,omitzero"`
+	Leases   Source[[]capi.Lease]  `json:"leases,omitzero"`
+	Logs     []Log                 `json:"logs,omitempty"`
 
-	Mutating    Source[[]clusterapi.Webhook] `json:"mutatingWebhooks,omitzero"`
-	Validating  Source[[]clusterapi.Webhook] `json:"validatingWebhooks,omitzero"`
-	Services    Source[[]clusterapi.Service] `json:"services,omitzero"`
-	APIServices Source[[]APIService]         `json:"unavailableAPIs,omitzero"`
-	Trials      []Trial                      `json:"dryRuns,omitempty"`
+	Mutating    Source[[]capi.Webhook] `json:"mutatingWebhooks,omitzero"`
+	Validating  Source[[]capi.Webhook] `json:"validatingWebhooks,omitzero"`
+	Services    Source[[]capi.Service] `json:"services,omitzero"`
+	APIServices Source[[]APIService]   `json:"unavailableAPIs,omitzero"`
+	Trials      []Trial                `json:"dryRuns,omitempty"`
 
 	// Searches look for what uses the templates that seem to have leaked.
 	Searches Source[[]Search] `json:"searches,omitzero"`
@@ -52,9 +52,9 @@ type Snapshot struct {
 
 // Subject names an object.
 type Subject struct {
-	Type      Type   `json:"type"`
-	Namespace string `json:"namespace,omitempty"`
-	Name      string `json:"name"`
+	Type      capi.Type `json:"type"`
+	Namespace string    `json:"namespace,omitempty"`
+	Name      string    `json:"name"`
 }
 
 // Guard is the rules in force.
@@ -64,78 +64,30 @@ type Guard struct {
 	Installed *metav1.ObjectMeta `json:"installed,omitempty"`
 }
 
-// Role says why a kind is in a snapshot, and so what it means if it could not be read.
-type Role string
-
-const (
-	// Own is a kind of Cluster API or a provider. While one is hidden, nothing is released.
-	Own Role = "own"
-	// Asked is one that the user or a rule names, or that a terminating namespace still holds.
-	Asked Role = "asked"
-	// Other is any other. Only those of its objects that have to do with a Cluster are kept.
-	Other Role = "other"
-)
-
-// Type is a resource.
-type Type struct {
-	Group      string `json:"group,omitempty"`
-	Version    string `json:"version,omitempty"`
-	Resource   string `json:"resource"`
-	Kind       string `json:"kind,omitempty"`
-	Namespaced bool   `json:"namespaced,omitempty"`
-	Role       Role   `json:"role"`
-	// Provider is the ProviderLabel of its CRD.
-	Provider string `json:"provider,omitempty"`
-}
-
-// The built-in types that play a part of their own.
-var (
-	NamespaceType = Type{Version: "v1", Resource: "namespaces", Kind: "Namespace", Role: Asked}
-	SecretType    = Type{Version: "v1", Resource: "secrets", Kind: "Secret", Namespaced: true, Role: Other}
-	CRDType       = Type{
-		Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions", Kind: "CustomResourceDefinition", Role: Asked,
-	}
-)
-
-// NewType gives a resource its role.
-func NewType(r discovery.Resource, role Role) Type {
-	return Type{Group: r.Group, Version: r.Version, Resource: r.Resource, Kind: r.Kind, Namespaced: r.Namespaced, Role: role}
-}
-
-// GroupResource names it in any version.
-func (t Type) GroupResource() schema.GroupResource {
-	return schema.GroupResource{Group: t.Group, Resource: t.Resource}
-}
-
-// Is reports whether they are the same resource.
-func (t Type) Is(other Type) bool { return t.GroupResource() == other.GroupResource() }
-
-// API is the type as requests need it.
-func (t Type) API() discovery.Resource {
-	return discovery.Resource{GroupVersionResource: t.GroupResource().WithVersion(t.Version), Kind: t.Kind, Namespaced: t.Namespaced}
-}
-
-// CRD is the type as package clusterapi knows it.
-func (t Type) CRD() clusterapi.CRD {
-	return clusterapi.CRD{GroupResource: t.GroupResource(), Provider: t.Provider}
-}
-
 // Kind is a type and its objects.
 type Kind struct {
-	Type    Type             `json:"type"`
-	Objects Source[[]Object] `json:"objects,omitzero"`
+	Type    capi.Type             `json:"type"`
+	Objects Source[[]capi.Record] `json:"objects,omitzero"`
+}
+
+// Every stands for the resources of an API group that did not say which it has, or for the groups if none did.
+const Every = "*"
+
+// CompareKinds orders them by their resources.
+func CompareKinds(a, b Kind) int {
+	return strings.Compare(a.Type.GroupResource().String(), b.Type.GroupResource().String())
 }
 
 // Found is an object that was read apart from its kind.
 type Found struct {
-	Type   Type   `json:"type"`
-	Object Object `json:"object"`
+	Type   capi.Type   `json:"type"`
+	Object capi.Record `json:"object"`
 }
 
 // Lookup is the search for one object. A Result that was read, and is nil, says that there is none.
 type Lookup struct {
-	Reference clusterapi.Reference `json:"reference"`
-	Result    Source[*Found]       `json:"result"`
+	Reference capi.Reference `json:"reference"`
+	Result    Source[*Found] `json:"result"`
 }
 
 // Log is what a manager has last written about the objects of a deletion.
@@ -147,9 +99,9 @@ type Log struct {
 
 // LogLine is a manager's last word on an object.
 type LogLine struct {
-	Object clusterapi.Reference `json:"object"`
-	Text   string               `json:"text"`
-	Error  bool                 `json:"error,omitempty"`
+	Object capi.Reference `json:"object"`
+	Text   string         `json:"text"`
+	Error  bool           `json:"error,omitempty"`
 	// First is when the unbroken run of such errors began.
 	First time.Time `json:"first"`
 	Last  time.Time `json:"last"`
@@ -170,6 +122,9 @@ type Search struct {
 
 // Use is one mention of a template.
 type Use struct {
-	Template clusterapi.Reference `json:"template"`
-	By       clusterapi.Reference `json:"by"`
+	Template capi.Reference `json:"template"`
+	By       capi.Reference `json:"by"`
 }
+
+// Latest returns the last of some times.
+func Latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }

@@ -11,10 +11,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/topology-guard/topology-guard/internal/order"
-	"github.com/topology-guard/topology-guard/internal/users"
-	"github.com/topology-guard/topology-guard/pkg/policy"
-	"github.com/topology-guard/topology-guard/test/cases"
+	"github.com/topology-guard/topology-guard/test/e2e/tenant"
 	"github.com/topology-guard/topology-guard/test/plane"
 )
 
@@ -58,18 +55,7 @@ func run(m *testing.M) (err error) {
 		return err
 	}
 	m.Run()
-	return checkNoControllerRefused()
-}
-
-// checkNoControllerRefused reads the audit log of all the tests, in which every manager has had its real role.
-func checkNoControllerRefused() error {
-	records, err := guardPod.Audit()
-	for _, r := range records {
-		if r.Decision == policy.Denied && r.Rule != order.Rule && users.IsServiceAccount(r.User) && r.User != cases.Flux {
-			err = errors.Join(err, fmt.Errorf("a controller was refused: %+v", r))
-		}
-	}
-	return err
+	return tenant.CheckNoControllerRefused(guardPod)
 }
 
 func startManagers() error {
@@ -85,7 +71,7 @@ func startManagers() error {
 		Prefix: "capa", Label: "infrastructure-aws", Contract: "cluster.x-k8s.io/v1beta1=v1beta2", Config: awsDir + "/config", Program: "capa",
 		Env: []string{"AWS_EC2_METADATA_DISABLED=true", "AWS_ACCESS_KEY_ID=made-up", "AWS_SECRET_ACCESS_KEY=made-up", "AWS_MAX_ATTEMPTS=1"},
 		Args: []string{
-			"--feature-gates=EKS=false,MachinePool=false", "--leader-elect", "--leader-elect-namespace=capa-system",
+			"--feature-gates=EKS=false,MachinePool=false", "--leader-elect",
 			fmt.Sprintf("--service-endpoints=%s:ec2=%s,elasticloadbalancing=%[2]s,tagging=%[2]s,sts=%[2]s,secretsmanager=%[2]s,ssm=%[2]s",
 				region, amazon.relay.URL),
 		},

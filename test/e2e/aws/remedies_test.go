@@ -3,7 +3,6 @@
 package aws
 
 import (
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -14,30 +13,30 @@ import (
 func TestCreatingTheProvidersClusterAgain(t *testing.T) {
 	t.Parallel()
 	n := running(t, "all-at-once")
-	n.kubectl("annotate", "machines", "--all", "pre-terminate.delete.hook.machine.cluster.x-k8s.io/test=")
-	n.deleteCluster()
-	n.deleteAnyway("awscluster", "prod")
-	_, err := n.run("release", "awscluster/prod", "--finalizer=*", "--reason=test")
+	n.Kubectl("annotate", "machines", "--all", "pre-terminate.delete.hook.machine.cluster.x-k8s.io/test=")
+	n.DeleteCluster()
+	n.DeleteAnyway("awscluster", "prod")
+	_, err := n.Run("release", "awscluster/prod", "--finalizer=*", "--reason=test")
 	require.NoError(t, err)
-	n.kubectl("annotate", "machines", "--all", "pre-terminate.delete.hook.machine.cluster.x-k8s.io/test-")
+	n.Kubectl("annotate", "machines", "--all", "pre-terminate.delete.hook.machine.cluster.x-k8s.io/test-")
 
-	b := n.awaitCause(2, "AWSMachine", "reference-missing", "AWSCluster/prod, which does not exist")
+	b := n.AwaitCause(2, "AWSMachine", "reference-missing", "AWSCluster/prod, which does not exist")
 	require.Equal(t, "none", b.Cause.Remedies[0].Risk)
 	require.Contains(t, b.Cause.Fix, "Create that AWSCluster again")
-	n.requireNothingReleased()
-	n.createAgain("AWSCluster")
+	n.RequireNothingReleased()
+	n.CreateAgain("AWSCluster")
 	n.requireEmpty()
 }
 
 func TestCreatingTheIdentityAgain(t *testing.T) {
 	t.Parallel()
 	n := running(t, "identity-gone")
-	n.deleteAnyway("awsclusterstaticidentity", n.name)
-	n.deleteCluster()
-	b := n.awaitCause(2, "AWSMachine", "credentials-gone", "AWSClusterStaticIdentity/identity-gone, which does not exist", "not found")
+	n.DeleteAnyway("awsclusterstaticidentity", n.Name)
+	n.DeleteCluster()
+	b := n.AwaitCause(2, "AWSMachine", "credentials-gone", "AWSClusterStaticIdentity/identity-gone, which does not exist", "not found")
 	require.Contains(t, b.Cause.Fix, "Create that AWSClusterStaticIdentity again")
-	n.createAgain("AWSClusterStaticIdentity")
-	n.apply("credentials.yaml") // The identity may have owned its Secret.
+	n.CreateAgain("AWSClusterStaticIdentity")
+	n.Apply("credentials.yaml") // The identity may have owned its Secret.
 	n.requireEmpty()
 }
 
@@ -45,20 +44,8 @@ func TestMakingTheKeyWorkAgain(t *testing.T) {
 	t.Parallel()
 	n := running(t, "key-back")
 	n.account.set("*", revokedKey)
-	n.deleteCluster()
-	require.Contains(t, n.awaitCause(2, "AWSMachine", "credentials-refused").Cause.Fix, "Secret capa-system/key-back-keys work again")
+	n.DeleteCluster()
+	require.Contains(t, n.AwaitCause(2, "AWSMachine", "credentials-refused").Cause.Fix, "working credentials in Secret capa-system/key-back-keys")
 	n.account.set("*", nil)
 	n.requireEmpty()
-}
-
-// createAgain applies the one object of that kind from the Cluster's manifest.
-func (n *tenant) createAgain(kind string) {
-	n.t.Helper()
-	for document := range strings.SplitSeq(n.manifest("cluster.yaml"), "---\n") {
-		if strings.Contains(document, "\nkind: "+kind+"\n") {
-			n.kubectlOn(document, "apply", "-f", "-")
-			return
-		}
-	}
-	n.t.Fatal("the manifest has no", kind)
 }

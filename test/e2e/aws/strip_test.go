@@ -15,8 +15,8 @@ func TestNeitherAPersonNorFluxOrphansAnInstance(t *testing.T) {
 	t.Parallel()
 	require.NoError(t, management.Grant(cases.Flux, `{apiGroups: ["*"], resources: ["*"], verbs: ["*"]}`))
 	n := running(t, "stripped")
-	machine := strings.Fields(n.kubectl("get", "awsmachines", "-o", "name"))[0]
-	strip := []string{"patch", machine, "-n", n.name, "--type=merge", "-p", `{"metadata":{"finalizers":null}}`, "-o", "jsonpath={.metadata.finalizers}"}
+	machine := strings.Fields(n.Kubectl("get", "awsmachines", "-o", "name"))[0]
+	strip := []string{"patch", machine, "-n", n.Name, "--type=merge", "-p", `{"metadata":{"finalizers":null}}`, "-o", "jsonpath={.metadata.finalizers}"}
 	strippers := [][]string{strip, append(strip, "--as="+cases.Flux)}
 	for _, args := range strippers {
 		out, err := management.Kubectl(args...)
@@ -24,13 +24,13 @@ func TestNeitherAPersonNorFluxOrphansAnInstance(t *testing.T) {
 		require.Contains(t, out.Stdout, "awsmachine.infrastructure.cluster.x-k8s.io")
 	}
 
-	n.kubectl("annotate", machine, "cluster.x-k8s.io/paused=") // So that it stays terminating.
-	n.kubectl("delete", machine, "--wait=false")
+	n.Kubectl("annotate", machine, "cluster.x-k8s.io/paused=") // So that it stays terminating.
+	n.Kubectl("delete", machine, "--wait=false")
 	for _, args := range strippers {
 		_, err := management.Kubectl(args...)
 		require.ErrorContains(t, err, "would orphan aws://")
 	}
-	n.kubectl("annotate", machine, "cluster.x-k8s.io/paused-")
-	n.deleteCluster()
+	n.Kubectl("annotate", machine, "cluster.x-k8s.io/paused-")
+	n.DeleteCluster()
 	n.requireEmpty()
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -44,6 +45,7 @@ func TestScan(t *testing.T) {
 	of := func(cluster string) func(client.Object) {
 		return func(o client.Object) {
 			o.SetLabels(map[string]string{plane.OwnedLabel: "", "cluster.x-k8s.io/cluster-name": cluster})
+			require.NoError(t, unstructured.SetNestedField(o.(*unstructured.Unstructured).Object, cluster, "spec", "clusterName"))
 		}
 	}
 	stuck("cluster-paused", of("resting"))

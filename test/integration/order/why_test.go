@@ -11,18 +11,18 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/topology-guard/topology-guard/internal/cli/why"
-	"github.com/topology-guard/topology-guard/internal/stuck/diagnose"
+	"github.com/topology-guard/topology-guard/internal/stuck/causes"
 	"github.com/topology-guard/topology-guard/test/suite"
 )
 
 // awaitInUse returns the cause of a deletion that waits for a refusal.
-func (f *fleet) awaitInUse(subject, namespace string) diagnose.Cause {
+func (f *fleet) awaitInUse(subject, namespace string) causes.Cause {
 	f.t.Helper()
 	var report why.Report
 	suite.Await(f.t, func() error {
 		out, err := suite.CLI(f.t, suite.Shared, "why", subject, "-n", namespace, "--installation="+f.Name, "-o", "json").Run()
 		report = why.Report{}
-		if json.Unmarshal([]byte(out.Stdout), &report) != nil || len(report.Blockers) != 1 || report.Blockers[0].Cause.Reason != diagnose.InUse {
+		if json.Unmarshal([]byte(out.Stdout), &report) != nil || len(report.Blockers) != 1 || report.Blockers[0].Cause.Reason != causes.InUse {
 			return fmt.Errorf("%s: %w", out.Stdout, err)
 		}
 		return nil

@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
-	"github.com/topology-guard/topology-guard/internal/stuck/diagnose"
+	"github.com/topology-guard/topology-guard/internal/stuck/causes"
 	"github.com/topology-guard/topology-guard/test/plane"
 	"github.com/topology-guard/topology-guard/test/suite"
 )
@@ -91,7 +91,7 @@ func TestAHealthyWebhookThatRefuses(t *testing.T) {
 	defer paste(t, "kubectl delete validatingwebhookconfiguration policies")
 
 	cause := ask(t, g, "cluster/prod", "--stuck-after=0s").Blockers[0].Cause
-	require.Equal(t, diagnose.WebhookRefuses, cause.Reason)
+	require.Equal(t, causes.WebhookRefuses, cause.Reason)
 	require.Contains(t, cause.Message, "tags.policy.test of ValidatingWebhookConfiguration/policies")
 	require.Contains(t, cause.Details[0], "every machine needs an owner tag")
 	paste(t, cause.Command)
@@ -133,7 +133,7 @@ func TestAProvidersCRDIsBeingDeleted(t *testing.T) {
 	})
 	paste(t, "kubectl delete crd --wait=false "+crd)
 	suite.AwaitEqual(t, 2, func() int { return len(ask(t, g, "crd/"+crd).Blockers) })
-	require.Equal(t, diagnose.ControllerFailing, ask(t, g, "crd/"+crd).Blockers[0].Cause.Reason)
+	require.Equal(t, causes.ControllerFailing, ask(t, g, "crd/"+crd).Blockers[0].Cause.Reason)
 	out, _, err := run(t, g, "scan", "-A", "--stuck-after=0s")
 	require.NoError(t, err)
 	require.Contains(t, out, "customresourcedefinitions/"+crd)

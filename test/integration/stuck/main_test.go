@@ -20,8 +20,9 @@ var ctx = context.Background()
 
 func TestMain(m *testing.M) {
 	suite.Main(m, func() error {
-		p := suite.Shared
-		return errors.Join(p.ApplyYAML(strangersCRD), p.InstallAcme(), p.SetManager("capi", "cluster-api", 1), p.SetManager("acme", "infrastructure-acme", 1))
+		p, servers := suite.Shared, plane.ProviderCRD("infrastructure-acme", "infrastructure.cluster.x-k8s.io", "AcmeServer")
+		return errors.Join(p.ApplyYAML(strangersCRD+servers), p.InstallAcme(),
+			p.SetManager("capi", "cluster-api", 1), p.SetManager("acme", "infrastructure-acme", 1))
 	})
 }
 

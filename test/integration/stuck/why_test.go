@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/topology-guard/topology-guard/internal/stuck/diagnose"
+	"github.com/topology-guard/topology-guard/internal/stuck/causes"
 	"github.com/topology-guard/topology-guard/test/plane"
 	"github.com/topology-guard/topology-guard/test/suite"
 )
@@ -42,7 +42,7 @@ func TestEachCause(t *testing.T) {
 		{"its status has another shape", "AcmeMachine", vm, `{"conditions":"none"}`, "in-progress no failure", false},
 		{"it is paused", "AcmeMachine", vm + "annotation=cluster.x-k8s.io/paused", "", "paused unpause", true},
 		{"a pre-drain hook", "Machine", machine + preDrain + preTerminate, deleting("WaitingForPreDrainHook", ""), "hook pre-drain.*backup-operator", false},
-		{"a pre-terminate hook", "Machine", machine + preDrain + preTerminate, "", "hook kcp-cleanup .owner: the KubeadmControlPlane.*destroys", false},
+		{"a pre-terminate hook", "Machine", machine + preDrain + preTerminate, "", "hook kcp-cleanup .owner: its control plane.*destroys", false},
 		{"a drain, before a hook", "Machine", machine + preTerminate, deleting("DrainingNode", "* Pod db/db-0: cannot evict"), "drain db/db-0", true},
 		{"a volume", "Machine", machine, deleting("WaitingForVolumeDetach", "* PersistentVolumeClaims: db/data"), "volumes db/data", true},
 		{"Cluster API fails", "Machine", machine, deleting("InternalError", "Please check controller logs"), "controller-failing capi-system/", false},
@@ -86,8 +86,8 @@ func TestAMachineSetThatLostItsOwner(t *testing.T) {
 	g.Add("MachineDeployment", "md", "")
 	require.NoError(t, suite.Shared.Patch(ctx, set, suite.Merge(`{"metadata":{"labels":{"cluster.x-k8s.io/deployment-name":"md"}}}`)))
 	paste(t, ask(t, g, "ms/set").Blockers[0].Cause.Command)
-	require.Equal(t, diagnose.InProgress, ask(t, g, "md/md").Blockers[0].Cause.Reason)
-	require.Equal(t, diagnose.ControllerSilent, ask(t, g, "md/md", "--stuck-after=0s").Blockers[0].Cause.Reason)
+	require.Equal(t, causes.InProgress, ask(t, g, "md/md").Blockers[0].Cause.Reason)
+	require.Equal(t, causes.ControllerSilent, ask(t, g, "md/md", "--stuck-after=0s").Blockers[0].Cause.Reason)
 }
 
 func TestAnEventStaysText(t *testing.T) {
@@ -167,7 +167,7 @@ func TestAProviderThatIsNotThere(t *testing.T) {
 	g := healthy(t)
 	suite.InstallKind(t, "infrastructure-gone", "infrastructure.cluster.x-k8s.io", "GoneMachine")
 	g.Add("GoneMachine", "m", going+vm)
-	require.Equal(t, diagnose.ControllerAbsent, ask(t, g, "gonemachine/m").Blockers[0].Cause.Reason)
+	require.Equal(t, causes.ControllerAbsent, ask(t, g, "gonemachine/m").Blockers[0].Cause.Reason)
 	_, _, err := run(t, g, "release", "gonemachine/m", "--finalizer=*", "--reason=test")
 	require.NoError(t, err)
 }

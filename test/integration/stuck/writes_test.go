@@ -158,11 +158,53 @@ func TestTheAuditLogHasTheIDThatOnlyAnOwnerHolds(t *testing.T) {
 	t.Parallel()
 	g := suite.Install(t)
 	g.Add("AcmeMachine", "m", going+vm)
-	g.Add("AcmeMachineTemplate", "vm", going+vm+"owner=AcmeMachine/m") // It stands for a VM object, which has no ID of its own.
-	out, err := g.Run("release", "acmemachinetemplate/vm", "--finalizer=*", "--reason=test")
+	g.Add("AcmeServer", "vm", going+vm+"owner=AcmeMachine/m") // It has no ID of its own.
+	out, err := g.Run("release", "acmeserver/vm", "--finalizer=*", "--reason=test")
 	require.NoError(t, err)
 	require.Contains(t, out.Stdout, "leaves behind: acme://m\n")
 	history, err := suite.CLI(t, suite.Shared, "audit", "--name=vm", suite.WriteFile(t, string(g.Pods[0].Stdout()))).Run()
 	require.NoError(t, err)
 	require.Regexp(t, `released.* test +acme://m\n`, history.Stdout)
+}
+
+// The first write takes the provider's finalizer, and so orphans the machine. The second, for a stranger's, meets a conflict.
+func TestAnOrphanStaysListedWhenALaterWriteIsNotMade(t *testing.T) {
+	t.Parallel()
+	g, proxy := bare(t), suite.NewProxy(t)
+	g.Add("Cluster", "prod", cluster)
+	g.Add("AcmeMachine", "m", going+"finalizer=acmemachine.infrastructure.cluster.x-k8s.io finalizer=backup.test/keep")
+	var writes atomic.Int32
+	proxy.Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		if isWrite(r) && writes.Add(1) == 2 {
+			w.WriteHeader(http.StatusConflict)
+		} else {
+			forward.ServeHTTP(w, r)
+		}
+	})
+	out, _, err := run(t, g, append(giveUp, "--stuck-after=0s", suite.KubeconfigOf(t, proxy.Config))...)
+	require.NoError(t, err)
+	require.EqualValues(t, 3, writes.Load())
+	require.NotContains(t, out, "after all")
+	require.Regexp(t, `(?s)by hand:\n  acme://m .*does not know this provider`, out)
+}
+
+func TestAGroupThatDoesNotAnswerWasNotRead(t *testing.T) {
+	t.Parallel()
+	g, proxy := bare(t), suite.NewProxy(t)
+	withoutCredentials(g, 1)
+	proxy.Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		if r.URL.Path == "/apis/autoscaler.test/v1beta2" {
+			w.WriteHeader(http.StatusServiceUnavailable)
+			return
+		}
+		if r.URL.Path == "/api" || r.URL.Path == "/apis" { // Each group is then asked by itself.
+			r.Header.Set("Accept", "application/json")
+		}
+		forward.ServeHTTP(w, r)
+	})
+	_, notes, err := run(t, g, append(giveUp, "--stuck-after=0s", suite.KubeconfigOf(t, proxy.Config))...)
+	require.Error(t, err)
+	require.Contains(t, notes, "*.autoscaler.test, where it may have children, could not be read")
+	require.Contains(t, notes, "went without *.autoscaler.test")
+	require.Equal(t, "m0", left(t, g, "acmemachines"))
 }

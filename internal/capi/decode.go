@@ -1,0 +1,190 @@
+package capi
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/topology-guard/topology-guard/internal/capi/providers"
+	"github.com/topology-guard/topology-guard/internal/text"
+)
+
+// Decode reads an object's JSON, or that of its metadata alone. Of a Secret it takes only the metadata.
+func Decode(t Type, raw []byte) (Record, error) {
+	var whole struct {
+		Metadata metav1.ObjectMeta `json:"metadata"`
+		// The shape of these two is each provider's own.
+		Spec   any `json:"spec"`
+		Status any `json:"status"`
+	}
+	if err := json.Unmarshal(raw, &whole); err != nil {
+		return Record{}, err
+	}
+	r := FromMeta(&whole.Metadata)
+	if t.Namespaced {
+		r.ClusterName = r.Meta.Labels[ClusterNameLabel]
+	}
+	if t.IsSecret() {
+		return r, nil
+	}
+	r.State = ReadState(raw)
+	r.Conditions = telling(r.Conditions, r.Terminating())
+	object := providers.Fields{"metadata": metadataFields(&whole.Metadata), "spec": whole.Spec, "status": whole.Status}
+	if t.IsOwn() {
+		r.References = References(object.Object("spec"), r.Meta.Namespace)
+	}
+	if t.IsCore() {
+		r.readCore(t, object.Object("spec"))
+	} else {
+		r.readNeeds(t, object)
+		r.readHoldings(t, object)
+	}
+	return r, nil
+}
+
+// metadataFields has as much of the metadata as a provider's facts may lead to.
+func metadataFields(meta *metav1.ObjectMeta) map[string]any {
+	annotations := make(map[string]any, len(meta.Annotations))
+	for key, value := range meta.Annotations {
+		annotations[key] = value
+	}
+	return map[string]any{"name": meta.Name, "annotations": annotations}
+}
+
+func (r *Record) readCore(t Type, spec providers.Fields) {
+	r.ClusterName = cmp.Or(spec.Text("clusterName"), r.ClusterName)
+	switch t.GroupResource() {
+	case Clusters:
+		r.ClusterName = r.Meta.Name
+		r.Paused = spec.First("paused") == "true"
+		r.Infrastructure = r.beside(spec.Object("infrastructureRef"))
+		r.ControlPlane = r.beside(spec.Object("controlPlaneRef"))
+	case ClusterClasses:
+		// A class may hold a template inline. What that names, such as an identity, is needed by the Clusters and not by the class.
+		r.References = slices.DeleteFunc(r.References, func(to Reference) bool { return !IsTemplate(to.Kind) })
+	case Machines:
+		r.Needs = failureDomainOf(spec, r.Meta.Namespace)
+	}
+}
+
+func (r *Record) beside(reference providers.Fields) Reference {
+	if reference.Text("name") == "" {
+		return Reference{}
+	}
+	return Reference{Namespace: r.Meta.Namespace, Kind: reference.Text("kind"), Name: reference.Text("name")}
+}
+
+// failureDomainOf returns the object that a Machine's failureDomain names, if its provider needs that to delete it.
+func failureDomainOf(spec providers.Fields, namespace string) []Reference {
+	machine := spec.Object("infrastructureRef")
+	versionsGroup, _, _ := strings.Cut(machine.Text("apiVersion"), "/")
+	_, facts := providers.Of(cmp.Or(machine.Text("apiGroup"), versionsGroup), machine.Text("kind"), "")
+	if facts.FailureDomain == "" || spec.Text("failureDomain") == "" {
+		return nil
+	}
+	return []Reference{{Namespace: namespace, Kind: facts.FailureDomain, Name: spec.Text("failureDomain")}}
+}
+
+func (r *Record) readNeeds(t Type, object providers.Fields) {
+	_, facts := t.Facts()
+	credentials := providers.Follow(facts.Credentials, object)
+	if facts.IsGuess && t.MayNeed() {
+		credentials = providers.GuessCredentials(t.Kind, object.Object("spec"))
+	}
+	r.Credentials = r.referencesTo(credentials)
+	r.Needs = r.referencesTo(providers.Follow(facts.Needs, object))
+
+	seemsManaged := facts.IsGuess && strings.HasSuffix(t.Kind, "ManagedControlPlane")
+	r.Managed = facts.IsManaged || seemsManaged || object.First("status.externalManagedControlPlane") == "true"
+}
+
+// referencesTo leaves out what could not be a name, as that may be the secret itself.
+func (r *Record) referencesTo(targets []providers.Target) (all []Reference) {
+	for _, target := range targets {
+		if IsNeeded(target.Kind) && len(validation.IsDNS1123Subdomain(target.Name)) == 0 {
+			all = append(all, Reference{Namespace: cmp.Or(target.Namespace, r.Meta.Namespace), Kind: target.Kind, Name: target.Name})
+		}
+	}
+	return sorted(all)
+}
+
+func (r *Record) readHoldings(t Type, object providers.Fields) {
+	_, facts := t.Facts()
+	r.Place, r.Mark = object.First(facts.Place), object.First(facts.Mark)
+	var found []Holding
+	if len(r.ProviderIDs) == 0 {
+		for _, machine := range facts.MachineID.In(object) {
+			found = append(found, Holding{ID: machine.ID, Type: facts.StandsFor, Machine: true})
+		}
+	}
+	for _, held := range facts.Holds {
+		found = append(found, held.In(object)...)
+	}
+	if facts.IsGuess && (IsProviderCluster(t.Kind) || IsControlPlane(t.Kind)) {
+		found = providers.GuessHoldings(object)
+	}
+	r.HoldingDetails = Distinct(found)
+	r.Holdings = IDs(r.HoldingDetails)
+}
+
+// FromMeta returns the record of an object of which only the metadata is known.
+func FromMeta(meta *metav1.ObjectMeta) Record {
+	r := Record{Meta: *meta}
+	r.Meta.ManagedFields = nil
+	r.Meta.Annotations = make(map[string]string, len(meta.Annotations))
+	for key, value := range meta.Annotations {
+		r.Meta.Annotations[key] = ""
+		if IsHook(key) || key == certificateAnnotation {
+			r.Meta.Annotations[key] = text.Cut(value, maxOwner)
+		}
+	}
+	if r.Terminating() {
+		r.AddedBy = fieldManagers(meta)
+	}
+	return r
+}
+
+const (
+	// maxOwner is enough of an annotation's value to name a hook's owner.
+	maxOwner = 200
+	// maxMessage is room for a drain's list of pods, or a namespace's of kinds.
+	maxMessage = 4000
+	// maxFinalizers bounds the search for field managers.
+	maxFinalizers = 100
+)
+
+// telling keeps all conditions of a terminating object. Of a live one it keeps the bad ones, and the newest of the rest.
+func telling(all []Condition, terminating bool) (kept []Condition) {
+	var newest Condition
+	for _, c := range all {
+		c.Message = text.Cut(c.Message, maxMessage)
+		if terminating || c.Fails() || c.Unhealthy() {
+			kept = append(kept, c)
+		} else if c.Time().After(newest.Time()) {
+			newest = c
+		}
+	}
+	if newest.Type != "" {
+		kept = append(kept, newest)
+	}
+	return kept
+}
+
+func fieldManagers(meta *metav1.ObjectMeta) map[string]string {
+	managers := map[string]string{}
+	for _, finalizer := range meta.Finalizers[:min(len(meta.Finalizers), maxFinalizers)] {
+		key := []byte(strconv.Quote("v:" + strconv.Quote(finalizer)))
+		for _, entry := range meta.ManagedFields {
+			if entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), key) {
+				managers[finalizer] = entry.Manager
+			}
+		}
+	}
+	return managers
+}

@@ -1,0 +1,160 @@
+package capi
+
+import (
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/topology-guard/topology-guard/internal/capi/providers"
+)
+
+// This file holds every test of a kind's name or an API group.
+
+// The kinds that references name.
+const (
+	ClusterKind           = "Cluster"
+	MachineKind           = "Machine"
+	MachineDeploymentKind = "MachineDeployment"
+	SecretKind            = "Secret"
+)
+
+// PartGroups are the API groups of most providers' clusters and control planes.
+var PartGroups = []string{"infrastructure." + Group, "controlplane." + Group}
+
+// IsTemplate reports whether a kind is a template.
+func IsTemplate(kind string) bool { return strings.HasSuffix(kind, "Template") }
+
+// IsMachine reports whether a kind is a machine or a pool of them, Cluster API's or a provider's.
+func IsMachine(kind string) bool {
+	return strings.HasSuffix(kind, "Machine") || strings.HasSuffix(kind, "MachinePool")
+}
+
+// IsPool reports whether a kind stands for several machines.
+func IsPool(kind string) bool { return strings.HasSuffix(kind, "Pool") }
+
+// IsControlPlane reports whether a kind is a control plane.
+func IsControlPlane(kind string) bool { return strings.HasSuffix(kind, "ControlPlane") }
+
+// IsProviderCluster reports whether a kind is one such as AWSCluster, which stands for a Cluster's network.
+func IsProviderCluster(kind string) bool {
+	return kind != ClusterKind && strings.HasSuffix(kind, "Cluster")
+}
+
+// IsCredential reports whether a kind holds credentials, or leads to them.
+func IsCredential(kind string) bool { return kind == SecretKind || strings.HasSuffix(kind, "Identity") }
+
+// IsNeeded reports whether a kind is there for other objects, which cannot be deleted without it.
+func IsNeeded(kind string) bool { return IsCredential(kind) || providers.IsNeeded(kind) }
+
+// IsInDomain reports whether an API group is Cluster API's, or one of those that it keeps for providers.
+func IsInDomain(group string) bool { return strings.HasSuffix("."+group, "."+Group) }
+
+// StoresNothing reports whether an API group only computes its answers, so that no deletion waits for an object of it.
+func StoresNothing(group string) bool { return strings.HasSuffix("."+group, ".metrics.k8s.io") }
+
+// IsOwn reports whether it is of Cluster API or a provider.
+func (t Type) IsOwn() bool { return t.Role == Own }
+
+// IsCore reports whether it is of Cluster API's own group.
+func (t Type) IsCore() bool { return t.Group == Group }
+
+// IsProviders reports whether it is a provider's.
+func (t Type) IsProviders() bool { return t.IsOwn() && !t.IsCore() }
+
+// IsCluster reports whether it is Cluster API's Cluster.
+func (t Type) IsCluster() bool { return t.GroupResource() == Clusters }
+
+// IsSecret reports whether it is a Secret.
+func (t Type) IsSecret() bool { return t.Is(SecretType) }
+
+// IsContainer reports whether it is a namespace or a CRD, which Kubernetes empties before it lets it go.
+func (t Type) IsContainer() bool { return t.Is(NamespaceType) || t.Is(CRDType) }
+
+// MayBeCustom reports whether its group is one that a CRD can have.
+func (t Type) MayBeCustom() bool { return strings.Contains(t.Group, ".") }
+
+// IsTemplateResource is IsTemplate for a type whose kind may be unknown, as it is not served.
+func (t Type) IsTemplateResource() bool { return strings.HasSuffix(t.Resource, "templates") }
+
+// MayHaveKind reports whether objects of that kind may be of this type, whose own kind may be unknown.
+func (t Type) MayHaveKind(kind string) bool {
+	return kind != SecretKind && strings.HasPrefix(t.Resource, strings.ToLower(kind))
+}
+
+// MayBeMeant reports whether a reference, which has no group, can mean an object of this type.
+func (t Type) MayBeMeant(by Reference) bool {
+	return t.Kind == by.Kind && (by.Kind != ClusterKind || t.IsCluster())
+}
+
+// IsSecret reports whether the reference is to one.
+func (r Reference) IsSecret() bool { return r.Kind == SecretKind }
+
+// MayNeed reports whether a provider's objects of this type can name something that their deletion needs.
+func (t Type) MayNeed() bool {
+	_, facts := t.Facts()
+	isGuessed := facts.IsGuess && t.IsProviders() && !IsTemplate(t.Kind) && !t.isIn("bootstrap")
+	return isGuessed || len(facts.Credentials) > 0 || len(facts.Needs) > 0
+}
+
+// IsAddress reports whether it is an IP address, a claim to one, or a pool of them.
+func (t Type) IsAddress() bool { return t.isIn("ipam") }
+
+// IsAddressClaim reports whether it is the claim by which a machine holds an address.
+func (t Type) IsAddressClaim() bool { return t.IsAddress() && t.Kind == "IPAddressClaim" }
+
+// isAccessory reports whether its objects stand for nothing at a provider.
+func (t Type) isAccessory() bool {
+	return t.IsAddress() || t.isIn("bootstrap") || t.isIn("addons") || IsCredential(t.Kind) || IsTemplate(t.Kind)
+}
+
+func (t Type) isIn(area string) bool { return t.Group == area+"."+Group }
+
+// Depth is roughly how far beneath a Cluster its objects are.
+func (t Type) Depth() int {
+	upper := []string{NamespaceType.Kind, CRDType.Kind, ClusterKind, MachineDeploymentKind, "MachinePool", "MachineSet"}
+	switch i := slices.Index(upper, t.Kind); {
+	case i >= 0:
+		return i
+	case t.isIn("controlplane"):
+		return len(upper)
+	case t.Kind == MachineKind:
+		return len(upper) + 1
+	}
+	return len(upper) + 2
+}
+
+// SharesProvider reports whether one provider has both types. Without their CRDs' labels, it goes by their kinds.
+func (t Type) SharesProvider(other Type) bool {
+	if !other.IsOwn() {
+		return false
+	}
+	if t.Provider != "" && other.Provider != "" {
+		return t.Provider == other.Provider
+	}
+	mine, _ := t.Facts()
+	theirs, _ := other.Facts()
+	if mine != providers.Unknown && theirs != providers.Unknown {
+		return mine == theirs
+	}
+	return !other.IsCore() && providers.Stem(t.Kind) == providers.Stem(other.Kind)
+}
+
+// MayBeDeletedEarly reports whether it is a provider's cluster, control plane or identity.
+func (c CRD) MayBeDeletedEarly() bool {
+	endsWith := func(ending string) bool { return strings.HasSuffix(c.Resource, ending) }
+	return c.Group != Group && slices.ContainsFunc([]string{"clusters", "controlplanes", "identities"}, endsWith)
+}
+
+// IsClusterOwner reports whether an owner is a Cluster.
+func IsClusterOwner(owner metav1.OwnerReference) bool {
+	return owner.Kind == ClusterKind && strings.HasPrefix(owner.APIVersion, Group+"/")
+}
+
+// IsDeploymentOwner reports whether an owner is a MachineDeployment.
+func IsDeploymentOwner(owner metav1.OwnerReference) bool { return owner.Kind == MachineDeploymentKind }
+
+// InfrastructureType is as much as the kind of a provider's object tells.
+func InfrastructureType(kind string) Type {
+	return Type{Group: "infrastructure." + Group, Kind: kind, Role: Own}
+}

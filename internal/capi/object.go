@@ -1,0 +1,106 @@
+package capi
+
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/topology-guard/topology-guard/internal/capi/providers"
+)
+
+// Object is a record with its type.
+type Object struct {
+	*Type
+	*Record
+	// Cluster names the one that it belongs to, if any.
+	Cluster string
+}
+
+// NewObject works out the object's Cluster.
+func NewObject(t *Type, r *Record) Object {
+	o := Object{Type: t, Record: r}
+	if named := o.NamedClusters(); len(named) > 0 {
+		o.Cluster = named[0]
+	}
+	return o
+}
+
+// NamedClusters returns each Cluster that the object says it belongs to. The first is the one that its controller goes by:
+// Cluster API goes by the spec, and a provider by the owner. If there are more, nobody can be sure whose it is.
+func (o *Object) NamedClusters() []string {
+	if !o.Namespaced {
+		return nil
+	}
+	if o.IsCluster() {
+		return []string{o.Meta.Name}
+	}
+	var owners []string
+	for _, owner := range o.Meta.OwnerReferences {
+		if o.IsOwn() && IsClusterOwner(owner) {
+			owners = append(owners, owner.Name)
+		}
+	}
+	stated := []string{o.ClusterName, o.Meta.Labels[ClusterNameLabel]}
+	names := slices.Concat(owners, stated)
+	if o.IsCore() {
+		names = slices.Concat(stated, owners)
+	}
+	var distinct []string
+	for _, name := range names {
+		if name != "" && !slices.Contains(distinct, name) {
+			distinct = append(distinct, name)
+		}
+	}
+	return distinct
+}
+
+// Reference names it as other objects do.
+func (o *Object) Reference() Reference {
+	return Reference{Namespace: o.Meta.Namespace, Kind: o.Kind, Name: o.Meta.Name}
+}
+
+// ClusterReference names its Cluster.
+func (o *Object) ClusterReference() Reference {
+	return Reference{Namespace: o.Meta.Namespace, Kind: ClusterKind, Name: o.Cluster}
+}
+
+// Parts returns a Cluster's provider's cluster and its control plane. Either may be zero.
+func (o *Object) Parts() (infrastructure, controlPlane Reference) {
+	infrastructure, controlPlane = o.Infrastructure, o.ControlPlane
+	if infrastructure.Name != "" || controlPlane.Name != "" {
+		return infrastructure, controlPlane
+	}
+	for _, reference := range o.References { // The first snapshots have only these.
+		if IsProviderCluster(reference.Kind) {
+			infrastructure = reference
+		} else if IsControlPlane(reference.Kind) {
+			controlPlane = reference
+		}
+	}
+	return infrastructure, controlPlane
+}
+
+// Needed returns all that the object names and cannot be deleted without.
+func (o *Object) Needed() []Reference { return slices.Concat(o.Credentials, o.Needs) }
+
+// IsOwnedBy reports whether the other is among its owners.
+func (o *Object) IsOwnedBy(other *Object) bool {
+	return slices.ContainsFunc(o.Meta.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID == other.Meta.UID })
+}
+
+// Keeps reports whether the object's provider keeps a Secret, by a finalizer, for as long as it needs it.
+func (o *Object) Keeps(secret *Object) bool {
+	provider, _ := o.Facts()
+	keeps := func(finalizer string) bool { return provider.Keeps != nil && provider.Keeps.MatchString(finalizer) }
+	return secret.IsSecret() && slices.ContainsFunc(secret.Finalizers(), keeps)
+}
+
+// KeeperOf returns the known provider that keeps Secrets by that finalizer, or nil.
+func KeeperOf(finalizer string) *providers.Provider {
+	for _, provider := range providers.Known() {
+		if provider.Keeps != nil && provider.Keeps.MatchString(finalizer) {
+			return provider
+		}
+	}
+	return nil
+}

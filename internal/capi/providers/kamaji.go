@@ -1,0 +1,16 @@
+package providers
+
+func init() {
+	add(&Provider{
+		Name: "Kamaji", Label: "control-plane-kamaji",
+		Kinds: map[string]Kind{
+			"KamajiControlPlane": {
+				Credentials: []Link{{
+					Path: "spec.deployment.externalClusterReference.kubeconfigSecretName", Kind: secret, NamespaceKey: "kubeconfigSecretNamespace",
+				}},
+				StandsFor: "hosted control plane",
+			},
+		},
+		Listings: []string{"kubectl --context=HOSTING get tenantcontrolplanes -A"},
+	})
+}

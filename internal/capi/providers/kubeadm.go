@@ -1,0 +1,9 @@
+package providers
+
+func init() {
+	add(&Provider{
+		Name: "kubeadm", Label: "control-plane-kubeadm",
+		Kinds:    map[string]Kind{"KubeadmControlPlane": {}},
+		EtcdHook: "/kcp-cleanup",
+	})
+}

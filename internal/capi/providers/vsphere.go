@@ -1,0 +1,31 @@
+package providers
+
+import "regexp"
+
+func init() {
+	const supervisor = ".vmware.infrastructure.cluster.x-k8s.io"
+	add(&Provider{
+		Name: "vSphere", Label: "infrastructure-vsphere",
+		Kinds: map[string]Kind{
+			"VSphereCluster": {
+				Credentials: []Link{{Path: "spec.identityRef"}}, Place: "spec.server",
+				Holds: []Held{{Type: "cluster module", Path: "spec.clusterModules.moduleUUID"}},
+			},
+			"VSphereMachine": {StandsFor: "VM", IsMachine: true, Place: "spec.server", FailureDomain: "VSphereDeploymentZone"},
+			// This does the work. Its owner has a provider ID only once the VM has an address.
+			"VSphereVM":              {StandsFor: "VM", IsMachine: true, Place: "spec.server", MachineID: Held{Path: "spec.biosUUID", Prefix: "vsphere://"}},
+			"VSphereClusterIdentity": {Credentials: secretAt("spec.secretName")},
+			"VSphereDeploymentZone":  {Needs: []Link{{Path: "spec.failureDomain", Kind: "VSphereFailureDomain"}}},
+			"VSphereFailureDomain":   {},
+
+			"VSphereCluster" + supervisor: {},
+			"VSphereMachine" + supervisor: {StandsFor: "VM", IsMachine: true, MachineID: Held{Path: "status.biosUUID", Prefix: "vsphere://"}},
+			// Its targetSecretName is in the workload cluster.
+			"ProviderServiceAccount" + supervisor: {},
+		},
+		Keeps:   regexp.MustCompile(`^vspherecluster/infrastructure\.cluster\.x-k8s\.io$`),
+		Refusal: regexp.MustCompile(`\bInvalidLogin\b|incorrect user name or password`),
+		// It marks nothing, but a Machine's name, and so its VM's, usually starts with its Cluster's.
+		Listings: []string{"govc find -u={place} / -type m -name {cluster}*"},
+	})
+}

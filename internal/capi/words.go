@@ -1,0 +1,47 @@
+package capi
+
+import (
+	"cmp"
+	"regexp"
+
+	"github.com/topology-guard/topology-guard/internal/capi/providers"
+)
+
+var (
+	// outage is what makes a login fail though the credentials are good.
+	outage = regexp.MustCompile(`(?i)dial tcp|no such host|connection (refused|reset)|time(d )?out|deadline|x509|\bEOF\b|` +
+		`unavailable|(status ?code|got|http):? 5\d\d|rate.?limit`)
+	absence     = regexp.MustCompile(`(?i)not ?found|does not exist|(could not|cannot|unable to) find|missing`)
+	credentials = regexp.MustCompile(`(?i)secret|identity|credential|token|authenticat|login`)
+)
+
+// TellsOfRefusal reports whether the type's controller says that its credentials are not accepted.
+func (t Type) TellsOfRefusal(text string) bool {
+	provider, _ := t.Facts()
+	words := cmp.Or(provider.Refusal, providers.Unknown.Refusal)
+	return words.MatchString(text) && !outage.MatchString(text)
+}
+
+// HasKnownWords reports whether TellsOfRefusal goes by the provider's own words. Otherwise it guesses.
+func (t Type) HasKnownWords() bool {
+	provider, _ := t.Facts()
+	return provider != providers.Unknown && provider.Refusal != nil
+}
+
+// notFound is how the API server says that an object does not exist.
+var notFound = regexp.MustCompile(`\b([A-Z]\w+)(?:\.[-.\w]+)? "([-.\w]+)" not found`)
+
+// MissedIn returns what a controller says that it misses, if that is something which a deletion needs, and no credential.
+func MissedIn(text, namespace string) (Reference, bool) {
+	match := notFound.FindStringSubmatch(text)
+	if match == nil || !providers.IsNeeded(match[1]) {
+		return Reference{}, false
+	}
+	return Reference{Namespace: namespace, Kind: match[1], Name: match[2]}, true
+}
+
+// TellsOfAbsence reports whether it says that something does not exist.
+func TellsOfAbsence(text string) bool { return absence.MatchString(text) }
+
+// TellsOfCredentials reports whether it speaks of them at all.
+func TellsOfCredentials(text string) bool { return credentials.MatchString(text) }

@@ -1,0 +1,25 @@
+package causes
+
+import (
+	"slices"
+
+	"github.com/topology-guard/topology-guard/internal/stuck/graph"
+)
+
+// ControllerSilent says that the object's controller has taken too long, and reports no failure.
+const ControllerSilent Reason = "controller-silent"
+
+var controllerSilent = definition{word: ControllerSilent, rank: 270, check: (*Diagnosis).controllerSilent, mayGiveUp: true}
+
+func (d *Diagnosis) controllerSilent(o *graph.Object) *Cause {
+	patience := d.Patience.Stuck
+	if slices.ContainsFunc(o.Conditions, underWay(o)) {
+		patience = d.Patience.GiveUp
+	}
+	if d.waited(o) < patience || d.busyChild(o) != nil {
+		return nil
+	}
+	c := d.quiet(o, ControllerSilent)
+	c.Message += ", but has not finished"
+	return c.remedy(None, "See whether it is at work, in its log and at the provider", d.logCommand(o))
+}

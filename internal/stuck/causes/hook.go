@@ -1,0 +1,125 @@
+package causes
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/topology-guard/topology-guard/internal/capi"
+	"github.com/topology-guard/topology-guard/internal/stuck/graph"
+	"github.com/topology-guard/topology-guard/internal/text"
+)
+
+// Hook says that a Cluster or a Machine waits for a deletion hook.
+const Hook Reason = "hook"
+
+var hook = definition{word: Hook, rank: 200, check: (*Diagnosis).hook}
+
+func (d *Diagnosis) hook(o *graph.Object) *Cause { return cmp.Or(d.extension(o), d.machineHooks(o)) }
+
+func (d *Diagnosis) extension(o *graph.Object) *Cause {
+	if !o.AwaitsExtension() || o.Has(capi.OKToDeleteAnnotation) {
+		return nil
+	}
+	c := &Cause{Reason: Hook, Message: "It waits for a Runtime Extension's BeforeClusterDelete hook"}
+	if i := slices.IndexFunc(o.Conditions, func(c capi.Condition) bool { return c.Type == "TopologyReconciled" }); i >= 0 {
+		c.detail(o.Conditions[i].String())
+	}
+	c.remedy(None, "Get the extension going; kubectl get extensionconfigs lists them", "")
+	return c.remedy(Skips, "To skip it", d.kubectl("annotate", o, capi.OKToDeleteAnnotation+"="))
+}
+
+// machineHooks names a control plane's own hook only when it is the last, as the control plane waits for all the others.
+func (d *Diagnosis) machineHooks(o *graph.Object) *Cause {
+	if o.GroupResource() != capi.Machines {
+		return nil
+	}
+	all := capi.Hooks(o.Meta.Annotations, o.State)
+	others := slices.DeleteFunc(slices.Clone(all), capi.Hook.GuardsQuorum)
+	switch {
+	case len(all) == 0:
+		return nil
+	case len(others) == 0:
+		return d.quorumHook(o, all[0])
+	}
+	var names, removals []string
+	for _, hook := range others {
+		names = append(names, nameOf(hook))
+		removals = append(removals, hook.Annotation+"-")
+	}
+	c := &Cause{Reason: Hook, Message: "It waits for the deletion hook " + text.List(names, 5)}
+	c.remedy(None, "Get the hook's owner to finish", "")
+	return c.remedy(Skips, "To skip its work, and still have the machine deleted", d.kubectl("annotate", o, removals...))
+}
+
+func nameOf(hook capi.Hook) string {
+	return fmt.Sprintf("%s (owner: %s)", hook.Annotation, hook.Owner)
+}
+
+// quorumHook explains the hook by which a control plane keeps a Machine until its etcd member can safely go.
+func (d *Diagnosis) quorumHook(o *graph.Object, hook capi.Hook) *Cause {
+	c := &Cause{Reason: Hook, Message: "It waits for the deletion hook " + nameOf(hook)}
+	removal := d.kubectl("annotate", o, hook.Annotation+"-")
+	const danger = "To remove the hook deletes this machine with no check of etcd. That can cost quorum, or the last working API server"
+	planes := graph.Where(o.Owners(), func(owner *graph.Object) bool { return capi.IsControlPlane(owner.Kind) })
+	if len(planes) == 0 {
+		return c.detail("Its control plane was not found, and nothing else removes that hook").remedy(Destroys, danger, removal)
+	}
+	plane := planes[0]
+	m, found := d.Manager(plane)
+	unhealthy := d.unhealthyPeers(c, o, plane)
+	switch {
+	case found && !m.Ready:
+		c.detail("Its owner, " + m.String() + ", is not ready")
+		c.remedy(None, "Get that running, and the deletion goes on by itself", d.describeManager(m))
+	case plane.Terminating():
+		c.remedy(None, plane.String()+" is being deleted, and removes the hook once the workers have gone", d.kubectl("describe", plane))
+	case len(unhealthy) > 0:
+		c.detail("The control plane keeps the hook on purpose, to save etcd's quorum")
+		c.remedy(None, "Mend "+text.List(graph.Names(unhealthy), few)+" first: start its machine if that is off, and then look at its "+
+			"kubelet, its disk and its etcd pod. The hook then goes by itself", d.kubectl("describe", unhealthy[0]))
+	default:
+		c.remedy(None, "The control plane removes it once etcd can do without this member. See what it waits for", d.kubectl("describe", plane))
+	}
+	return c.remedy(Destroys, danger, removal)
+}
+
+// unhealthyPeers returns the control plane's other Machines that fail a check, and quotes what it says of them.
+func (d *Diagnosis) unhealthyPeers(c *Cause, o, plane *graph.Object) (unhealthy []*graph.Object) {
+	if plane.Terminating() {
+		return nil
+	}
+	saysNothing := func(c capi.Condition) bool { return !c.Unhealthy() || c.Message == "" }
+	complaints := slices.DeleteFunc(slices.Clone(plane.Conditions), saysNothing)
+	for _, peer := range plane.Children() {
+		if peer == o || peer.GroupResource() != capi.Machines {
+			continue
+		}
+		if i := worstCheck(peer.Conditions); i >= 0 {
+			unhealthy = append(unhealthy, peer)
+			c.detail(peer.String() + ": " + peer.Conditions[i].String())
+			continue
+		}
+		names := func(c capi.Condition) bool {
+			return slices.Contains(strings.FieldsFunc(c.Message, func(r rune) bool { return strings.ContainsRune(" ,:\n", r) }), peer.Meta.Name)
+		}
+		if i := slices.IndexFunc(complaints, names); i >= 0 {
+			unhealthy = append(unhealthy, peer)
+			c.detail(plane.String() + ": " + complaints[i].String())
+		}
+	}
+	if len(unhealthy) == 0 && len(complaints) > 0 {
+		c.detail(plane.String() + ": " + complaints[0].String())
+	}
+	return unhealthy
+}
+
+// worstCheck returns the index of a check of etcd that has not passed, or else of any other, or else -1.
+func worstCheck(conditions []capi.Condition) int {
+	isEtcdFault := func(c capi.Condition) bool { return c.Unhealthy() && strings.HasPrefix(c.Type, "Etcd") }
+	if i := slices.IndexFunc(conditions, isEtcdFault); i >= 0 {
+		return i
+	}
+	return slices.IndexFunc(conditions, capi.Condition.Unhealthy)
+}

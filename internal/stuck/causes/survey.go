@@ -1,0 +1,121 @@
+package causes
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/topology-guard/topology-guard/internal/capi"
+	"github.com/topology-guard/topology-guard/internal/stuck/graph"
+	"github.com/topology-guard/topology-guard/internal/text"
+	"github.com/topology-guard/topology-guard/pkg/policy"
+)
+
+// The reasons that only a survey gives.
+const (
+	FinalizerMissing Reason = "finalizer-missing"
+	Unreferenced     Reason = "unreferenced"
+	Waiting          Reason = "waiting"
+	Unknown          Reason = "unknown"
+)
+
+// Lacks returns the finalizers that the rules would add to a live object.
+func Lacks(rules []*policy.Rule, resource schema.GroupResource, o *capi.Record) (finalizers []string) {
+	for _, rule := range rules {
+		if rule.GroupResource() == resource && !o.Terminating() {
+			finalizers = append(finalizers, rule.Missing(&o.Meta)...)
+		}
+	}
+	return finalizers
+}
+
+// Missing is Lacks, less the finalizers that the installed Cluster API would only remove again.
+func (d *Diagnosis) Missing(o *graph.Object) []string {
+	lacked := Lacks(d.Rules.Named, o.GroupResource(), o.Record)
+	return slices.DeleteFunc(lacked, func(finalizer string) bool {
+		return capi.NeedsTopology(finalizer) && d.TopologyFinalizersRetired(o)
+	})
+}
+
+// Guarded reports whether the webhook's namespaceSelector is known to let the rules see an object.
+func (d *Diagnosis) Guarded(o *graph.Object) bool {
+	name := capi.NamespaceOf(o.GroupResource(), &o.Meta)
+	if name == "" || d.Rules.Namespaces.Empty() {
+		return true
+	}
+	namespace, _ := d.NamespaceNamed(name)
+	if o.Is(capi.NamespaceType) {
+		namespace = o
+	}
+	return namespace != nil && d.Rules.Namespaces.Matches(labels.Set(namespace.Meta.Labels))
+}
+
+// Stuck returns the objects that have been terminating too long, and their blockers, however young.
+func (d *Diagnosis) Stuck() []*graph.Object {
+	old := graph.Where(d.Objects, func(o *graph.Object) bool {
+		return o.Terminating() && d.Now.Sub(o.Since()) > d.Patience.Stuck && (o.IsOwn() || o.IsContainer() || d.covered(o))
+	})
+	listed := sets.New(old...)
+	_, paths := graph.Walk(old...)
+	for _, path := range paths {
+		listed.Insert(path.Blocker())
+	}
+	return graph.Where(d.Objects, listed.Has)
+}
+
+func carries(rule *policy.Rule, o *graph.Object) bool {
+	return slices.ContainsFunc(o.Meta.Finalizers, func(f string) bool { return slices.Contains(rule.Finalizers, f) })
+}
+
+// covered reports whether the object is in a rule's scope, or has its finalizer.
+func (d *Diagnosis) covered(o *graph.Object) bool {
+	return slices.ContainsFunc(d.Rules.Named, func(rule *policy.Rule) bool {
+		return rule.GroupResource() == o.GroupResource() && (carries(rule, o) || rule.Scope().Matches(labels.Set(o.Meta.Labels)))
+	})
+}
+
+// Causes returns the cause of a stuck object, alone and among all else that is wrong with it. For an object that a rule
+// names, that list starts with what the rule alone can tell.
+func (d *Diagnosis) Causes(o *graph.Object) (cause Cause, all []Cause) {
+	cause = Cause{Reason: Waiting, Message: "It waits for other objects to go"}
+	if o.IsBlocker() {
+		cause = d.Explain(o, o)
+	}
+	if d.covered(o) {
+		all = d.ruleCauses(o)
+	}
+	if i := slices.IndexFunc(all, func(c Cause) bool { return c.Reason == cause.Reason }); i >= 0 {
+		all[i] = cause
+		return cause, all
+	}
+	return cause, append(all, cause)
+}
+
+func (d *Diagnosis) ruleCauses(o *graph.Object) (causes []Cause) {
+	others := slices.Clone(o.Meta.Finalizers)
+	for _, rule := range d.Rules.Named {
+		if rule.GroupResource() != o.GroupResource() {
+			continue
+		}
+		isRetired := slices.ContainsFunc(rule.Finalizers, capi.NeedsTopology) && d.TopologyFinalizersRetired(o)
+		if carries(rule, o) && !rule.Scope().Matches(labels.Set(o.Meta.Labels)) && !isRetired {
+			message := "Its labels do not match " + rule.Scope().String() + ", so its controller ignores it"
+			causes = append(causes, Cause{Reason: LabelMissing, Message: message})
+		}
+		others = slices.DeleteFunc(others, func(f string) bool { return slices.Contains(rule.Finalizers, f) })
+	}
+	for _, standing := range []*Cause{d.clusterGone(o), d.clusterPaused(o), d.paused(o), d.noOwner(o)} {
+		if standing != nil && o.IsCore() {
+			causes = append(causes, Cause{Reason: standing.Reason, Message: standing.Message})
+		}
+	}
+	if len(others) > 0 {
+		causes = append(causes, Cause{Reason: OtherFinalizer, Message: "It has finalizers that no rule names: " + text.List(others, 10)})
+	}
+	if causes == nil {
+		return []Cause{{Reason: Unknown, Message: "Its controller has not removed its finalizer"}}
+	}
+	return causes
+}

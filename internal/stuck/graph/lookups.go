@@ -1,0 +1,106 @@
+package graph
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/topology-guard/topology-guard/internal/capi"
+)
+
+// lookups serves the model's relations from a snapshot, as the service serves them from its watch.
+type lookups struct{ *Graph }
+
+var _ capi.Lookups = lookups{}
+
+func notRead(what string) error { return errors.New(what + " could not be read") }
+
+func (l lookups) Find(reference capi.Reference) (*capi.Object, error) {
+	switch found, presence := l.Graph.Find(reference); presence {
+	case Present:
+		return &found.Object, nil
+	case Absent:
+		return nil, nil
+	}
+	return nil, notRead(Describe(reference))
+}
+
+func (l lookups) Machines(cluster capi.Reference) (machines []*capi.Object, err error) {
+	if !l.wasListed(capi.Reference{Namespace: cluster.Namespace, Kind: capi.MachineKind}) {
+		return nil, notRead("the Machines in namespace " + cluster.Namespace)
+	}
+	for _, machine := range l.machines[cluster] {
+		if machine.IsCore() {
+			machines = append(machines, &machine.Object)
+		}
+	}
+	return machines, nil
+}
+
+func (l lookups) Naming(target *capi.Object) ([]*capi.Object, error) {
+	naming := l.naming[capi.Reference{Kind: target.Kind, Name: target.Meta.Name}]
+	if !l.Elsewhere.WasRead() {
+		return naming, notRead("what may use it in other namespaces")
+	}
+	return naming, nil
+}
+
+func (l lookups) Homes(t *capi.Type) ([]string, error) {
+	job := capi.Job{CRD: t.CRD(), Kind: t.Kind, Finalizer: "*"}
+	homes := t.CRD().Homes(l.managersFor(job))
+	if len(homes) == 0 && !l.Managers.WasRead() {
+		return nil, notRead("where the manager of " + t.Kind + " runs")
+	}
+	return homes, nil
+}
+
+// usage is who uses an object, and what else might.
+type usage struct {
+	users  []*Object
+	unread error
+}
+
+// Users returns the objects that cannot be deleted without this one. With an error, there may be more.
+func (g *Graph) Users(o *Object) ([]*Object, error) {
+	if !capi.IsNeeded(o.Kind) {
+		return nil, nil
+	}
+	found, known := g.users[o]
+	if !known {
+		var uses []capi.Use
+		uses, found.unread = capi.Uses(lookups{g}, &o.Object)
+		for _, use := range uses {
+			found.users = append(found.users, g.byUID[use.User().Meta.UID])
+		}
+		found.users = sorted(found.users)
+		g.users[o] = found
+	}
+	return found.users, found.unread
+}
+
+// Keepers returns the objects for which a Secret or an identity is kept, whether or not anything uses them: those that name or
+// own it, and have a finalizer.
+func (g *Graph) Keepers(o *Object) []*Object {
+	if !capi.IsCredential(o.Kind) {
+		return nil
+	}
+	keepers := slices.Clone(o.owners)
+	namers, _ := capi.Namers(lookups{g}, &o.Object) // Users returns that error too.
+	for _, namer := range namers {
+		if namer.Keeps(&o.Object) {
+			keepers = append(keepers, g.byUID[namer.Meta.UID])
+		}
+	}
+	return sorted(Where(keepers, func(keeper *Object) bool { return len(keeper.Finalizers()) > 0 }))
+}
+
+// OtherCluster returns a Cluster that the object or an owner names beside its own. It is empty if they all agree.
+func (o *Object) OtherCluster() string {
+	for _, member := range append([]*Object{o}, Ancestors(o)...) {
+		for _, name := range member.NamedClusters() {
+			if o.Cluster != "" && name != o.Cluster {
+				return name
+			}
+		}
+	}
+	return ""
+}

@@ -1,0 +1,3 @@
+label: infrastructure-docker
+objects:
+  - {kind: DevMachine, orphans: [any container named after prod], lists: docker ps}

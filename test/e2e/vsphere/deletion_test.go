@@ -1,0 +1,146 @@
+//go:build e2e
+
+package vsphere
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/topology-guard/topology-guard/test/e2e/tenant"
+	"github.com/topology-guard/topology-guard/test/plane"
+)
+
+func TestAPlainDeletionLeavesNoVM(t *testing.T) {
+	t.Parallel()
+	n := running(t, "plain", ownSecret)
+	n.DeleteCluster()
+	n.requireEmpty()
+}
+
+func TestDeletingTheManifest(t *testing.T) {
+	t.Parallel()
+	for name, login := range map[string]string{"own-secret": ownSecret, "shared-identity": identity} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			n := running(t, name, login)
+			everything := n.Manifest(login) + "---\n" + n.Manifest("cluster.yaml")
+			remove := source.Command("kubectl", "delete", "-f", "-", "--ignore-not-found", "--wait=false")
+			remove.Stdin = everything
+			_, err := remove.Run()
+			require.ErrorContains(t, err, "VSphereCluster "+name+"/prod is still needed by")
+			if login == identity {
+				require.ErrorContains(t, err, "VSphereClusterIdentity "+name+" is still needed by")
+			}
+			n.requireEmpty()
+			n.KubectlOn(everything, "delete", "-f", "-", "--ignore-not-found", "--timeout="+plane.Patience.String())
+		})
+	}
+}
+
+func TestDeletingTheNamespace(t *testing.T) {
+	t.Parallel()
+	n := running(t, "namespace", ownSecret)
+	n.Kubectl("delete", "namespace", n.Name, "--wait=false")
+	n.requireEmpty()
+	n.Kubectl("wait", "--for=delete", "namespace/"+n.Name, "--timeout="+plane.Patience.String())
+}
+
+// pretendJoined does what kubelets would, as clusterctl moves only a Cluster whose machines have all joined.
+func (n *customer) pretendJoined() {
+	for name := range strings.FieldsSeq(n.Kubectl("get", "machines", "-o", "name")) {
+		n.Kubectl("patch", name, "--subresource=status", "--type=merge", "-p", `{"status":{"nodeRef":{"name":"node"}}}`)
+	}
+	const initialized = `{"status":{"conditions":[{"type":"ControlPlaneInitialized","status":"True","reason":"Initialized",
+		"message":"","lastTransitionTime":"2026-01-01T00:00:00Z"}]}}`
+	n.Kubectl("patch", "cluster/prod", "--subresource=status", "--type=merge", "-p", initialized)
+}
+
+func TestAMoveKeepsTheVMsAndTheTargetDeletesThem(t *testing.T) {
+	t.Parallel()
+	n := running(t, "move", ownSecret)
+	before := n.vCenter.vms()
+	move := source.Command("clusterctl", "move", "--namespace", n.Name, "--kubeconfig", source.Kubeconfig, "--to-kubeconfig", target.Kubeconfig)
+	move.Env = append(move.Env, "CLUSTERCTL_DISABLE_VERSIONCHECK=true", "XDG_CONFIG_HOME="+t.TempDir())
+	n.pretendJoined()
+	_, err := move.Run()
+	require.NoError(t, err)
+	require.Empty(t, n.objects())
+
+	n.Management = target.Plane
+	n.Kubectl("wait", "vspherevms", "--all", "--for=jsonpath={.status.ready}=true", "--timeout="+plane.Patience.String())
+	require.ElementsMatch(t, before, n.vCenter.vms())
+	n.DeleteCluster()
+	n.requireEmpty()
+}
+
+func TestAChangedPassword(t *testing.T) {
+	t.Parallel()
+	n := running(t, "password", ownSecret)
+	n.vCenter.setPassword("changed")
+	n.DeleteCluster()
+	b := n.AwaitCause(2, "VSphereVM", "credentials-refused", "incorrect user name or password")
+	require.Contains(t, b.Cause.Fix, "working credentials in Secret password/login")
+	n.Record("vsphere-password-changed")
+	n.RequireNothingReleased()
+	require.Len(t, n.vCenter.vms(), 2)
+
+	n.Kubectl("patch", "secret", "login", "-p", `{"stringData":{"password":"changed"}}`)
+	n.requireEmpty()
+}
+
+// withoutSecret takes the Secret from under the provider's finalizer, and then deletes the Cluster.
+func withoutSecret(t *testing.T, name string) (*customer, tenant.Blocker) {
+	n := running(t, name, ownSecret)
+	n.Kubectl("delete", "secret", "login", "--wait=false")
+	out, err := n.Run("why", "secret/login")
+	require.NoError(t, err)
+	require.Regexp(t, `(?s)kept for as long as these need it.*VSphereCluster/prod`, out.Stdout)
+	n.Kubectl("patch", "secret", "login", "-p", `{"metadata":{"finalizers":null}}`)
+	n.DeleteCluster()
+	return n, n.AwaitCause(2, "VSphereVM", "credentials-gone", "Secret "+name+"/login, which does not exist", "not found")
+}
+
+func TestOneRunEndsADeletionWhoseSecretIsGone(t *testing.T) {
+	t.Parallel()
+	n, _ := withoutSecret(t, "secret-gone")
+	n.Record("vsphere-secret-gone")
+	n.requireAllListed(n.ReleaseBlockers())
+}
+
+func TestCreatingTheSecretAgainFinishesTheDeletion(t *testing.T) {
+	t.Parallel()
+	n, b := withoutSecret(t, "secret-back")
+	require.Contains(t, b.Cause.Fix, "Create that Secret again")
+	n.Apply(ownSecret)
+	n.RequireNothingReleasedOrDone()
+	n.requireEmpty()
+}
+
+func TestAMachinesZoneIsNeeded(t *testing.T) {
+	t.Parallel()
+	n := newTenant(t, "zone", ownSecret)
+	n.Values["ZONE"] = "failureDomain: " + n.Name
+	n.Apply("zone.yaml")
+	n.start()
+	for _, kind := range []string{"VSphereFailureDomain", "VSphereDeploymentZone"} {
+		_, err := source.Kubectl("delete", kind, n.Name, "--wait=false")
+		require.ErrorContains(t, err, kind+" zone is still needed by Machine zone/prod-md-0")
+	}
+	n.DeleteAnyway("vspheredeploymentzone", n.Name)
+	n.Await(func() error { // Its provider may have given it a finalizer.
+		_, _ = n.Run("release", "vspheredeploymentzone/"+n.Name, "--finalizer=*", "--reason=test")
+		if left := n.Kubectl("get", "vspheredeploymentzones", "-o", "name"); left != "" {
+			return errors.New(left)
+		}
+		return nil
+	})
+	n.DeleteCluster()
+	b := n.AwaitCause(2, "VSphereVM", "reference-missing", "VSphereDeploymentZone/zone, which does not exist")
+	require.Contains(t, b.Cause.Fix, "Create that VSphereDeploymentZone again")
+	n.Record("vsphere-zone-deleted")
+	n.Apply("zone.yaml")
+	n.requireEmpty()
+}
