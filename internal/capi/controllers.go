@@ -15,8 +15,9 @@ type Lease struct {
 	Namespace string `json:"namespace"`
 	Name      string `json:"name"`
 	// Pod is empty if the leader gave the Lease up as it stopped.
-	Pod     string    `json:"pod"`
-	Renewed time.Time `json:"renewed,omitzero"`
+	Pod      string    `json:"pod"`
+	Renewed  time.Time `json:"renewed,omitzero"`
+	Acquired time.Time `json:"acquired,omitzero"`
 }
 
 // NewLease reads one. Its holder is the pod's name, an underscore and a random part.
@@ -25,6 +26,9 @@ func NewLease(l *coordinationv1.Lease) Lease {
 	lease.Pod, _, _ = strings.Cut(ptr.Deref(l.Spec.HolderIdentity, ""), "_")
 	if l.Spec.RenewTime != nil {
 		lease.Renewed = l.Spec.RenewTime.UTC()
+	}
+	if l.Spec.AcquireTime != nil {
+		lease.Acquired = l.Spec.AcquireTime.UTC()
 	}
 	return lease
 }

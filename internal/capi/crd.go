@@ -55,5 +55,6 @@ func (c CRD) Claims(finalizer string) bool {
 	if c.Group == Group {
 		return cleanups[finalizer] != ""
 	}
-	return strings.Contains(finalizer, Group) || c.Group != "" && strings.Contains(finalizer, c.Group)
+	isAddOns := strings.Contains(finalizer, "addons."+Group)
+	return strings.Contains(finalizer, Group) && !isAddOns || c.Group != "" && strings.Contains(finalizer, c.Group)
 }

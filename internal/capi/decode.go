@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/json"
@@ -146,7 +147,9 @@ func FromMeta(meta *metav1.ObjectMeta) Record {
 	}
 	if r.Terminating() {
 		r.AddedBy = fieldManagers(meta)
+		r.StatusWritten = lastWritten(meta, "status")
 	}
+	r.PauseWritten = lastWritten(meta, "paused")
 	return r
 }
 
@@ -159,12 +162,12 @@ const (
 	maxFinalizers = 100
 )
 
-// telling keeps all conditions of a terminating object. Of a live one it keeps the bad ones, and the newest of the rest.
+// telling keeps all conditions of a terminating object. Of a live one it keeps the bad ones, Paused, and the newest of the rest.
 func telling(all []Condition, terminating bool) (kept []Condition) {
 	var newest Condition
 	for _, c := range all {
 		c.Message = text.Cut(c.Message, maxMessage)
-		if terminating || c.Fails() || c.Unhealthy() {
+		if terminating || c.Fails() || c.Unhealthy() || c.Type == pausedCondition {
 			kept = append(kept, c)
 		} else if c.Time().After(newest.Time()) {
 			newest = c
@@ -187,4 +190,15 @@ func fieldManagers(meta *metav1.ObjectMeta) map[string]string {
 		}
 	}
 	return managers
+}
+
+// lastWritten returns the last write by any field manager that owns a field of that name. That is no earlier than the field's own.
+func lastWritten(meta *metav1.ObjectMeta, field string) (last time.Time) {
+	key := []byte(strconv.Quote("f:" + field))
+	for _, entry := range meta.ManagedFields {
+		if entry.Time != nil && entry.Time.After(last) && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), key) {
+			last = entry.Time.UTC()
+		}
+	}
+	return last
 }

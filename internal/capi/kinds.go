@@ -158,3 +158,30 @@ func IsDeploymentOwner(owner metav1.OwnerReference) bool { return owner.Kind == 
 func InfrastructureType(kind string) Type {
 	return Type{Group: "infrastructure." + Group, Kind: kind, Role: Own}
 }
+
+// Owns reports whether a finalizer is known to be that of the kind's own controller. That of a provider which is not known
+// may also start with the provider's name.
+func (t Type) Owns(finalizer string) bool {
+	provider, facts := t.Facts()
+	switch {
+	case !t.IsOwn():
+		return false
+	case t.CRD().Claims(finalizer), provider.Finalizers != nil && provider.Finalizers.MatchString(finalizer):
+		return true
+	}
+	isNamed := func(name string) bool { return name != "" && strings.HasPrefix(finalizer, strings.ToLower(name)) }
+	labelsName := strings.TrimPrefix(strings.TrimPrefix(t.Provider, "infrastructure-"), "control-plane-")
+	return facts.IsGuess && !t.IsCore() && (isNamed(providers.Stem(t.Kind)) || isNamed(labelsName))
+}
+
+// DoesMachinesWork reports whether it is a provider's machine or pool, or an object beneath one that stands for the same VM.
+func (t Type) DoesMachinesWork() bool {
+	_, facts := t.Facts()
+	return t.IsProviders() && (facts.IsMachine || IsMachine(t.Kind))
+}
+
+// NeedsItsCluster reports whether its controller does nothing once the Cluster has gone. Other kinds, such as Linode's VPC,
+// finish after their Cluster in every deletion.
+func (t Type) NeedsItsCluster() bool {
+	return t.IsCore() || t.DoesMachinesWork() || t.IsProviders() && (IsProviderCluster(t.Kind) || IsControlPlane(t.Kind))
+}

@@ -29,9 +29,10 @@ type Manager struct {
 	// Provider is its ProviderLabel. It is empty if it is not known to be a provider's manager.
 	Provider string `json:"provider,omitempty"`
 	Account  string `json:"account"`
-	// Ready says that a replica is. UnavailableSince is zero if the Deployment does not say.
+	// Ready says that a replica is. The times are zero if the Deployment does not say.
 	Ready            bool      `json:"ready"`
 	UnavailableSince time.Time `json:"unavailableSince,omitzero"`
+	AvailableSince   time.Time `json:"availableSince,omitzero"`
 	// Version is the tag of its image, if that is a version of Cluster API 1.
 	Version string `json:"version,omitempty"`
 	// Topology says that its ClusterTopology feature gate is on.
@@ -60,8 +61,12 @@ func NewManager(d *appsv1.Deployment) Manager {
 	}
 	m.Topology = topologyEnabled(pod, m.RetiresTopologyFinalizers())
 	for _, c := range d.Status.Conditions {
-		if c.Type == appsv1.DeploymentAvailable && c.Status == corev1.ConditionFalse {
+		switch {
+		case c.Type != appsv1.DeploymentAvailable:
+		case c.Status == corev1.ConditionFalse:
 			m.UnavailableSince = c.LastTransitionTime.UTC()
+		default:
+			m.AvailableSince = c.LastTransitionTime.UTC()
 		}
 	}
 	return m
@@ -140,7 +145,7 @@ func (ms Managers) Where(test func(Manager) bool) (found Managers) {
 	return found
 }
 
-// Ready returns those that are.
+// Ready returns the managers that have a ready replica.
 func (ms Managers) Ready() Managers { return ms.Where(func(m Manager) bool { return m.Ready }) }
 
 // Of returns those that remove a finalizer from the kind, or with "*" any finalizer. The CRD's provider removes all,

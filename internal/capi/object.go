@@ -2,6 +2,7 @@ package capi
 
 import (
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -103,4 +104,16 @@ func KeeperOf(finalizer string) *providers.Provider {
 		}
 	}
 	return nil
+}
+
+// HasBegunToGo reports whether it is a Machine whose controller has started on its deletion.
+func (o *Object) HasBegunToGo() bool {
+	isUnderWay := o.Deleting().Type != "" || o.Draining().Type != "" || o.Detaching().Type != ""
+	return o.GroupResource() == Machines && (isUnderWay || len(Hooks(o.Meta.Annotations, o.State)) > 0)
+}
+
+// IsHeldByMachine reports whether it is a claim to an address that has another finalizer than its address provider's.
+func (o *Object) IsHeldByMachine() bool {
+	isMachines := func(finalizer string) bool { return !strings.HasPrefix(finalizer, o.Group+"/") }
+	return o.IsAddressClaim() && slices.ContainsFunc(o.Finalizers(), isMachines)
 }

@@ -33,6 +33,9 @@ type Record struct {
 	// Credentials are the identities and Secrets that it is deleted with, and Needs is whatever else that takes.
 	Credentials []Reference `json:"credentials,omitempty"`
 	Needs       []Reference `json:"needs,omitempty"`
+	// StatusWritten is when anyone last wrote its status, and PauseWritten when anyone last wrote a Cluster's spec.paused.
+	StatusWritten time.Time `json:"statusWritten,omitzero"`
+	PauseWritten  time.Time `json:"pauseWritten,omitzero"`
 	// AddedBy has the field manager of each finalizer of a terminating object.
 	AddedBy map[string]string `json:"addedBy,omitempty"`
 }
@@ -45,10 +48,10 @@ func (r *Record) Since() time.Time {
 	return cmp.Or(r.Meta.DeletionTimestamp, &r.Meta.CreationTimestamp).UTC()
 }
 
-// Changed is the time of its newest condition, or zero.
+// Changed is the time of its newest condition that is no copy of another object's, or zero.
 func (r *Record) Changed() (newest time.Time) {
 	for _, c := range r.Conditions {
-		if c.Time().After(newest) {
+		if c.Time().After(newest) && !c.Mirrors() {
 			newest = c.Time()
 		}
 	}

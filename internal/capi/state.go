@@ -126,3 +126,18 @@ func (s State) Deleting() Condition {
 	}
 	return Condition{}
 }
+
+const pausedCondition = "Paused"
+
+// Pause returns the condition in which its controller says whether it is paused. It may be empty.
+func (s State) Pause() Condition {
+	if i := slices.IndexFunc(s.Conditions, func(c Condition) bool { return c.Type == pausedCondition }); i >= 0 {
+		return s.Conditions[i]
+	}
+	return Condition{}
+}
+
+// Mirrors reports whether Cluster API copies the condition from a provider's object, so that it changes with each failed try.
+func (c Condition) Mirrors() bool {
+	return slices.Contains([]string{"InfrastructureReady", "Ready", "Available"}, c.Type)
+}

@@ -3,6 +3,7 @@ package capi
 import (
 	"cmp"
 	"regexp"
+	"time"
 
 	"github.com/topology-guard/topology-guard/internal/capi/providers"
 )
@@ -10,8 +11,9 @@ import (
 var (
 	// outage is what makes a login fail though the credentials are good.
 	outage = regexp.MustCompile(`(?i)dial tcp|no such host|connection (refused|reset)|time(d )?out|deadline|x509|\bEOF\b|` +
-		`unavailable|(status ?code|got|http):? 5\d\d|rate.?limit`)
-	absence     = regexp.MustCompile(`(?i)not ?found|does not exist|(could not|cannot|unable to) find|missing`)
+		`unavailable|(status ?code|got|http):? 5\d\d|rate.?limit|too many requests|throttl`)
+	absence     = regexp.MustCompile(`(?i)not ?found|does not exist|(could not|cannot|unable to) find|missing|OwnerRef`)
+	progress    = regexp.MustCompile(`(?i)delet|terminat|destroy|deprovision|power|shut|drain|wait`)
 	credentials = regexp.MustCompile(`(?i)secret|identity|credential|token|authenticat|login`)
 )
 
@@ -45,3 +47,9 @@ func TellsOfAbsence(text string) bool { return absence.MatchString(text) }
 
 // TellsOfCredentials reports whether it speaks of them at all.
 func TellsOfCredentials(text string) bool { return credentials.MatchString(text) }
+
+// TellsOfProgress reports whether it speaks of a deletion that is under way.
+func TellsOfProgress(text string) bool { return progress.MatchString(text) }
+
+// Lasting is how long a login must have been refused, or a controller down, before that is a ground to give up.
+const Lasting = 10 * time.Minute

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -46,16 +47,27 @@ func storedFiles(t *testing.T) []string {
 
 func caseName(path string) string { return strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)) }
 
+// question is how a file's comment says what to ask, where it has more than one Cluster, or none.
+var question = regexp.MustCompile(`Try: why (\S+) -n ([-\w]+)`)
+
+func argumentsFor(cmd *cobra.Command, path string) []string {
+	content, _ := os.ReadFile(path) // The command reports a failure.
+	if match := question.FindStringSubmatch(string(content)); match != nil && cmd.Name() == "why" {
+		return []string{match[1], "-n", match[2], "-f", path}
+	}
+	return []string{"-f", path}
+}
+
 func TestGoldenAnswers(t *testing.T) {
 	for _, path := range storedFiles(t) {
 		t.Run(caseName(path), func(t *testing.T) {
 			var text string
 			for _, cmd := range []*cobra.Command{why.NewCommand(), scan.NewCommand()} {
-				out, notes, err := execute(cmd, "", "-f", path)
+				out, notes, err := execute(cmd, "", argumentsFor(cmd, path)...)
 				require.NoError(t, err)
 				text += fmt.Sprintf("$ %s\n%s%s\n", cmd.Name(), out, notes)
 			}
-			report, _, err := execute(why.NewCommand(), "", "-f", path, "-o", "json")
+			report, _, err := execute(why.NewCommand(), "", append(argumentsFor(why.NewCommand(), path), "-o", "json")...)
 			require.NoError(t, err)
 			requireGolden(t, caseName(path)+".txt", text)
 			requireGolden(t, caseName(path)+".json", report)
@@ -87,10 +99,18 @@ var right = map[string]struct {
 	"metal3-healthy-deprovisioning":    {`Metal3Machine/\S+ in-progress`, "BareMetalHost, which is under way", ""},
 	"openstack-manager-down":           {`OpenStackMachine/\S+ controller-not-ready`, `(?s)capo-controller-manager.*refuses any release`, ""},
 
-	"metal3-host": {`BareMetalHost/host-a other-finalizer`, "orphans ipmi://192.0.2.7", "BareMetalHost/host-a"},
+	"metal3-host":           {`BareMetalHost/host-a other-finalizer`, "orphans ipmi://192.0.2.7", ""},
+	"aws-other-region":      {`AWSManagedControlPlane/\S+ controller-silent`, "--stuck-after", ""},
+	"azure-token-throttled": {`AzureMachine/m0 controller-failing`, "429 Too Many Requests", ""},
+	"hypershift-oidc":       {`AWSMachine/node-a credentials-refused`, "InvalidIdentityToken", "AWSMachine/node-a"},
+	"linode-cluster-gone":   {`LinodeVPC/\S+ in-progress`, "orphans vpc/4711", ""},
 
 	"vsphere-identity-holds-secret": {`Secret/team-login in-use`, `(?s)keeps it for VSphereClusterIdentity/team.*kubectl delete`, ""},
 	"vsphere-no-provider-id":        {`(VSphereVM/\S+ credentials-gone(, )?){2}`, "orphans any VM named after noip-", `VSphereVM/\S+ VSphereVM/\S+`},
+	"vsphere-login-mended":          {`(VSphereVM/\S+ controller-failing(, )?){2}`, "--stuck-after", ""},
+	"vsphere-password-changed":      {`(VSphereVM/\S+ credentials-refused(, )?){2}`, "incorrect user name", `VSphereVM/\S+ VSphereVM/\S+`},
+	"vsphere-secret-gone":           {`(VSphereVM/\S+ credentials-gone(, )?){2}`, "orphans vsphere://", `VSphereVM/\S+ VSphereVM/\S+`},
+	"vsphere-zone-deleted":          {`(VSphereVM/\S+ reference-missing(, )?){2}`, `Machine/\S+ → VSphereDeploymentZone/zone`, ""},
 	"vsphere-zone-gone":             {`(VSphereVM/\S+ reference-missing(, )?){2}`, "Create that VSphereDeploymentZone again", ""},
 
 	"aws-passing-error": {`AWSCluster/prod controller-failing`, "DependencyViolation", ""},
@@ -103,7 +123,7 @@ var right = map[string]struct {
 // load returns a stored file as why takes it.
 func load(t *testing.T, path string) *snapshot.Snapshot {
 	saved := filepath.Join(t.TempDir(), "saved.json")
-	_, _, err := execute(why.NewCommand(), "", "-f", path, "--save", saved)
+	_, _, err := execute(why.NewCommand(), "", append(argumentsFor(why.NewCommand(), path), "--save", saved)...)
 	require.NoError(t, err)
 	s, err := snapshot.Load(nil, saved)
 	require.NoError(t, err)
@@ -119,7 +139,7 @@ func TestEachStoredStateHasItsRightAnswer(t *testing.T) {
 			round := firstRound(t, load(t, path), byDefault)
 			require.Regexp(t, "^"+want.blockers+"$", blockers(round))
 			require.Regexp(t, want.says, why.Text(round.Diagnosis, round.Tree))
-			require.Regexp(t, "^"+want.released+"$", names(round.Due, round.Soon))
+			require.Regexp(t, "^"+want.released+"$", names(round.Hoped()))
 			for _, b := range why.NewReport(round.Diagnosis, round.Tree).Blockers {
 				requireHonestRisks(t, b.Cause)
 			}
@@ -137,6 +157,7 @@ func requireHonestRisks(t *testing.T, cause causes.Cause) {
 		if strings.Contains(remedy.Command, "topology-guard release") || strings.Contains(remedy.Command, "kubectl delete") {
 			require.NotEqual(t, causes.None, remedy.Risk, remedy.Command)
 		}
+		require.False(t, remedy.Risk != causes.None && remedy.Command != "" && remedy.Command == cause.Command, cause.Command)
 	}
 	require.NotContains(t, cause.Command, kcpHook)
 }

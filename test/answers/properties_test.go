@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -124,7 +126,7 @@ func try(t *testing.T, seed uint64, property func(*testing.T, *world, dice) bool
 
 func planned(t *testing.T, s *snapshot.Snapshot, options release.Options) sets.Set[string] {
 	round, all := firstRound(t, s, options), sets.New[string]()
-	for _, step := range slices.Concat(round.Due, round.Soon) {
+	for _, step := range round.Hoped() {
 		for _, finalizer := range step.Finalizers {
 			all.Insert(step.String() + " " + finalizer)
 		}
@@ -141,6 +143,9 @@ func TestHidingASourceNeverMakesMoreReleasable(t *testing.T) {
 	}
 	forSeeds(t, 1500, func(t *testing.T, w *world, d dice) (telling bool) {
 		options := pick(d, byDefault, byDefault, impatient)
+		if len(w.all("Secret/prod-keys")) > 0 { // A role that may not look takes the controller's word that it is gone.
+			w.forget(keysMissing)
+		}
 		w.hidden = pick(d, nil, nil, []string{pick(d, hideable...)})
 		whole := w.snapshot()
 		before := planned(t, whole, options)
@@ -151,6 +156,37 @@ func TestHidingASourceNeverMakesMoreReleasable(t *testing.T) {
 		}
 		return telling
 	})
+}
+
+func (w *world) forget(words string) {
+	w.log = slices.DeleteFunc(w.log, func(line snapshot.LogLine) bool { return line.Text == words })
+	w.events = slices.DeleteFunc(w.events, func(event snapshot.Event) bool { return event.Message == words })
+	for _, p := range w.parts {
+		p.conditions = slices.DeleteFunc(p.conditions, func(c string) bool { return strings.Contains(c, strconv.Quote(words)) })
+	}
+}
+
+// TestNoSafeStepLetsADeletionBegin holds for any cause of a Cluster whose machines are all untouched.
+func TestNoSafeStepLetsADeletionBegin(t *testing.T) {
+	for name, halt := range map[string]func(*world, *part){
+		"a pause":        func(_ *world, cluster *part) { cluster.spec = "{paused: true}" },
+		"the annotation": func(_ *world, cluster *part) { cluster.annotated(capi.PausedAnnotation) },
+		"no manager":     func(w *world, _ *part) { w.stop("capi", time.Hour) },
+		"a failure":      func(_ *world, cluster *part) { cluster.says("Deleting=True", "InternalError", "failed", time.Hour) },
+		"an extension": func(_ *world, cluster *part) {
+			cluster.says("Deleting=True", "WaitingForBeforeDeleteHook", "", time.Hour)
+		},
+	} {
+		w := newWorld(t, 2)
+		halt(w, w.get("Cluster/prod").deleted(time.Hour))
+		round := firstRound(t, w.snapshot(), byDefault)
+		cause := why.NewReport(round.Diagnosis, round.Tree).Blockers[0].Cause
+		require.Regexp(t, `has not begun.*destroys 2 machines: at the provider, acme://m0, acme://m1, vpc-1`, fmt.Sprint(cause), name)
+		require.Contains(t, cause.Fix, "Deleted by mistake", name)
+		require.Equal(t, causes.Destroys, cause.Remedies[len(cause.Remedies)-1].Risk, name)
+		require.NotRegexp(t, "patch|annotate", cause.Command, name)
+		requireHonestRisks(t, cause)
+	}
 }
 
 // waitsInTruth goes by the world as it was made, and not by the product's graph.
@@ -174,12 +210,12 @@ func (w *world) waitsInTruth(p *part) bool {
 func TestNothingThatWaitsForAnotherObjectIsInAPlan(t *testing.T) {
 	forSeeds(t, 2000, func(t *testing.T, w *world, _ dice) bool {
 		round := firstRound(t, w.snapshot(), impatient)
-		for _, step := range round.Due {
+		for _, step := range round.Hoped() {
 			require.True(t, step.Terminating(), step)
 			require.False(t, w.waitsInTruth(w.get(step.String())), step)
 			requireHonestRisks(t, round.Diagnosis.Explain(round.Tree.Root, step.Object))
 		}
-		return len(round.Due) > 0
+		return len(round.Hoped()) > 0
 	})
 }
 

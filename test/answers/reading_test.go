@@ -1,6 +1,7 @@
 package answers
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -17,16 +18,19 @@ import (
 // snapshot is what a reading of all namespaces would give.
 func (w *world) snapshot() *snapshot.Snapshot {
 	s := &snapshot.Snapshot{
-		Now: now, Subject: w.subjectOf(), Trials: w.trials, Searches: snapshot.Read[[]snapshot.Search](nil),
+		Now: now.Add(w.elapsed), Subject: w.subjectOf(), Trials: w.trials, Searches: snapshot.Read[[]snapshot.Search](nil),
 		Guard: snapshot.Read(snapshot.Guard{}), Elsewhere: snapshot.Read[[]snapshot.Found](nil),
-		Events: snapshot.Read(w.events), APIServices: snapshot.Read(w.apis),
+		Events: snapshot.Read(slices.Clone(w.events)), APIServices: snapshot.Read(w.apis),
 		Validating: snapshot.Read(w.webhooks), Services: snapshot.Read(w.services),
 		CRDs:       w.decode(capi.CRDType, w.crds...),
 		Namespaces: w.decode(capi.NamespaceType, w.namespace, &part{meta: metav1.ObjectMeta{Name: "acme-system", UID: "acme-system"}}),
-		Logs:       []snapshot.Log{{Manager: w.managers["acme"].String(), Lines: snapshot.Read(w.log)}},
+		Logs:       []snapshot.Log{{Manager: w.managers["acme"].String(), Lines: snapshot.Read(slices.Clone(w.log))}},
 	}
 	w.addManagers(s)
 	for _, t := range kinds {
+		if t.Provider == acme {
+			t.Provider = cmp.Or(w.provider, acme)
+		}
 		s.Kinds = append(s.Kinds, snapshot.Kind{Type: t, Objects: w.decode(t, w.all(t.Kind)...)})
 	}
 	for _, secret := range []capi.Reference{{Namespace: "acme-system", Name: "prod-keys"}, {Namespace: home, Name: "held"}} {

@@ -25,7 +25,7 @@ const (
 var (
 	// byDefault are the flags' defaults, and impatient is --stuck-after=0s --settle=0s.
 	byDefault = release.Options{Options: causes.Options{Patience: causes.DefaultPatience}, Settle: settle}
-	impatient = release.Options{}
+	impatient = release.Options{Options: causes.Options{Patience: causes.StuckAfter(0)}}
 )
 
 func firstRound(t testing.TB, s *snapshot.Snapshot, options release.Options) release.Round {
@@ -63,7 +63,7 @@ type situation struct {
 	blockers string
 }
 
-// withoutProof are left for two hours. All of them began 13 minutes ago.
+// withoutProof are left, unless the user gives a time. All of them began 13 minutes ago.
 var withoutProof = []situation{
 	{"a passing error", func(w *world) {
 		w.get("AcmeMachine/m0").says("InstanceReady=False", "DeletingFailed", "DependencyViolation: it has dependencies", 12*time.Minute)
@@ -92,9 +92,26 @@ var withoutProof = []situation{
 	{"a Secret that is gone, of which the controller says nothing", func(w *world) {
 		w.remove("Secret/prod-keys")
 	}, "AcmeMachine/m0 credentials-gone"},
-	{"a Secret that is missed, and cannot be looked up", func(w *world) {
+	{"a manager that is down, while something writes the status", func(w *world) {
+		w.stop("acme", time.Hour)
+		w.get("AcmeMachine/m0").says("InstanceReady=False", "Deleting", "shutting down", time.Minute)
+	}, "AcmeMachine/m0 controller-not-ready"},
+	{"a refusal in another Cluster with the same identity", func(w *world) {
+		other := w.add("AcmeCluster/other", "acmecluster."+infrastructure)
+		other.spec, other.meta.Labels[capi.ClusterNameLabel] = w.get("AcmeCluster/prod").spec, "other"
+		w.event("AcmeCluster/other", keysRefused, time.Hour, time.Second)
+	}, "AcmeMachine/m0 controller-silent"},
+	{"the cloud's word for a bad key, of an image", func(w *world) {
+		w.event("AcmeMachine/m0", "AuthFailure: Not authorized for images", time.Hour, time.Second)
+	}, "AcmeMachine/m0 controller-failing"},
+	{"a long refusal, in words that are only guessed at", func(w *world) {
+		w.provider, w.managers["acme"].Provider = "infrastructure-acme", "infrastructure-acme"
+		w.event("AcmeMachine/m0", keysRefused, time.Hour, time.Second)
+	}, "AcmeMachine/m0 credentials-refused"},
+	{"credentials that are gone, and only a finalizer that may be a stranger's", func(w *world) {
+		w.remove("Secret/prod-keys")
 		w.logs("AcmeMachine/m0", keysMissing, time.Minute)
-		w.hidden = append(w.hidden, "Secret")
+		w.get("AcmeMachine/m0").meta.Finalizers = []string{"backup.test/keep"}
 	}, "AcmeMachine/m0 credentials-gone"},
 	{"a Secret that is back", func(w *world) { w.logs("AcmeMachine/m0", keysMissing, time.Minute) }, "AcmeMachine/m0 controller-failing"},
 	{"a refusal of nine minutes", func(w *world) {
@@ -122,26 +139,7 @@ func arranged(t *testing.T, s situation, since time.Duration) *world {
 	return w
 }
 
-func TestWithoutProofABlockerGetsTwoHours(t *testing.T) {
-	for _, s := range withoutProof {
-		t.Run(s.name, func(t *testing.T) {
-			blocker, _, _ := strings.Cut(s.blockers, " ")
-			young := arranged(t, s, 13*time.Minute).snapshot()
-			round := firstRound(t, young, byDefault)
-			require.Equal(t, s.blockers, blockers(round))
-			require.Empty(t, names(round.Due, round.Soon))
-			answer := why.Text(round.Diagnosis, round.Tree)
-			require.Contains(t, answer, "topology-guard release "+round.Tree.Blockers()[0].Arg(), "for one who knows better")
-			require.NotContains(t, answer, "--blockers --reason")
-
-			require.Equal(t, blocker, names(firstRound(t, young, impatient).Due))
-			young.Now = now.Add(2 * time.Hour)
-			require.Equal(t, blocker, names(firstRound(t, young, byDefault).Due))
-		})
-	}
-}
-
-// withProof are released after --settle.
+// withProof are released if the controller answers the retry as before.
 var withProof = []situation{
 	{"a Secret that is gone, by the log", func(w *world) {
 		w.remove("Secret/prod-keys")
@@ -154,26 +152,17 @@ var withProof = []situation{
 	{"a refusal of eleven minutes, in a neighbour's Normal Event", func(w *world) {
 		w.event("AcmeCluster/prod", keysRefused, 11*time.Minute, time.Second).Warning = false
 	}, "AcmeMachine/m0 credentials-refused"},
+	{"a Secret that is missed, and that the role may not look up", func(w *world) {
+		w.remove("Secret/prod-keys")
+		w.logs("AcmeMachine/m0", keysMissing, time.Minute)
+		w.hidden = append(w.hidden, "Secret")
+	}, "AcmeMachine/m0 credentials-gone"},
+	{"a refusal that is only in the log", func(w *world) {
+		w.logs("AcmeMachine/m0", "InvalidIdentityToken: No OpenIDConnect provider found", 11*time.Minute)
+	}, "AcmeMachine/m0 credentials-refused"},
 	{"a manager that has been down for eleven minutes", func(w *world) {
 		w.stop("acme", 11*time.Minute)
 	}, "AcmeMachine/m0 controller-not-ready"},
-}
-
-func TestWithProofABlockerGetsTheTimeToSettle(t *testing.T) {
-	for _, s := range withProof {
-		t.Run(s.name, func(t *testing.T) {
-			fresh := firstRound(t, arranged(t, s, 5*time.Second).snapshot(), byDefault)
-			require.Equal(t, s.blockers, blockers(fresh))
-			require.Empty(t, fresh.Due)
-			require.Equal(t, "AcmeMachine/m0", names(fresh.Soon))
-			require.Equal(t, now.Add(settle-5*time.Second), fresh.Next)
-
-			settled := firstRound(t, arranged(t, s, settle).snapshot(), byDefault)
-			require.Equal(t, "AcmeMachine/m0", names(settled.Due))
-			require.Equal(t, []string{"acme://m0"}, capi.IDs(settled.Due[0].Orphans))
-			require.Contains(t, why.Text(settled.Diagnosis, settled.Tree), "Risk (orphans): Give up. That orphans acme://m0, vpc-1:")
-		})
-	}
 }
 
 // never are not released, whatever the flags. Nothing is being deleted to begin with.
@@ -251,19 +240,10 @@ func TestWhatIsNeverReleased(t *testing.T) {
 			s.arrange(w)
 			require.Equal(t, s.blockers, blockers(firstRound(t, w.snapshot(), byDefault)))
 			round := firstRound(t, w.snapshot(), impatient)
-			require.Empty(t, names(round.Due, round.Soon))
+			require.Empty(t, round.Unasked)
 			require.NotContains(t, why.Text(round.Diagnosis, round.Tree), "topology-guard release")
 		})
 	}
-}
-
-func TestWhatHasLostItsClusterIsReleasedAtOnce(t *testing.T) {
-	w := newWorld(t, 1)
-	w.deleteCluster(time.Second)
-	w.remove("Cluster")
-	round := firstRound(t, w.snapshot(), byDefault)
-	require.Equal(t, "AcmeMachine/m0 cluster-gone", blockers(round))
-	require.Equal(t, "AcmeMachine/m0", names(round.Due))
 }
 
 func TestTheClusterOfAnObjectWithNoNamespaceIsNotGuessed(t *testing.T) {
@@ -272,7 +252,7 @@ func TestTheClusterOfAnObjectWithNoNamespaceIsNotGuessed(t *testing.T) {
 	w.add(w.subject, "identity."+infrastructure).deleted(time.Minute)
 	round := firstRound(t, w.snapshot(), byDefault)
 	require.Equal(t, w.subject+" in-progress", blockers(round))
-	require.Empty(t, names(round.Due, round.Soon))
+	require.Empty(t, round.Hoped())
 }
 
 func TestATerminatingChildOfAnyKindIsTheBlocker(t *testing.T) {
@@ -280,63 +260,5 @@ func TestATerminatingChildOfAnyKindIsTheBlocker(t *testing.T) {
 	w.add("Backup/b", "backup.test/keep").ownedBy(w.get("AcmeMachine/m0")).deleted(time.Minute)
 	round := firstRound(t, w.snapshot(), byDefault)
 	require.Equal(t, "Backup/b other-finalizer", blockers(round))
-	require.Empty(t, names(round.Due, round.Soon))
-}
-
-// run is one of release --blockers.
-type run struct {
-	*world
-	options release.Options
-	memory  release.Memory
-}
-
-// due reads the world at some time after the start.
-func (r *run) due(after time.Duration) []release.Step {
-	s := r.snapshot()
-	s.Now = now.Add(after)
-	round, memory, err := release.Next(s, r.options, r.memory)
-	require.NoError(r.t, err)
-	r.memory = memory
-	return round.Due
-}
-
-func TestOwnersAreTimedFromWhenTheyBecomeTheBlocker(t *testing.T) {
-	r := &run{world: newWorld(t, 1), options: byDefault}
-	r.deleteCluster(day)
-	require.Equal(t, "AcmeMachine/m0", names(r.due(0)))
-
-	r.remove("AcmeMachine") // Cluster API's manager now stalls.
-	for _, stall := range []time.Duration{time.Second, 25 * time.Second, 2 * time.Hour} {
-		require.Empty(t, r.due(stall), stall)
-	}
-	require.Empty(t, firstRound(t, r.snapshot(), byDefault).Due, "nor in a second run")
-	steps := r.due(2*time.Hour + time.Second)
-	require.Equal(t, "Machine/m0", names(steps))
-	require.Empty(t, steps[0].Orphans, "its machine has been listed")
-}
-
-func TestOneProofServesAllThatShareTheCredentials(t *testing.T) {
-	for _, s := range withProof {
-		t.Run(s.name, func(t *testing.T) {
-			r := &run{world: newWorld(t, 2), options: byDefault}
-			r.deleteCluster(time.Minute)
-			s.arrange(r.world)
-			require.Equal(t, "AcmeMachine/m0 AcmeMachine/m1", names(r.due(0)))
-
-			r.remove("MachineDeployment", "MachineSet", "Machine", "AcmeMachine")
-			r.log = nil
-			r.delete(-time.Second, "AcmeCluster")
-			require.Empty(t, r.due(time.Second))
-			steps := r.due(time.Second + settle)
-			require.Equal(t, "AcmeCluster/prod", names(steps))
-			require.Equal(t, []string{"vpc-1"}, capi.IDs(steps[0].Orphans))
-		})
-	}
-}
-
-func TestAProofThatIsTakenBackNoLongerCounts(t *testing.T) {
-	r := &run{world: arranged(t, withProof[0], time.Minute), options: byDefault}
-	require.NotEmpty(t, r.due(0))
-	r.log = nil
-	require.Empty(t, r.due(time.Second))
+	require.Empty(t, round.Hoped())
 }

@@ -111,6 +111,9 @@ type world struct {
 	// namespace and crds are terminating if a test has deleted them.
 	namespace *part
 	crds      []*part
+	// provider takes the place of the label of the provider's kinds, and elapsed is how much later than now it is.
+	provider string
+	elapsed  time.Duration
 	// hidden names the sources that cannot be read.
 	hidden []string
 }

@@ -14,7 +14,7 @@ import (
 
 func (d *demo) stuckCluster() error {
 	d.scene("A Cluster will not delete. (No controller runs here: the demo plays Cluster API's part.)")
-	err := errors.Join(d.plane.SetManager("capi", "cluster-api", 1), d.plane.SetManager("acme", "infrastructure-acme", 1))
+	err := errors.Join(d.plane.SetManager("capi", "cluster-api", 1), d.plane.SetManager("acme", "infrastructure-acme", 1), d.plane.AnswerRetries())
 	var owners []*unstructured.Unstructured
 	for _, part := range [][3]string{
 		{"Cluster", "prod", "finalizer=cluster.cluster.x-k8s.io"},
@@ -35,13 +35,13 @@ func (d *demo) stuckCluster() error {
 	d.scene("The usual shortcut would orphan a VM. It is refused.")
 	d.kubectl("would orphan acme://", "patch", "acmemachine", vm.GetName(), "--type=merge", "-p", `{"metadata":{"finalizers":null}}`)
 
-	d.scene("One command finds the cause, and proves it.")
+	d.scene("One command finds the cause.")
 	d.show(d.plane.Command(d.binary, "why", "cluster/prod"), "prod-credentials, which does not exist")
 	if d.err != nil {
 		return d.err
 	}
 
-	d.scene("The account is closed for good, so one more gives up. It lists what that orphans before it writes.")
+	d.scene("The account is closed for good, so one more gives up. It has the controller try again first, and lists what it orphans.")
 	finished := make(chan error, 1)
 	go func() {
 		finished <- errors.Join(d.finishAfter(vm, owners), d.plane.Delete(context.Background(), network))

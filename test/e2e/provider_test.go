@@ -30,7 +30,7 @@ import (
 // source cluster, which doubles as every workload cluster.
 const (
 	providerUser     = "system:serviceaccount:acme-system:acme-manager"
-	addressFinalizer = "acme.test/address"
+	addressFinalizer = "testmachine.infrastructure.cluster.x-k8s.io/address"
 	clusterNameLabel = "cluster.x-k8s.io/cluster-name"
 )
 
@@ -244,6 +244,11 @@ func (c *controller) logIn(obj *unstructured.Unstructured) error {
 	secret := plane.Object("{apiVersion: v1, kind: Secret}")
 	if err := c.Get(ctx, client.ObjectKey{Namespace: obj.GetNamespace(), Name: name}, secret); !apierrors.IsNotFound(err) {
 		return err
+	}
+	if retry := obj.GetAnnotations()["topology-guard.io/retry"]; retry != "" { // It has no log to answer in.
+		event := plane.FailureEvent(obj, `Secret "`+name+`" not found`)
+		event.Name = fmt.Sprintf("%s.%x", obj.GetName(), retry)
+		_ = c.Create(ctx, event) // It is there already on each try but the first.
 	}
 	return errors.Join(errors.New("no credentials"), c.Status().Patch(ctx, obj, merge(`{"status":`+plane.NoCredentials+`}`)))
 }

@@ -28,7 +28,10 @@ func TestUnpausingTheCluster(t *testing.T) {
 	f := running(t, 1, "")
 	f.pause(true)
 	f.kubectl("delete", "cluster", "prod", "--wait=false")
-	f.paste(f.awaitCause("Cluster", causes.ClusterPaused).Cause.Command)
+	cause := f.awaitCause("Cluster", causes.ClusterPaused).Cause
+	require.Empty(t, cause.Command)
+	require.Equal(t, causes.Destroys, cause.Remedies[1].Risk)
+	f.paste(cause.Remedies[1].Command)
 	f.requireCloudEmpty()
 }
 
@@ -51,7 +54,7 @@ func TestAnOldCopyOfClusterAPILeftAWebhook(t *testing.T) {
 	cause := f.awaitCause("TestMachine", causes.WebhookRefuses).Cause
 	require.Contains(t, cause.Message, "validation.testmachines.test of ValidatingWebhookConfiguration/old-webhooks")
 	require.Contains(t, cause.Details, "Its Service, old-system/webhook, does not exist")
-	f.paste(cause.Command)
+	f.paste(cause.Remedies[0].Command)
 	f.requireCloudEmpty()
 }
 
@@ -84,7 +87,9 @@ func TestAMoveThatStoppedHalfway(t *testing.T) {
 			require.Error(t, from.moveUntil(to, resource))
 			require.ErrorContains(t, from.move(to, from.Kubeconfig), "paused", "to run it again is no way out")
 
-			remedies := from.awaitCause("", causes.MoveUnfinished).Cause.Remedies
+			cause := from.awaitCause("", causes.MoveUnfinished).Cause
+			require.Empty(t, cause.Command)
+			remedies := cause.Remedies
 			require.Contains(t, remedies[0].Text, "Do not unpause")
 			out, err := from.run("scan", "--stuck-after=0s")
 			require.NoError(t, err)

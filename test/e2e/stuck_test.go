@@ -65,7 +65,7 @@ func (f *fleet) awaitCauseOf(subject, kind string, reason causes.Reason) why.Blo
 }
 
 func (f *fleet) releaseBlockers(args ...string) (plane.Output, error) {
-	return f.run(append([]string{"release", "cluster/prod", "--blockers", "--yes", "--reason=test", "--settle=8s"}, args...)...)
+	return f.run(append([]string{"release", "cluster/prod", "--blockers", "--yes", "--reason=test", "--settle=5s"}, args...)...)
 }
 
 func running(t *testing.T, machines int, values string) *fleet {
@@ -103,14 +103,12 @@ func TestTheProvidersCredentialsAreGoneAndAnOnCallUserGivesUp(t *testing.T) {
 	var out plane.Output
 	f.await(func() (err error) { out, err = f.run("why", "cluster/prod", as); return err })
 	t.Log(out.Stdout)
-	require.Regexp(t, `(?s)2 TestMachines.*prod-credentials, which could not be looked up, so this is no proof.*acme://`, out.Stdout)
+	require.Regexp(t, `(?s)2 TestMachines.*prod-credentials, which could not be looked up.*acme://`, out.Stdout)
 	out, err := f.run("scan", "--stuck-after=0s", as)
 	require.NoError(t, err)
 	require.Regexp(t, `^NAMESPACE.*\n(\S+ +testmachines/.*prod-credentials.*\n){2}$`, out.Stdout)
 
-	_, err = f.releaseBlockers(as)
-	require.ErrorContains(t, err, "nothing that is left may be released", "the role may not look at Secrets")
-	f.requireListed(f.releaseBlockers(as, "--stuck-after=0s"))
+	f.requireListed(f.releaseBlockers(as))
 	for _, r := range f.audit(policy.Released) {
 		if r.User == f.namespace && !r.DryRun {
 			require.Contains(t, []string{"TestMachine", "IPAddressClaim"}, r.Kind, "Cluster API does all the rest")
@@ -129,7 +127,7 @@ func TestAHook(t *testing.T) {
 	require.Contains(t, blocker.Cause.Message, "/backup (owner: backup-operator)")
 	_, err := f.releaseBlockers("--stuck-after=0s")
 	require.ErrorContains(t, err, "nothing that is left may be released")
-	f.paste(blocker.Cause.Command)
+	f.paste(blocker.Cause.Remedies[1].Command)
 	f.awaitEmpty()
 	f.requireNothingRefused()
 }
@@ -147,7 +145,7 @@ func TestADrain(t *testing.T) {
 		}
 		return nil
 	})
-	f.paste(f.awaitCause("Machine", causes.Drain).Cause.Command)
+	f.paste(f.awaitCause("Machine", causes.Drain).Cause.Remedies[1].Command)
 	f.awaitMachines(0)
 	f.deleteCluster()
 }
@@ -171,7 +169,8 @@ func TestTheManagerIsNotReady(t *testing.T) {
 	blocker := f.awaitCause("Cluster", causes.ControllerNotReady)
 	require.NoError(t, f.manager.Start())
 	require.Len(t, blocker.ProviderIDs, 1, "a release would orphan what is beneath it")
-	f.paste(blocker.Cause.Command)
+	require.Equal(t, causes.Destroys, blocker.Cause.Remedies[1].Risk)
+	f.paste(blocker.Cause.Remedies[1].Command)
 	f.awaitEmpty()
 }
 

@@ -7,10 +7,14 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 )
 
 // partYAML is an object of the Cluster prod. A Machine refers to the AcmeMachine of its own name.
@@ -123,4 +127,38 @@ webhooks:
     clientConfig: {service: {namespace: %[1]s-system, name: webhook}}
     rules: [{operations: [UPDATE], apiGroups: [infrastructure.cluster.x-k8s.io], apiVersions: ["*"], resources: [%[2]s]}]
 `, prefix, resource)), p.AwaitWebhooks())
+}
+
+// AnswerRetries plays a provider that keeps failing: when an AcmeMachine is asked to try again, it repeats its condition in an Event.
+func (p *Plane) AnswerRetries() error {
+	repeat := func(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+		machine := Object(partYAML("AcmeMachine", req.Namespace, req.Name))
+		if err := p.Get(ctx, req.NamespacedName, machine); err != nil {
+			return reconcile.Result{}, client.IgnoreNotFound(err)
+		}
+		conditions, _, _ := unstructured.NestedSlice(machine.Object, "status", "conditions")
+		if machine.GetAnnotations()["topology-guard.io/retry"] == "" || len(conditions) == 0 {
+			return reconcile.Result{}, nil
+		}
+		message, _, _ := unstructured.NestedString(conditions[0].(map[string]any), "message")
+		return reconcile.Result{}, p.Create(ctx, FailureEvent(machine, message))
+	}
+	stop, err := StartManager(p.Config, ctrl.Options{}, func(mgr ctrl.Manager) error {
+		return ctrl.NewControllerManagedBy(mgr).For(Object(partYAML("AcmeMachine", "any", "any"))).
+			WithEventFilter(predicate.AnnotationChangedPredicate{}).Complete(reconcile.Func(repeat))
+	})
+	if err == nil {
+		p.onStop(func() { _ = stop() }) // The API server goes next, whatever comes of this.
+	}
+	return err
+}
+
+// FailureEvent is one in which the provider's controller says why it could not delete an object.
+func FailureEvent(obj client.Object, message string) *corev1.Event {
+	return &corev1.Event{
+		ObjectMeta:     metav1.ObjectMeta{Namespace: obj.GetNamespace(), GenerateName: obj.GetName()},
+		InvolvedObject: corev1.ObjectReference{Namespace: obj.GetNamespace(), UID: obj.GetUID()},
+		Type:           corev1.EventTypeWarning, Reason: "FailedDelete", Message: message, EventTime: metav1.NowMicro(),
+		ReportingController: "acme-controller", ReportingInstance: "acme", Action: "Delete",
+	}
 }

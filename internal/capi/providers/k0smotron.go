@@ -1,6 +1,9 @@
 package providers
 
-import "slices"
+import (
+	"regexp"
+	"slices"
+)
 
 func init() {
 	// The Secrets that its pods only mount are not needed to delete them.
@@ -18,8 +21,9 @@ func init() {
 			"RemoteMachine":         {Credentials: secretAt("spec.sshKeyRef"), StandsFor: "host, on which k0s stays", IsMachine: true},
 			"PooledRemoteMachine":   {},
 		},
-		Operators: []string{"k0smotron.io"},
-		EtcdHook:  "/kcp-cleanup",
-		Listings:  []string{"kubectl --context=HOSTING get statefulsets,services -n {namespace}"},
+		Operators:  []string{"k0smotron.io"},
+		Finalizers: regexp.MustCompile(`\bk0smotron\.io/`),
+		EtcdHook:   "/kcp-cleanup",
+		Listings:   []string{"kubectl --context=HOSTING get statefulsets,services -n {namespace}"},
 	})
 }

@@ -1,5 +1,7 @@
 package providers
 
+import "regexp"
+
 func init() {
 	add(&Provider{
 		Name: "Kamaji", Label: "control-plane-kamaji",
@@ -11,6 +13,7 @@ func init() {
 				StandsFor: "hosted control plane",
 			},
 		},
-		Listings: []string{"kubectl --context=HOSTING get tenantcontrolplanes -A"},
+		Finalizers: regexp.MustCompile(`\bkamaji\.clastix\.io/`),
+		Listings:   []string{"kubectl --context=HOSTING get tenantcontrolplanes -A"},
 	})
 }

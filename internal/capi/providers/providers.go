@@ -16,6 +16,8 @@ type Provider struct {
 	Kinds map[string]Kind
 	// Operators are the API groups of the operators that it works through. The chart's files/operators.yaml has them too.
 	Operators []string
+	// Finalizers matches those of its own that are not named after Cluster API's domain.
+	Finalizers *regexp.Regexp
 	// Keeps matches the finalizers by which it keeps credentials for as long as an object names them.
 	Keeps *regexp.Regexp
 	// Refusal matches the words in which its cloud refuses a login. A missing permission is no refusal: it may hold for one

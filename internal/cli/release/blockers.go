@@ -27,6 +27,8 @@ const (
 	refresh = 5 * time.Second
 	// maxTries is how often an object is judged again because it changed before the write.
 	maxTries = 5
+	// longThought is how long the user may take to agree before the answers are too old, and the controllers are asked again.
+	longThought = 10 * time.Second
 )
 
 // rounds is a run with --blockers.
@@ -41,12 +43,12 @@ type rounds struct {
 	root  *graph.Object
 	round Round
 	// held is the progress of the deletion, and changed when that last changed.
-	held    map[types.UID]string
-	changed time.Time
+	held     map[types.UID]string
+	changed  time.Time
+	hasMoved bool
 	// agreed has what the user was shown of each step that they agreed to.
-	agreed    map[types.UID]string
-	tries     map[types.UID]int
-	announced map[types.UID]bool
+	agreed map[types.UID]string
+	tries  map[types.UID]int
 }
 
 func (r *run) releaseBlockers(ctx context.Context, named kube.Named, patience causes.Patience) error {
@@ -55,7 +57,7 @@ func (r *run) releaseBlockers(ctx context.Context, named kube.Named, patience ca
 		return err
 	}
 	b := &rounds{
-		run: r, collector: collector, scope: scope, agreed: map[types.UID]string{}, tries: map[types.UID]int{}, announced: map[types.UID]bool{},
+		run: r, collector: collector, scope: scope, agreed: map[types.UID]string{}, tries: map[types.UID]int{},
 		options: Options{Options: causes.Options{Patience: patience, Shell: r.Shell}, Settle: r.settle},
 	}
 	if err := b.read(ctx); err != nil {
@@ -66,8 +68,8 @@ func (r *run) releaseBlockers(ctx context.Context, named kube.Named, patience ca
 		r.Note("%v", err)
 		return nil
 	}
-	for isFirst := true; ; isFirst = false {
-		if over, err := b.act(ctx, isFirst); over || err != nil {
+	for {
+		if over, err := b.act(ctx); over || err != nil {
 			return err
 		}
 		if err := b.read(ctx); err != nil {
@@ -86,6 +88,7 @@ func (b *rounds) read(ctx context.Context) error {
 		return err
 	}
 	if held := progress(b.round.Tree, func(*graph.Object) bool { return true }); !maps.Equal(held, b.held) {
+		b.hasMoved = b.held != nil
 		b.held, b.changed = held, time.Now()
 	}
 	return nil
@@ -103,7 +106,7 @@ func progress(t *graph.Tree, counts func(*graph.Object) bool) map[types.UID]stri
 }
 
 // act does what the last reading calls for, and reports whether the run is over.
-func (b *rounds) act(ctx context.Context, isFirst bool) (over bool, err error) {
+func (b *rounds) act(ctx context.Context) (over bool, err error) {
 	round, tree := b.round, b.round.Tree
 	switch {
 	case !tree.Gone && tree.Root.Meta.UID != b.root.Meta.UID:
@@ -112,13 +115,15 @@ func (b *rounds) act(ctx context.Context, isFirst bool) (over bool, err error) {
 	case round.Done:
 		b.Note("%s", finished(tree))
 		return true, b.incomplete()
-	case b.consent.DryRun && len(round.Due)+len(round.Soon) > 0:
-		return true, b.rehearse(ctx, slices.Concat(round.Due, round.Soon))
+	case b.consent.DryRun:
+		return true, b.rehearse(ctx)
 	case b.allAgreed(round.Due):
 		b.write(ctx, round.Due)
 		return false, context.Cause(ctx)
+	case len(round.Unasked) > 0:
+		b.retry(ctx, round.Unasked)
+		return false, context.Cause(ctx)
 	case len(round.Soon) > 0: // The others wait too, so that the user is asked once.
-		b.announce(round.Soon)
 		return false, b.await(ctx, round.Next.Sub(round.Diagnosis.Now))
 	case len(round.Due) > 0: // Much may change while the user thinks, so the write waits for the next reading.
 		return false, b.ask(ctx, round.Due)
@@ -127,21 +132,32 @@ func (b *rounds) act(ctx context.Context, isFirst bool) (over bool, err error) {
 	if round.Fresh {
 		patience = b.options.Horizon()
 	}
-	if left := patience - time.Since(b.changed); left > 0 && (!isFirst || tree.Gone) && !b.consent.DryRun {
+	if left := patience - time.Since(b.changed); left > 0 && (b.hasMoved || tree.Gone) {
 		return false, b.await(ctx, left)
 	}
-	b.cmd.PrintErr("\n", why.Text(round.Diagnosis, tree), "\n")
-	return true, cmp.Or(b.incomplete(), errors.New("nothing that is left may be released this way; see above for what to do"))
+	return true, b.leave()
+}
+
+func (b *rounds) leave() error {
+	b.cmd.PrintErr("\n", why.Text(b.round.Diagnosis, b.round.Tree), "\n")
+	return cmp.Or(b.incomplete(), errors.New("nothing that is left may be released this way; see above for what to do"))
 }
 
 func (b *rounds) incomplete() error { return why.Incomplete(b.round.Diagnosis.Graph, b.Note) }
 
-func (b *rounds) rehearse(ctx context.Context, steps []Step) error {
+func (b *rounds) rehearse(ctx context.Context) error {
+	if unasked := len(b.round.Unasked); unasked > 0 {
+		b.Note("a real run asks the controllers of %s to try again, and goes by their answers", text.Count(unasked, "blocker"))
+	}
+	steps := b.round.Hoped()
+	if len(steps) == 0 {
+		return b.leave()
+	}
 	if err := b.ask(ctx, steps); err != nil {
 		return err
 	}
 	b.write(ctx, steps)
-	b.Note("a real run goes on with the blockers that follow these")
+	b.Note("it would release these if the answers are as before, and go on with the blockers that follow")
 	return b.incomplete()
 }
 
@@ -155,10 +171,14 @@ func (b *rounds) ask(ctx context.Context, steps []Step) error {
 	if tree := b.round.Tree; !tree.Gone && !tree.Root.Terminating() {
 		b.cmd.PrintErrf("%s is LIVE, and stays. This releases only what is being deleted beneath it.\n", tree.Root)
 	}
+	asked := time.Now()
 	if err := b.agree(ctx, steps); err != nil {
 		return err
 	}
 	for _, s := range steps {
+		if time.Since(asked) > longThought {
+			b.memory.Forget(s.Object)
+		}
 		b.agreed[s.Meta.UID] = terms(s)
 	}
 	return nil
@@ -177,18 +197,6 @@ func (b *rounds) write(ctx context.Context, steps []Step) {
 		b.memory.Failed.Insert(s.Meta.UID)
 	}
 	b.changed = time.Now()
-}
-
-func (b *rounds) announce(steps []Step) {
-	isNews := false
-	for _, s := range steps {
-		isNews = isNews || !b.announced[s.Meta.UID]
-		b.announced[s.Meta.UID] = true
-	}
-	if isNews {
-		longest := max(b.settle, steps[0].Cause.Due.Sub(b.round.Diagnosis.Now).Round(time.Second))
-		b.Note("giving %s up to %s to finish", text.Count(len(steps), "blocker"), longest)
-	}
 }
 
 // await returns when the deletion has moved on, or the time is up.

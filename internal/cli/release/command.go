@@ -13,7 +13,6 @@ import (
 	"github.com/topology-guard/topology-guard/internal/cli/output"
 	"github.com/topology-guard/topology-guard/internal/cli/why"
 	"github.com/topology-guard/topology-guard/internal/kube"
-	"github.com/topology-guard/topology-guard/internal/stuck/causes"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
@@ -31,7 +30,7 @@ func NewCommand() *cobra.Command {
 		Use:   "release (KIND/NAME... | KIND -l SELECTOR | KIND --all) --reason=REASON",
 		Short: "Remove finalizers, with a stated reason",
 		Long: "Remove the finalizers that the rules name, or those of --finalizer, and so skip their cleanup. Try why first.\n" +
-			"With --blockers, release what a deletion waits for, where it is proven that it cannot finish, until the object is gone.\n" +
+			"With --blockers, ask the controllers of what a deletion waits for to try again, and release what still cannot finish.\n" +
 			"It needs the RBAC verb release on <resource>/finalizers, and works while the service is down.",
 		Example: `  topology-guard release cluster/prod -n prod --blockers --reason="the provider account is closed"
   topology-guard release machineset/prod-md-0-x7k2p -n prod --reason="Cluster was removed by hand" --dry-run
@@ -48,9 +47,9 @@ func NewCommand() *cobra.Command {
 	flags.StringVarP(&o.selector, "selector", "l", "", "release the terminating objects of KIND that match this label selector")
 	flags.BoolVar(&o.all, "all", false, "release every terminating object of KIND")
 	flags.BoolVar(&o.blockers, "blockers", false, "release what the object's deletion waits for, round after round")
-	stuckAfter := why.AddStuckAfter(cmd, causes.DefaultPatience.GiveUp,
-		"with --blockers, how long a blocker is given when nothing proves that it cannot finish")
-	flags.DurationVar(&o.settle, "settle", 15*time.Second, "with --blockers, how long a new blocker is given to finish by itself")
+	stuckAfter := why.AddStuckAfter(cmd, 0,
+		"with --blockers, also give up on a blocker that has had this long, though nothing proves that it cannot finish")
+	flags.DurationVar(&o.settle, "settle", 15*time.Second, "with --blockers, how long a blocker is watched after its controller was asked to try again")
 	for _, other := range []string{"rule", "finalizer", "selector", "all", "all-namespaces"} {
 		cmd.MarkFlagsMutuallyExclusive("blockers", other)
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 )
 
-// Step is the release of some finalizers of one object. It holds for the resourceVersion in that object, and no other.
+// Step is the release of some finalizers of one object. It holds for the object as it was judged.
 type Step struct {
 	*graph.Object
 	Finalizers []string
@@ -24,6 +24,9 @@ type Step struct {
 	Listings []string
 	// Cause is set for a blocker.
 	Cause *causes.Cause
+	// KeepsFailing says that the blocker's controller has answered the retry with a failure.
+	// IsMidTry says that it has begun another try since.
+	KeepsFailing, IsMidTry bool
 	// ClusterType is set for a blocker that names a Cluster, which must be as it was judged too.
 	ClusterType *capi.Type
 }
@@ -38,7 +41,7 @@ func NewStep(o *graph.Object, finalizers []string, parts []*capi.Object) Step {
 // Options are the flags.
 type Options struct {
 	causes.Options
-	// Settle is how long a new blocker is given to finish by itself.
+	// Settle is how long a blocker is watched after its retry.
 	Settle time.Duration
 }
 
@@ -54,7 +57,10 @@ type Memory struct {
 
 	started   time.Time
 	firstSeen map[types.UID]time.Time
-	proofs    map[string]causes.Proof
+	refused   map[causes.Login]time.Time
+	retries   map[types.UID]causes.Retry
+	// asks counts the retries of each blocker.
+	asks map[types.UID]int
 	// provided are the machines that a provider's object was seen to hold. Releasing their Machine orphans nothing more.
 	provided sets.Set[string]
 }
@@ -63,9 +69,9 @@ type Memory struct {
 type Round struct {
 	Diagnosis *causes.Diagnosis
 	Tree      *graph.Tree
-	// Due may be released now. Soon may be within the horizon, and the first of them at Next.
-	Due, Soon []Step
-	Next      time.Time
+	// Unasked need a retry. Due may be released now. Soon are being watched, and the first of them until Next.
+	Unasked, Due, Soon []Step
+	Next               time.Time
 	// Fresh says that a blocker has only just become one, and that its controller is likely to finish it.
 	Fresh bool
 	// Done says that no deletion waits, or is about to.
@@ -75,10 +81,7 @@ type Round struct {
 // Next plans a round, and returns what the next one needs to know.
 func Next(s *snapshot.Snapshot, options Options, before Memory) (Round, Memory, error) {
 	memory := before.clone()
-	options.FirstSeen = memory.firstSeen
-	for _, key := range slices.Sorted(maps.Keys(memory.proofs)) {
-		options.Proofs = append(options.Proofs, memory.proofs[key])
-	}
+	options.FirstSeen, options.Refused, options.Retries = memory.firstSeen, memory.refused, memory.retries
 	d, err := causes.New(s, options.Options)
 	if err != nil {
 		return Round{}, before, err
@@ -87,11 +90,12 @@ func Next(s *snapshot.Snapshot, options Options, before Memory) (Round, Memory, 
 	memory.observe(d, round.Tree)
 	for _, o := range round.Tree.Blockers() {
 		cause := d.Cause(o)
-		if cause.Proof.Key != "" {
-			memory.proofs[cause.Proof.Key] = cause.Proof
+		if cause.Reason == causes.CredentialsRefused {
+			login, since := d.RefusedSince(o)
+			memory.refused[login] = since
 		}
 		if cause.Verdict != causes.Never && !cause.Obstructed && !memory.Failed.Has(o.Meta.UID) {
-			round.add(memory.step(d, o, cause), options)
+			round.add(memory.step(d, o, cause), memory, options)
 			round.Fresh = round.Fresh || d.BlockerSince(o).After(memory.started)
 		}
 	}
@@ -104,29 +108,70 @@ func mayYetBlock(o *graph.Object) bool {
 	return len(o.Meta.Finalizers) > 0 && (o.IsOwn() || len(o.Meta.OwnerReferences) > 0)
 }
 
-func (r *Round) add(s Step, options Options) {
+const (
+	// shortestWatch is the time that a controller gets to answer, whatever --settle says.
+	shortestWatch = 3 * time.Second
+	// maxAsks bounds the retries of a blocker whose credentials keep changing.
+	maxAsks = 3
+)
+
+func (r *Round) add(s Step, memory Memory, options Options) {
 	now := r.Diagnosis.Now
-	due := snapshot.Latest(s.Cause.Due, r.Diagnosis.BlockerSince(s.Object).Add(options.Settle))
-	switch {
-	case s.Cause.Verdict == causes.AtOnce || !due.After(now):
-		r.Due = append(r.Due, s)
-	case due.Sub(now) <= options.Horizon():
-		r.Soon = append(r.Soon, s)
-		if r.Next.IsZero() || due.Before(r.Next) {
-			r.Next = due
+	retry, asked := memory.retries[s.Meta.UID]
+	if !asked || r.Diagnosis.LoginChanged(s.Object) {
+		if !asked || memory.asks[s.Meta.UID] < maxAsks {
+			r.Unasked = append(r.Unasked, s)
 		}
+		return
+	}
+	until := options.watchEnds(s, retry, now)
+	switch {
+	case now.Before(until):
+		r.Soon = append(r.Soon, s)
+		if r.Next.IsZero() || until.Before(r.Next) {
+			r.Next = until
+		}
+	case s.Finalizers != nil:
+		r.Due = append(r.Due, s)
 	}
 }
 
-func (m Memory) clone() Memory {
-	clone := Memory{
-		Scope: m.Scope.Clone(), Failed: m.Failed.Clone(), started: m.started, provided: m.provided.Clone(),
-		firstSeen: map[types.UID]time.Time{}, proofs: map[string]causes.Proof{},
+// watchEnds is when a blocker is released, or else left.
+func (o Options) watchEnds(s Step, retry causes.Retry, now time.Time) time.Time {
+	watch := max(o.Settle, shortestWatch)
+	switch {
+	case s.Finalizers != nil:
+		return retry.At.Add(o.Settle)
+	case s.Cause.Due.After(now) && s.Cause.Due.Sub(retry.At) <= o.Horizon():
+		return s.Cause.Due
+	case s.IsMidTry: // That try may fail too.
+		return retry.At.Add(2 * watch)
 	}
-	maps.Copy(clone.firstSeen, m.firstSeen)
-	maps.Copy(clone.proofs, m.proofs)
-	return clone
+	return retry.At.Add(watch)
 }
+
+// Asked records a retry of a blocker.
+func (m Memory) Asked(o *graph.Object, retry causes.Retry) {
+	m.retries[o.Meta.UID] = retry
+	m.asks[o.Meta.UID]++
+}
+
+// Forget has the blocker's controller asked again before any release.
+func (m Memory) Forget(o *graph.Object) { delete(m.retries, o.Meta.UID) }
+
+// Hoped returns the steps that a run would take if each controller answered its retry as it has before.
+func (r Round) Hoped() []Step {
+	return slices.DeleteFunc(slices.Clone(r.Unasked), func(s Step) bool { return s.Finalizers == nil })
+}
+
+func (m Memory) clone() Memory {
+	m.Scope, m.Failed, m.provided = m.Scope.Clone(), m.Failed.Clone(), m.provided.Clone()
+	m.firstSeen, m.refused, m.retries, m.asks = copyOf(m.firstSeen), copyOf(m.refused), copyOf(m.retries), copyOf(m.asks)
+	return m
+}
+
+// copyOf is never nil.
+func copyOf[K comparable, V any](original map[K]V) map[K]V { return maps.Collect(maps.All(original)) }
 
 func (m *Memory) observe(d *causes.Diagnosis, t *graph.Tree) {
 	for _, o := range append([]*graph.Object{t.Root}, t.Beneath...) {
@@ -140,6 +185,7 @@ func (m *Memory) observe(d *causes.Diagnosis, t *graph.Tree) {
 		switch {
 		case !o.IsBlocker():
 			delete(m.firstSeen, o.Meta.UID)
+			m.Forget(o)
 		case m.started.IsZero():
 			m.firstSeen[o.Meta.UID] = d.BlockerSince(o)
 		case !seen:
@@ -152,8 +198,9 @@ func (m *Memory) observe(d *causes.Diagnosis, t *graph.Tree) {
 }
 
 func (m *Memory) step(d *causes.Diagnosis, o *graph.Object, cause causes.Cause) Step {
-	s := NewStep(o, cause.Finalizers(o), d.Relatives(o))
+	s := NewStep(o, cause.Releasable, d.Relatives(o))
 	s.Cause = &cause
+	s.KeepsFailing, s.IsMidTry = d.HasFailedAgain(o)
 	if t, served := d.OwnType(capi.ClusterKind); served && o.Cluster != "" {
 		s.ClusterType = &t
 	}

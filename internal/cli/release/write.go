@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -25,6 +26,8 @@ import (
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
+const fieldManager = "topology-guard-release"
+
 var (
 	errGone    = errors.New("it has finished by itself")
 	errChanged = errors.New("it has changed since it was judged")
@@ -32,13 +35,12 @@ var (
 	errNoReply = errors.New("no clear reply came, so it may have been released")
 )
 
-// apply makes the write under an optimistic lock, and returns the finalizers that are left. A blocker is locked to the
-// version that was judged. An object that the user named is locked only so that a finalizer that has gone does not return.
+// apply makes the write under an optimistic lock, and returns the finalizers that are left. A blocker must be as
+// it was judged. An object that the user named is locked only so that a finalizer that has gone does not return.
 func (r *run) apply(ctx context.Context, s Step) (left []string, err error) {
 	// An interrupt must not cut off a write that may be stored, or its outcome would go untold.
 	ctx = context.WithoutCancel(ctx)
-	mayRetry := func(err error) bool { return s.Cause == nil && apierrors.IsConflict(err) }
-	err = retry.OnError(retry.DefaultRetry, mayRetry, func() error {
+	err = retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		current, err := r.current(ctx, s)
 		if err != nil {
 			return err
@@ -77,10 +79,33 @@ func (r *run) current(ctx context.Context, s Step) (*metav1.ObjectMeta, error) {
 		return nil, errors.New("the object was replaced by another of the same name; nothing was released")
 	case s.Cause == nil:
 		return &obj.ObjectMeta, nil
-	case obj.ResourceVersion != s.Meta.ResourceVersion:
+	case obj.ResourceVersion != s.Meta.ResourceVersion && !r.hasOnlyFailedAgain(ctx, s, &obj.ObjectMeta):
 		return nil, errChanged
 	}
 	return &obj.ObjectMeta, r.checkCluster(ctx, s)
+}
+
+// hasOnlyFailedAgain reports whether all that has changed is the status of a blocker whose controller keeps failing.
+func (r *run) hasOnlyFailedAgain(ctx context.Context, s Step, current *metav1.ObjectMeta) bool {
+	now, judged := capi.FromMeta(current).Meta, s.Meta
+	now.ResourceVersion = judged.ResourceVersion
+	if !s.KeepsFailing || !equality.Semantic.DeepEqual(now, judged) {
+		return false
+	}
+	if s.Cause.Verdict == causes.TimeIsUp { // The user has given up, whatever the failure.
+		return true
+	}
+	whole, _ := r.Record(ctx, *s.Type, s.Meta.Namespace, s.Meta.Name) // If it cannot be read, it is judged again.
+	return whole != nil && len(failingIn(s.State)) > 0 && slices.Equal(failingIn(whole.State), failingIn(s.State))
+}
+
+func failingIn(state capi.State) (reasons []string) {
+	for _, c := range state.Conditions {
+		if c.Fails() {
+			reasons = append(reasons, c.Type+" "+c.Reason)
+		}
+	}
+	return reasons
 }
 
 // checkCluster covers what the lock cannot: a Cluster that was paused, or that came back, since the reading.
@@ -104,7 +129,7 @@ func (r *run) patch(ctx context.Context, s Step, current *metav1.ObjectMeta, lef
 		reason += " (again at " + time.Now().UTC().Format(time.RFC3339) + ")"
 	}
 	borrowed := without(capi.IDs(s.Orphans), slices.Concat(s.ProviderIDs, s.Holdings))
-	options := metav1.PatchOptions{FieldManager: "topology-guard-release", DryRun: r.consent.DryRunOption()}
+	options := metav1.PatchOptions{FieldManager: fieldManager, DryRun: r.consent.DryRunOption()}
 	_, err := r.objects(s).Patch(ctx, s.Meta.Name, types.MergePatchType, review.FinalizersPatch(current, left, reason, borrowed...), options)
 	switch {
 	case err == nil:

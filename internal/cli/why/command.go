@@ -41,7 +41,7 @@ func NewCommand() *cobra.Command {
 	}
 	r := &run{cmd: cmd, conn: connection.AddFlags(cmd), files: AddFiles(cmd)}
 	r.stuckAfter = AddStuckAfter(cmd, causes.DefaultPatience.Stuck,
-		"when a deletion is called stuck; if given, also when release --blockers gives up with no proof, in place of 2h")
+		"when a deletion is called stuck; if given, it also answers as release --blockers would with it")
 	cmd.Flags().StringVar(&r.save, "save", "", "also write what was read to this file, for -f or a bug report; it holds no Secret's data")
 	cmd.RunE = func(_ *cobra.Command, args []string) error { return r.answer(args) }
 	return cmd

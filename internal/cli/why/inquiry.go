@@ -31,13 +31,13 @@ func AddStuckAfter(cmd *cobra.Command, shown time.Duration, usage string) *Stuck
 	return f
 }
 
-// Patience has the flag's value for both of its times, if the flag was given.
+// Patience makes time a ground only if the flag was given.
 func (f *StuckAfter) Patience() (causes.Patience, error) {
 	switch {
 	case f.value < 0:
 		return causes.Patience{}, errors.New("--stuck-after must not be negative")
 	case f.cmd.Flags().Changed("stuck-after"):
-		return causes.Patience{Stuck: f.value, GiveUp: f.value}, nil
+		return causes.StuckAfter(f.value), nil
 	}
 	return causes.DefaultPatience, nil
 }

@@ -125,13 +125,8 @@ func (p *page) group(g *group) {
 	c, blockers := g.causes[0], g.blockers()
 	c.Details = g.details()
 	p.evidence(c)
-	if c.Releasable != nil { // One command gives up on all of them.
-		p.remedies(p.d.WithGiveUp(c, p.t.Root, blockers[0], p.d.Lost(p.t, c, blockers)...))
-	} else {
-		p.remedies(p.d.WithGiveUp(c, p.t.Root, blockers[0], blockers[0]))
-	}
-	if len(blockers) > 1 && !slices.Equal(p.d.WithGiveUp(c, p.t.Root, blockers[0]).Remedies,
-		p.d.WithGiveUp(g.causes[1], p.t.Root, blockers[1]).Remedies) {
+	p.remedies(p.d.WithGiveUp(c, p.t.Root, blockers[0], p.d.Lost(p.t, c, blockers)...))
+	if len(blockers) > 1 && !slices.Equal(c.Remedies, g.causes[1].Remedies) {
 		p.line("  (Likewise for %d more; -o json has each command.)", len(blockers)-1)
 	}
 }

@@ -20,12 +20,14 @@ type definition struct {
 	check func(*Diagnosis, *graph.Object) *Cause
 	// mayGiveUp is false if the blocker can be freed without orphaning anything.
 	mayGiveUp bool
+	// weighsItself says that its remedies start no deletion, or state for themselves what they destroy.
+	weighsItself bool
 }
 
 // definitions are in the order of their checks. The first that applies wins, so whatever has a way out comes first.
 var definitions = []definition{
 	namespaceGone, moveUnfinished, clusterPaused, paused, inUse, apiUnavailable, namespaceContent, kubernetes, waitsForMachines,
-	clusterGone, drain, volumes, hook, notKnown, guardRefuses, labelMissing, noOwner, otherFinalizer,
+	clusterGone, ownerGone, drain, volumes, hook, notKnown, guardRefuses, labelMissing, noOwner, otherFinalizer,
 	controllerNotReady, topologyOff, credentialsGone, credentialsRefused, referenceMissing, webhookRefuses, controllerFailing,
 	controllerAbsent, controllerSilent, inProgress,
 }
@@ -48,7 +50,7 @@ const (
 	Skips Risk = "skips"
 	// Orphans leaves something behind that nothing will delete.
 	Orphans Risk = "orphans"
-	// Destroys can cost data or quorum.
+	// Destroys can cost machines, data or quorum.
 	Destroys Risk = "destroys"
 )
 
@@ -58,6 +60,9 @@ type Remedy struct {
 	Text string `json:"text"` // What to do.
 	// Command may have several lines.
 	Command string `json:"command,omitempty"`
+
+	// changesNothing says that it is only to look, or to wait.
+	changesNothing bool
 }
 
 // Cause is why a blocker stays.
@@ -66,10 +71,10 @@ type Cause struct {
 	Message string `json:"message"` // The same in a sentence.
 	// Details are the evidence.
 	Details []string `json:"details,omitempty"`
-	// Fix is the next step. It sums up the first remedies, and never gives up or destroys.
+	// Fix is the next step. It sums up the first remedies, as far as their risk is none.
 	Fix     string `json:"fix,omitempty"`
 	Command string `json:"command,omitempty"` // The command for that step.
-	// Releasable are the finalizers that release --blockers may remove now.
+	// Releasable are the finalizers that release --blockers would remove, if a retry bears the cause out.
 	Releasable []string `json:"releasable,omitempty"`
 	Remedies   []Remedy `json:"remedies,omitempty"` // What can be done, the best first.
 	// Held says why release --blockers leaves it, where the cause does not.
@@ -78,16 +83,15 @@ type Cause struct {
 	// Rank is lower for a cause that others may follow from.
 	Rank    int     `json:"-"`
 	Verdict Verdict `json:"-"`
-	// Due is when the Verdict lets it go.
+	Ground  Ground  `json:"-"`
+	// Due is when the time that the user has given is up.
 	Due time.Time `json:"-"`
 	// Obstructed says that the API server would refuse the release.
 	Obstructed bool `json:"-"`
-	// Proof is what was proven of its credentials, if anything.
-	Proof Proof `json:"-"`
 	// Gist is the first evidence, less whatever differs between objects that have the same trouble.
 	Gist string `json:"-"`
 
-	mayGiveUp, controllerDown bool
+	mayGiveUp bool
 }
 
 const (
@@ -107,14 +111,20 @@ func (c *Cause) detail(lines ...string) *Cause {
 }
 
 func (c *Cause) remedy(risk Risk, text, command string) *Cause {
-	c.Remedies = append(c.Remedies, Remedy{risk, text, command})
+	c.Remedies = append(c.Remedies, Remedy{Risk: risk, Text: text, Command: command})
+	return c
+}
+
+// advise adds a remedy that changes nothing.
+func (c *Cause) advise(text, command string) *Cause {
+	c.Remedies = append(c.Remedies, Remedy{Risk: None, Text: text, Command: command, changesNothing: true})
 	return c
 }
 
 // sumUp fills in Fix and Command from the first remedies.
 func (c *Cause) sumUp() {
 	for _, r := range c.Remedies {
-		if r.Risk == Destroys || c.Command != "" {
+		if r.Risk != None || c.Command != "" {
 			return
 		}
 		if c.Fix != "" {

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
@@ -21,14 +20,6 @@ func (d *Diagnosis) subject(o *graph.Object) string {
 
 func (d *Diagnosis) describeManager(m capi.Manager) string {
 	return d.Shell.Kubectl("describe", "deployment", m.Name, "-n", m.Namespace)
-}
-
-// waited is how long it has been the blocker, or if that is not known, terminating.
-func (d *Diagnosis) waited(o *graph.Object) time.Duration {
-	if since, known := d.becameBlocker(o); !known && d.FirstSeen[o.Meta.UID].IsZero() {
-		return d.Now.Sub(since)
-	}
-	return d.Now.Sub(d.BlockerSince(o))
 }
 
 // logCommand shows all that the leader has written about the object.
@@ -56,7 +47,7 @@ func (d *Diagnosis) awaitedChildren(o *graph.Object) []*graph.Object {
 // busyChild returns an awaited child that is at work, or nil.
 func (d *Diagnosis) busyChild(o *graph.Object) *graph.Object {
 	for _, child := range d.awaitedChildren(o) {
-		if strings.HasSuffix(child.Phase, "ing") && d.waited(o) < d.Patience.GiveUp {
+		if strings.HasSuffix(child.Phase, "ing") && d.waited(o) < d.Patience.Slow {
 			return child
 		}
 	}

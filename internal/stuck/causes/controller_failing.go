@@ -19,15 +19,17 @@ func (d *Diagnosis) controllerFailing(o *graph.Object) *Cause {
 			return d.quote(c, o, own...).remedy(None, "Put that right, and the deletion finishes by itself", d.kubectl("describe", child))
 		}
 	}
-	if !slices.ContainsFunc(failures, Report.isOwn) || d.busyChild(o) != nil {
+	if !slices.ContainsFunc(failures, Report.isFromController) || d.busyChild(o) != nil {
 		return nil
 	}
 	c := d.quote(&Cause{Reason: ControllerFailing, Message: d.subject(o) + " reports a failure"}, o, failures...)
 	c.detail(d.goneOwners(o)...)
 	for _, chain := range d.Chains(d.Holder(o)) {
-		if chain.End == graph.Present && d.absence(chain) != nil {
-			c.detail(graph.Describe(chain.Last()) + " exists now. A controller can take 17 minutes to try again")
+		if chain.End == graph.Present && len(d.absences(o, chain)) > 0 {
+			c.detail(graph.Describe(chain.Last()) + " exists now")
+			return c.remedy(None, "Have its controller try again at once", d.retryCommand(o))
 		}
 	}
-	return c.remedy(None, "It tries again by itself, and some failures pass. If this one lasts, put it right", d.logCommand(o))
+	c.advise("It tries again by itself, and some failures pass. See whether this one lasts", d.logCommand(o))
+	return c.remedy(None, "If it does, put it right. "+thenRetry, d.retryCommand(o))
 }

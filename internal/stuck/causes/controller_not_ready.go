@@ -2,8 +2,11 @@ package causes
 
 import (
 	"fmt"
+	"time"
 
+	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
+	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 )
 
 // ControllerNotReady says that the Deployment of the object's controller has no ready replica.
@@ -16,14 +19,27 @@ func (d *Diagnosis) controllerNotReady(o *graph.Object) *Cause {
 	if !found || m.Ready {
 		return nil
 	}
-	c := &Cause{Reason: ControllerNotReady, Message: fmt.Sprintf("Its controller, %s, is not ready", m), controllerDown: true}
+	c := &Cause{Reason: ControllerNotReady, Message: fmt.Sprintf("Its controller, %s, is not ready", m), Ground: ControllerIsDown}
 	for _, each := range d.ManagersOf(o, o.Pending()[0]) {
-		lease, leased := d.Controllers.LeaseOf(each)
-		if leased && !lease.Renewed.IsZero() {
+		lease, _ := d.Controllers.LeaseOf(each)
+		if !lease.Renewed.IsZero() {
 			c.detail(fmt.Sprintf("It last renewed its Lease, %s, %s ago", lease.Name, d.Age(lease.Renewed)))
 		}
-		isLongGone := leased && !lease.Renewed.IsZero() && d.Now.Sub(lease.Renewed) >= provenAfter
-		c.controllerDown = c.controllerDown && isLongGone && d.Now.Sub(each.UnavailableSince) >= provenAfter
+		if lease.Renewed.IsZero() || d.Now.Sub(snapshot.Latest(lease.Renewed, each.UnavailableSince)) < capi.Lasting {
+			c.Ground = NoGround
+		}
+	}
+	if written := statusWritten(o); c.Ground != NoGround && d.Now.Sub(written) < capi.Lasting {
+		c.Ground = NoGround
+		c.detail("But something wrote its status " + d.Age(written) + " ago, so a controller may run elsewhere")
 	}
 	return c.remedy(None, "Get it running, and the deletion finishes by itself", d.describeManager(m))
+}
+
+func statusWritten(o *graph.Object) time.Time {
+	last := o.StatusWritten
+	for _, c := range o.Conditions {
+		last = snapshot.Latest(last, c.Time())
+	}
+	return last
 }

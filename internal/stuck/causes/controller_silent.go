@@ -14,12 +14,12 @@ var controllerSilent = definition{word: ControllerSilent, rank: 270, check: (*Di
 func (d *Diagnosis) controllerSilent(o *graph.Object) *Cause {
 	patience := d.Patience.Stuck
 	if slices.ContainsFunc(o.Conditions, underWay(o)) {
-		patience = d.Patience.GiveUp
+		patience = d.Patience.Slow
 	}
 	if d.waited(o) < patience || d.busyChild(o) != nil {
 		return nil
 	}
 	c := d.quiet(o, ControllerSilent)
 	c.Message += ", but has not finished"
-	return c.remedy(None, "See whether it is at work, in its log and at the provider", d.logCommand(o))
+	return c.advise("See whether it is at work, in its log and at the provider", d.logCommand(o))
 }

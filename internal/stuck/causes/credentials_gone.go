@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 )
 
@@ -13,57 +12,39 @@ const CredentialsGone Reason = "credentials-gone"
 
 var credentialsGone = definition{word: CredentialsGone, rank: 110, check: (*Diagnosis).credentialsGone, mayGiveUp: true}
 
-// credentialsGone gives way to a proven refusal if it is itself only a lead.
 func (d *Diagnosis) credentialsGone(o *graph.Object) *Cause {
-	gone, refused := d.missingCredentials(o), d.credentialsRefused(o)
-	if gone != nil && gone.Proof.Key == "" && refused != nil && refused.Proof.Key != "" {
-		return nil
-	}
-	return gone
-}
-
-// missingCredentials needs both halves for proof: the object is not there, and the controller says that it needs it.
-func (d *Diagnosis) missingCredentials(o *graph.Object) *Cause {
-	failures := d.failures(o)
 	for _, chain := range d.Chains(d.Holder(o)) {
-		if chain.End == graph.Present {
+		words := d.absences(o, chain)
+		isSilent := !slices.ContainsFunc(d.failures(o), Report.isFromController)
+		if chain.End == graph.Present || len(words) == 0 && (chain.End == graph.Unknown || !isSilent) {
 			continue
 		}
-		word := d.absence(chain)
-		if word == nil && (chain.End == graph.Unknown || slices.ContainsFunc(failures, Report.isOwn)) {
-			continue
-		}
-		c := &Cause{Reason: CredentialsGone, Message: "Its credentials are gone"}
-		switch {
-		case word == nil:
-			c.detail(describe(chain)+", which does not exist", "Its controller was not seen to say so, so this is a lead and no proof")
-		case chain.End == graph.Unknown:
+		c := &Cause{Reason: CredentialsGone, Message: "Its credentials are gone", Gist: chain.Last().Qualified()}
+		if chain.End == graph.Unknown {
 			c.Message = "Its controller says that its credentials are gone"
-			c.detail(describe(chain)+", which could not be looked up, so this is no proof", d.line(o, *word))
-		default:
-			c.detail(describe(chain)+", which does not exist", d.line(o, *word))
-			d.prove(c, o, Proof{endKey(chain), *word})
+			c.detail(describe(chain) + ", which could not be looked up")
+		} else {
+			c.detail(describe(chain) + ", which does not exist")
 		}
-		c.Gist = endKey(chain)
-		return d.recreate(c, chain.Last(), chain.Holder)
+		if len(words) == 0 {
+			c.detail("Its controller has not said that it needs them")
+		} else {
+			c.detail(d.line(o, slices.MinFunc(words, compareReports)))
+		}
+		if d.standsBy(o, words) {
+			c.Ground = LoginFails
+		} else if refused := d.credentialsRefused(o); refused != nil && refused.Ground != NoGround {
+			return nil
+		}
+		return d.recreate(c, o, chain.Last(), chain.Holder)
 	}
 	return nil
 }
 
-// absence returns the report in which a controller misses the end of the chain, or nil.
-func (d *Diagnosis) absence(chain graph.Chain) *Report {
-	key := endKey(chain)
-	if word, known := d.evidence.absences[key]; known {
-		return word
-	}
-	var found *Report
-	for _, r := range d.evidence.byCredentials[key] {
-		namesAnother := strings.Contains(r.text, `"`) && !strings.Contains(r.text, chain.Last().Name)
-		isWord := r.fails && capi.TellsOfAbsence(r.text) && capi.TellsOfCredentials(r.text) && !namesAnother
-		if isWord && (found == nil || compareReports(r, *found) < 0) {
-			found = &r
-		}
-	}
-	d.evidence.absences[key] = found
-	return found
+// absences returns the reports in which a controller misses the end of the chain. If that could not be looked up, they must name it.
+func (d *Diagnosis) absences(o *graph.Object, chain graph.Chain) []Report {
+	return slices.DeleteFunc(slices.Clone(d.evidence.logins[d.loginOf(o)].absences), func(r Report) bool {
+		needsName := chain.End == graph.Unknown || strings.Contains(r.text, `"`)
+		return needsName && !strings.Contains(r.text, chain.Last().Name)
+	})
 }

@@ -1,6 +1,8 @@
 package causes
 
 import (
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/topology-guard/topology-guard/internal/capi"
@@ -17,91 +19,54 @@ var credentialsRefused = definition{word: CredentialsRefused, rank: 120, check: 
 const stale = 20 * time.Minute
 
 func (d *Diagnosis) credentialsRefused(o *graph.Object) *Cause {
-	if o.IsCore() {
+	refusals := d.evidence.logins[d.loginOf(o)].refusals
+	if o.IsCore() || len(refusals) == 0 || d.hasPassed(o, refusals) {
 		return nil
 	}
-	holder := d.Holder(o)
-	chains := d.Chains(holder)
-	key := loginKey(o, holder, chains)
-	run, known := d.evidence.refusals[key]
-	if !known {
-		run = readRefusal(d.evidence.byCredentials[key], d.Now)
-		d.evidence.refusals[key] = run
-	}
-	if run.newest == nil || d.Now.Sub(run.until) > stale || run.overtaken && !run.standing {
-		return nil
-	}
-	c := &Cause{Reason: CredentialsRefused, Message: "Its credentials are refused", Gist: key}
-	c.detail(d.line(o, *run.newest))
+	c := &Cause{Reason: CredentialsRefused, Message: "Its credentials are refused", Gist: fmt.Sprint(d.loginOf(o))}
+	c.detail(d.line(o, refusals[0]))
 	where := "its manager's own settings"
-	for _, chain := range chains {
+	for _, chain := range d.Chains(d.Holder(o)) {
 		c.detail("They come from " + describe(chain))
-		if capi.IsCredential(chain.Last().Kind) {
+		if chain.Last().IsSecret() {
 			where = graph.Describe(chain.Last())
 		}
 	}
-	if !o.IsOwn() || !o.HasKnownWords() {
+	_, since := d.RefusedSince(o)
+	switch {
+	case !o.HasKnownWords():
 		c.detail("topology-guard does not know this provider's words, so this is a guess, and no ground to give up")
+	case d.Now.Sub(since) >= capi.Lasting && d.Events.WasRead(): // Without the Events, a success in between would go unseen.
+		c.detail("That has lasted for " + d.Age(since))
+		if d.standsBy(o, refusals) {
+			c.Ground = LoginFails
+		}
 	}
-	// Without the Events, a success in between would go unseen. A refusal from before the delete may have been put right.
-	if o.IsOwn() && o.HasKnownWords() && !run.overtaken &&
-		run.until.Sub(run.since) >= provenAfter && d.Events.WasRead() && !run.until.Before(d.deletionBegan(o)) {
-		c.detail("That has lasted for " + d.Age(run.since))
-		d.prove(c, o, Proof{key, Report{
-			medium: min(run.newest.medium, inEvent), about: run.newest.about, label: run.newest.label, text: run.newest.text,
-			first: run.since, last: run.until, fails: true,
-		}})
-	}
-	return c.remedy(None, "Put working credentials in "+where+", and the deletion finishes at the controller's next try", "")
+	return c.remedy(None, "Put working credentials in "+where+". "+thenRetry, d.retryCommand(o))
 }
 
-// refusal is a run of reports that some credentials are not accepted.
-type refusal struct {
-	newest *Report
-	// since and until bound the run. It lasts until now while a condition says so.
-	since, until time.Time
-	standing     bool
-	// overtaken says that the controller has said something else since.
-	overtaken bool
+// hasPassed reports whether the controller has gone on since the newest refusal. A condition can outlast what it tells of.
+func (d *Diagnosis) hasPassed(o *graph.Object, refusals []Report) bool {
+	newest := refusals[0].last
+	isStanding := slices.ContainsFunc(refusals, func(r Report) bool { return r.medium == inCondition })
+	if !isStanding && d.Now.Sub(newest) > stale || d.evidence.logins[d.loginOf(o)].lastSuccess.After(newest) {
+		return true
+	}
+	own := slices.DeleteFunc(slices.Clone(d.reportsOn(o)), func(r Report) bool { return r.medium != inLog })
+	return len(own) == 1 && !own[0].fails && own[0].last.Sub(newest) > time.Minute
 }
 
-func readRefusal(reports []Report, now time.Time) (run refusal) {
-	run.since = now
-	for _, r := range reports {
-		if !r.about.TellsOfRefusal(r.text) {
-			continue
-		}
-		if run.newest == nil || r.last.After(run.until) || r.last.Equal(run.until) && compareReports(r, *run.newest) < 0 {
-			run.newest = &r
-			run.until = r.last
-		}
-		if r.first.Before(run.since) {
-			run.since = r.first
-		}
-		run.standing = run.standing || r.medium == inCondition && r.fails
+// RefusedSince returns the object's Login, and when its controller began to say that this is refused. That is now if it has not.
+func (d *Diagnosis) RefusedSince(o *graph.Object) (Login, time.Time) {
+	login := d.loginOf(o)
+	said, since := d.evidence.logins[login], d.Now
+	if before, known := d.Refused[login]; known {
+		since = before
 	}
-	for _, r := range reports {
-		if r.idle || r.about.TellsOfRefusal(r.text) {
-			continue
-		}
-		run.overtaken = run.overtaken || r.last.After(run.until)
-		if r.medium == inEvent { // The credentials may have worked then.
-			run.since = snapshot.Latest(run.since, r.last)
+	for _, r := range said.refusals {
+		if r.first.Before(since) {
+			since = r.first
 		}
 	}
-	if run.standing {
-		run.until = now
-	}
-	return run
-}
-
-// deletionBegan is when the highest of the object's terminating owners was deleted.
-func (d *Diagnosis) deletionBegan(o *graph.Object) time.Time {
-	began := o.Since()
-	for _, owner := range graph.Ancestors(o) {
-		if owner.Terminating() && owner.Since().Before(began) {
-			began = owner.Since()
-		}
-	}
-	return began
+	return login, snapshot.Latest(since, said.lastSuccess)
 }

@@ -26,8 +26,10 @@ type Options struct {
 	Shell shell.Shell
 	// FirstSeen has the time at which an earlier reading saw an object become a blocker.
 	FirstSeen map[types.UID]time.Time
-	// Proofs are those of earlier readings. The objects that they were found on may have gone since.
-	Proofs []Proof
+	// Refused has when a login was first refused. The objects on which an earlier reading saw that may have gone since.
+	Refused map[Login]time.Time
+	// Retries has the last one of each blocker.
+	Retries map[types.UID]Retry
 }
 
 // Diagnosis answers questions about one snapshot.
@@ -44,6 +46,7 @@ type Diagnosis struct {
 	evidence     evidence
 	// moving has the Clusters of which clusterctl move has marked an object, and the remedies once they were written.
 	moving map[capi.Reference]*Cause
+	pauses map[*graph.Object]*Cause
 	trials trials
 }
 
@@ -53,7 +56,10 @@ func New(s *snapshot.Snapshot, options Options) (*Diagnosis, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the rules in the snapshot: %w", err)
 	}
-	d := &Diagnosis{Graph: graph.New(s), Options: options, Rules: rules, definitions: definitions, moving: map[capi.Reference]*Cause{}}
+	d := &Diagnosis{
+		Graph: graph.New(s), Options: options, Rules: rules, definitions: definitions,
+		moving: map[capi.Reference]*Cause{}, pauses: map[*graph.Object]*Cause{},
+	}
 	d.hidden = d.Hidden()
 	d.unreadOthers = slices.Concat(d.UnreadKinds(capi.Asked), d.UnreadKinds(capi.Other))
 	d.gatherEvidence()
@@ -77,35 +83,37 @@ func rulesOf(s *snapshot.Snapshot) (*config.Config, error) {
 	return config.Lenient.ParseText(written)
 }
 
-// Cause explains a blocker. Its remedies do not include giving up, which GiveUp adds.
+// Cause explains a blocker. Its remedies do not include giving up, which WithGiveUp adds.
 func (d *Diagnosis) Cause(o *graph.Object) Cause {
 	c := d.explain(o)
 	waits, doubt := d.waitsFor(o), d.doubt(o, c)
+	if len(o.Owned()) == 0 || d.Retries[o.Meta.UID].Failed { // A ground frees only the finalizers of the controller that it is about.
+		c.Ground = NoGround
+	}
+	if d.Patience.GivesUp {
+		c.Due = d.BlockerSince(o).Add(d.Patience.Slow)
+	}
+	work := d.signOfWork(o, c.Ground)
 	c.Verdict = judge(facts{
-		hasWayOut: !c.mayGiveUp, waitsForOthers: waits != "", inDoubt: doubt != "",
-		clusterGone: c.Reason == ClusterGone, credentialsProven: c.Proof.Key != "", controllerDown: c.controllerDown,
+		hasWayOut: !c.mayGiveUp, waitsForOthers: waits != "", inDoubt: doubt != "", showsWork: work != nil, ground: c.Ground,
+		timeIsUp: d.Patience.GivesUp && !d.Now.Before(c.Due),
 	})
-	if c.mayGiveUp {
+	switch {
+	case !c.mayGiveUp:
+	case c.Verdict == Never:
 		c.Held = cmp.Or(waits, doubt)
-		d.noteObstacle(o, c)
-	}
-	c.Due = d.BlockerSince(o)
-	if c.Verdict == AfterPatience {
-		c.Due = c.Due.Add(d.Patience.GiveUp)
-	}
-	if isRipe := c.Verdict != AfterPatience || !d.Now.Before(c.Due); c.Verdict != Never && isRipe && !c.Obstructed {
-		c.Releasable = c.Finalizers(o)
+	case c.Obstructed:
+		c.Held = "a webhook or a policy would refuse the release"
+	case c.Verdict == AtWork:
+		c.Held = "its controller has been at work since the retry"
+		c.detail(d.line(o, *work))
+	case c.Verdict == Proven:
+		c.Releasable = o.Owned()
+	case c.Verdict == TimeIsUp:
+		c.Releasable = o.Pending()
 	}
 	c.sumUp()
 	return *c
-}
-
-// Finalizers are those that a release for this cause would remove.
-func (c *Cause) Finalizers(o *graph.Object) []string {
-	if c.Reason == ClusterGone {
-		return o.Removable()
-	}
-	return o.Pending()
 }
 
 // explain returns the first cause that applies.
@@ -113,36 +121,16 @@ func (d *Diagnosis) explain(o *graph.Object) (c *Cause) {
 	for _, cause := range d.definitions {
 		if c = cause.check(d, o); c != nil {
 			c.Rank, c.mayGiveUp = cause.rank, cause.mayGiveUp
+			if c.mayGiveUp {
+				d.noteObstacle(o, c)
+			}
+			if !cause.weighsItself {
+				weigh(o, c)
+			}
 			break
 		}
 	}
 	return c
-}
-
-// BlockerSince is when the object became a blocker, as near as the snapshot tells. If in doubt it errs on the late side.
-func (d *Diagnosis) BlockerSince(o *graph.Object) time.Time {
-	since, known := d.becameBlocker(o)
-	if seen, remembered := d.FirstSeen[o.Meta.UID]; remembered {
-		return snapshot.Latest(since, seen)
-	} else if !known {
-		return d.Now
-	}
-	return since
-}
-
-// becameBlocker goes by when the objects that it waited for went, which leaves a mark in Cluster API's conditions.
-func (d *Diagnosis) becameBlocker(o *graph.Object) (since time.Time, known bool) {
-	since = o.Since()
-	if o.IsCore() {
-		// Its controller would have said something if it had seen its children go, so that may have been a moment ago.
-		isUnnoticed := len(o.Children()) == 0 && !slices.ContainsFunc(d.failuresOn(o, o), Report.isOwn) &&
-			slices.ContainsFunc(o.Claimed(), func(finalizer string) bool { return !capi.NeedsTopology(finalizer) })
-		return snapshot.Latest(since, o.Changed()), !isUnnoticed
-	}
-	if cluster, _ := d.ClusterOf(o); cluster != nil && (capi.IsProviderCluster(o.Kind) || capi.IsControlPlane(o.Kind)) {
-		return snapshot.Latest(since, cluster.Changed()), true
-	}
-	return since, true
 }
 
 // Age says how long ago a time was.

@@ -17,7 +17,7 @@ import (
 // GuardRefuses says that one of our own rules refuses the object's controller.
 const GuardRefuses Reason = "guard-refuses"
 
-var guardRefuses = definition{word: GuardRefuses, rank: 60, check: (*Diagnosis).guardRefuses}
+var guardRefuses = definition{word: GuardRefuses, rank: 60, check: (*Diagnosis).guardRefuses, weighsItself: true}
 
 // maxFinalizers bounds the work on an object that has thousands.
 const maxFinalizers = 100
@@ -50,7 +50,7 @@ func (d *Diagnosis) guardRefuses(o *graph.Object) *Cause {
 				Reason:  GuardRefuses,
 				Message: fmt.Sprintf("topology-guard refuses its controller: %s is no releaser of rule %s", strings.Join(users, ", "), rule.Name),
 			}
-			return c.remedy(None, "Add it to "+rule.ReleasersPath()+", "+where, command)
+			return c.remedy(None, "Add it to "+rule.ReleasersPath()+", "+where, command).remedy(None, thenRetry, d.retryCommand(o))
 		}
 	}
 	return nil

@@ -18,9 +18,9 @@ const waitForIt = "Wait. A machine can take a quarter of an hour to go, and a ma
 func (d *Diagnosis) inProgress(o *graph.Object) *Cause {
 	if child := d.busyChild(o); child != nil {
 		c := &Cause{Reason: InProgress, Message: "It waits for its " + child.Kind + ", which is under way"}
-		return c.detail(child.String()+" is "+child.Phase).remedy(None, waitForIt, "")
+		return c.detail(child.String()+" is "+child.Phase).advise(waitForIt, "")
 	}
-	return d.quiet(o, InProgress).remedy(None, waitForIt, "")
+	return d.quiet(o, InProgress).advise(waitForIt, "")
 }
 
 // underWay returns the test for a condition in which a provider says that it is deleting.

@@ -17,7 +17,7 @@ import (
 // InUse says that other objects still need this one, or something that it holds.
 const InUse Reason = "in-use"
 
-var inUse = definition{word: InUse, rank: 240, check: (*Diagnosis).inUse}
+var inUse = definition{word: InUse, rank: 240, check: (*Diagnosis).inUse, weighsItself: true}
 
 func (d *Diagnosis) inUse(o *graph.Object) *Cause { return cmp.Or(d.deleteRefused(o), d.kept(o)) }
 

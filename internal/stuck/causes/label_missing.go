@@ -8,7 +8,7 @@ import (
 // LabelMissing says that the object has lost the label by which its controller finds it.
 const LabelMissing Reason = "label-missing"
 
-var labelMissing = definition{word: LabelMissing, rank: 150, check: (*Diagnosis).labelMissing}
+var labelMissing = definition{word: LabelMissing, rank: 150, check: (*Diagnosis).labelMissing, weighsItself: true}
 
 func (d *Diagnosis) labelMissing(o *graph.Object) *Cause {
 	if _, labelled := o.Meta.Labels[capi.OwnedLabel]; labelled || !d.waitsForTopologyController(o) {

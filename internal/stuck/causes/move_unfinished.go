@@ -12,7 +12,7 @@ import (
 // MoveUnfinished says that clusterctl move stopped halfway.
 const MoveUnfinished Reason = "move-unfinished"
 
-var moveUnfinished = definition{word: MoveUnfinished, rank: 20, check: (*Diagnosis).moveUnfinished}
+var moveUnfinished = definition{word: MoveUnfinished, rank: 20, check: (*Diagnosis).moveUnfinished, weighsItself: true}
 
 // moveUnfinished comes before the pause, since to unpause the source of a move would delete the machines that the target now runs.
 func (d *Diagnosis) moveUnfinished(o *graph.Object) *Cause {

@@ -12,5 +12,6 @@ func (d *Diagnosis) namespaceGone(o *graph.Object) *Cause {
 		return nil
 	}
 	c := &Cause{Reason: NamespaceGone, Message: "Its namespace was forced out, and nothing can change an object that has none"}
-	return c.remedy(None, "Create the namespace again, and the deletion can go on", d.Shell.Kubectl("create", "namespace", o.Meta.Namespace))
+	c.remedy(None, "Create the namespace again, and the deletion can go on", d.Shell.Kubectl("create", "namespace", o.Meta.Namespace))
+	return c.remedy(None, thenRetry, d.retryCommand(o))
 }

@@ -13,7 +13,7 @@ import (
 // NoOwner says that a MachineSet has lost the owner without which its topology finalizer stays.
 const NoOwner Reason = "no-owner"
 
-var noOwner = definition{word: NoOwner, rank: 160, check: (*Diagnosis).noOwner}
+var noOwner = definition{word: NoOwner, rank: 160, check: (*Diagnosis).noOwner, weighsItself: true}
 
 func (d *Diagnosis) noOwner(o *graph.Object) *Cause {
 	hasOwner := slices.ContainsFunc(o.Meta.OwnerReferences, capi.IsDeploymentOwner)

@@ -1,7 +1,6 @@
 package causes
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -79,7 +78,7 @@ func (d *Diagnosis) reportedRefusal(o *graph.Object) string {
 	for _, r := range d.failuresOn(o, o) {
 		refusal, found := capi.ReadRefusal(r.text)
 		isOnKind := func(w capi.Webhook) bool { return w.Name == refusal.Name && w.Covers(o.GroupResource()) }
-		if found && r.isOwn() && !entries.IsOurs(refusal.Name) && slices.ContainsFunc(d.Controllers.Webhooks, isOnKind) {
+		if found && r.isFromController() && !entries.IsOurs(refusal.Name) && slices.ContainsFunc(d.Controllers.Webhooks, isOnKind) {
 			return r.text
 		}
 	}
@@ -109,7 +108,6 @@ func (d *Diagnosis) noteObstacle(o *graph.Object, c *Cause) {
 		return
 	}
 	c.Obstructed = true
-	c.Held = cmp.Or(c.Held, "a webhook or a policy would refuse the release")
 	if in.Unreachable {
 		c.detail(in.who() + " does not answer, and so refuses any release")
 	} else {

@@ -13,7 +13,9 @@ import (
 // OtherFinalizer says that the only finalizers left are not those of the kind's own controller.
 const OtherFinalizer Reason = "other-finalizer"
 
-var otherFinalizer = definition{word: OtherFinalizer, rank: 210, check: (*Diagnosis).otherFinalizer, mayGiveUp: true}
+var otherFinalizer = definition{
+	word: OtherFinalizer, rank: 210, check: (*Diagnosis).otherFinalizer, mayGiveUp: true, weighsItself: true,
+}
 
 func (d *Diagnosis) otherFinalizer(o *graph.Object) *Cause {
 	if len(o.Claimed()) > 0 {
@@ -65,5 +67,6 @@ func (d *Diagnosis) strangersFinalizer(o *graph.Object) *Cause {
 	case !m.Ready:
 		return c.detail("Its controller seems to be "+m.String()+", which is not ready").remedy(None, "Get that running", d.describeManager(m))
 	}
-	return c.detail("Its controller seems to be "+m.String()+", which is ready").remedy(None, "Get that to finish", d.logCommand(o))
+	c.detail("Its controller seems to be "+m.String()+", which is ready").remedy(None, "Get that to finish", d.logCommand(o))
+	return c.remedy(None, thenRetry, d.retryCommand(o))
 }

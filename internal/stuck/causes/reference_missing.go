@@ -27,14 +27,14 @@ func (d *Diagnosis) neededMissing(o *graph.Object) *Cause {
 	for _, chain := range d.NeedChains(o) {
 		if chain.End == graph.Absent {
 			c.Message = "Its deletion needs " + graph.Describe(chain.Last()) + ", which does not exist"
-			return d.recreate(d.quote(c.detail(describe(chain)), o, d.failures(o)...), chain.Last(), nil)
+			return d.recreate(d.quote(c.detail(describe(chain)), o, d.failures(o)...), o, chain.Last(), nil)
 		}
 	}
 	for _, r := range d.failures(o) {
 		missed, found := capi.MissedIn(r.text, o.Meta.Namespace)
-		if _, presence := d.Find(missed); found && r.isOwn() && presence != graph.Present {
+		if _, presence := d.Find(missed); found && r.isFromController() && presence != graph.Present {
 			c.Message = "Its controller says that " + graph.Describe(missed) + ", which it needs, does not exist"
-			return d.recreate(d.quote(c, o, r), missed, nil)
+			return d.recreate(d.quote(c, o, r), o, missed, nil)
 		}
 	}
 	return nil
@@ -55,7 +55,7 @@ func (d *Diagnosis) providerClusterMissing(o *graph.Object) *Cause {
 		if _, presence := d.Find(reference); presence == graph.Absent && capi.IsProviderCluster(reference.Kind) {
 			c := &Cause{Reason: ReferenceMissing, Message: "Its provider's cluster is gone, and most providers need that to delete a machine"}
 			c.detail(cluster.String() + " → " + graph.Describe(reference) + ", which does not exist")
-			return d.recreate(d.quote(c, o, failures...), reference, nil)
+			return d.recreate(d.quote(c, o, failures...), o, reference, nil)
 		}
 	}
 	return nil
@@ -77,7 +77,7 @@ func (d *Diagnosis) referredMissing(o *graph.Object) *Cause {
 			continue
 		}
 		c := &Cause{Reason: ReferenceMissing, Message: "It refers to " + graph.Describe(reference) + ", which does not exist"}
-		return d.recreate(d.quote(c, o, append(naming, failures...)...), reference, nil)
+		return d.recreate(d.quote(c, o, append(naming, failures...)...), o, reference, nil)
 	}
 	return nil
 }

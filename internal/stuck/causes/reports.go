@@ -35,33 +35,27 @@ type Report struct {
 	stranger    string
 	first, last time.Time
 	fails       bool
-	// idle says that it is no sign of whether the controller can reach its cloud.
-	idle bool
 }
 
-func (r Report) isOwn() bool { return r.stranger == "" }
+func (r Report) isFromController() bool { return r.stranger == "" }
 
 // evidence is the reports of a snapshot.
 type evidence struct {
 	// refusedDeletes are our own Events on deletes that came too early.
 	refusedDeletes []snapshot.Event
 
-	events map[types.UID][]snapshot.Event
-	lines  map[capi.Reference][]Report
-	// byCredentials has the controllers' own reports on all the objects that share some credentials.
-	byCredentials map[string][]Report
-	// refusals and absences are what has been concluded from those so far.
-	refusals map[string]refusal
-	absences map[string]*Report
-	reports  map[*graph.Object][]Report
+	events  map[types.UID][]snapshot.Event
+	lines   map[capi.Reference][]Report
+	logins  map[Login]loginReports
+	reports map[*graph.Object][]Report
 }
 
 const guardComponent = "topology-guard"
 
 func (d *Diagnosis) gatherEvidence() {
 	d.evidence = evidence{
-		events: map[types.UID][]snapshot.Event{}, lines: map[capi.Reference][]Report{}, byCredentials: map[string][]Report{},
-		refusals: map[string]refusal{}, absences: map[string]*Report{}, reports: map[*graph.Object][]Report{},
+		events: map[types.UID][]snapshot.Event{}, lines: map[capi.Reference][]Report{},
+		logins: map[Login]loginReports{}, reports: map[*graph.Object][]Report{},
 	}
 	for _, event := range d.Events.OrEmpty() {
 		d.evidence.events[event.Object] = append(d.evidence.events[event.Object], event)
@@ -72,11 +66,11 @@ func (d *Diagnosis) gatherEvidence() {
 	for _, log := range d.Logs {
 		_, manager, _ := strings.Cut(log.Manager, "/")
 		for _, line := range log.Lines.OrEmpty() {
-			report := Report{medium: inLog, label: manager, text: line.Text, first: line.First, last: line.Last, fails: line.Error, idle: true}
+			report := Report{medium: inLog, label: manager, text: line.Text, first: line.First, last: line.Last, fails: line.Error}
 			d.evidence.lines[line.Object] = append(d.evidence.lines[line.Object], report)
 		}
 	}
-	d.shareByCredentials()
+	d.gatherLogins()
 }
 
 // reportsOn returns all that was said about an object, the most telling first.
@@ -115,7 +109,7 @@ func compareReports(a, b Report) int {
 func (d *Diagnosis) eventReport(o *graph.Object, e snapshot.Event) Report {
 	r := Report{
 		medium: inEvent, label: e.Reason, text: e.Message, first: e.First, last: e.Last,
-		fails: e.Warning || capi.TellsOfFailure(e.Reason+" "+e.Message), idle: strings.Contains(e.Reason, "Wait"),
+		fails: e.Warning || capi.TellsOfFailure(e.Reason+" "+e.Message),
 	}
 	if o.IsOwn() && !d.isController(o, e.Author) {
 		r.stranger = cmp.Or(e.Author, "an unnamed writer")
@@ -150,7 +144,6 @@ func (d *Diagnosis) conditionReport(o *graph.Object, c capi.Condition) Report {
 	if o.TellsOfRefusal(c.Reason) && !o.TellsOfRefusal(r.text) {
 		r.text += " (" + c.Reason + ")"
 	}
-	r.idle = slices.Contains([]string{"Deleting", "Paused", "Ready"}, c.Type) || c.Reason == "Deleting"
 	// A condition with no severity keeps its time when its message changes, so only one about credentials dates its words.
 	if c.Severity == "" && !capi.TellsOfCredentials(c.Type) || c.Time().IsZero() {
 		r.first = d.Now
@@ -175,12 +168,12 @@ func (d *Diagnosis) failuresOn(o, blocker *graph.Object) (failures []Report) {
 // failures returns what is reported on a blocker, or if its controller says nothing there, on its neighbours too.
 func (d *Diagnosis) failures(o *graph.Object) []Report {
 	failures := d.failuresOn(o, o)
-	if slices.ContainsFunc(failures, Report.isOwn) {
+	if slices.ContainsFunc(failures, Report.isFromController) {
 		return failures
 	}
 	var near []Report
 	for _, neighbour := range d.Neighbours(o) {
-		near = append(near, slices.DeleteFunc(d.failuresOn(neighbour, o), func(r Report) bool { return !r.isOwn() })...)
+		near = append(near, slices.DeleteFunc(d.failuresOn(neighbour, o), func(r Report) bool { return !r.isFromController() })...)
 	}
 	slices.SortFunc(near, compareReports)
 	return append(near, failures...)
@@ -218,7 +211,7 @@ func (d *Diagnosis) line(o *graph.Object, r Report) string {
 	switch {
 	case r.medium == inLog:
 		return r.label + on + ", " + d.Age(r.last) + " ago: " + r.text
-	case r.medium == inEvent && !r.isOwn():
+	case r.medium == inEvent && !r.isFromController():
 		return "Event " + r.label + on + ", from " + r.stranger + ", " + d.Age(r.last) + " ago: " + r.text
 	case r.medium == inEvent:
 		return "Event " + r.label + on + ", " + d.Age(r.last) + " ago: " + r.text

@@ -2,15 +2,17 @@ package causes
 
 import "time"
 
-// Verdict says when release --blockers may give up on a blocker.
+// Verdict says what release --blockers may do with a blocker. Before its controller has been asked to try again, it says
+// what would hold if the controller answered as it has before.
 type Verdict int
 
-// The verdicts.
+// The verdicts. Only Proven and TimeIsUp let it go.
 const (
 	Never Verdict = iota
-	AtOnce
-	AfterSettle
-	AfterPatience
+	AtWork
+	Proven
+	TimeIsUp
+	Unproven
 )
 
 // facts are all that the rule goes by.
@@ -19,39 +21,50 @@ type facts struct {
 	hasWayOut      bool
 	waitsForOthers bool
 	// inDoubt says that either might hold, as something was not read.
-	inDoubt           bool
-	clusterGone       bool
-	credentialsProven bool
-	controllerDown    bool
+	inDoubt   bool
+	showsWork bool
+	ground    Ground
+	timeIsUp  bool
 }
+
+// Ground is why a deletion cannot finish.
+type Ground int
+
+// The grounds.
+const (
+	NoGround Ground = iota
+	LoginFails
+	ControllerIsDown
+	OwnerIsGone
+)
 
 // judge is the table "What --blockers may release" in docs/stuck-deletions.md, row by row.
 func judge(f facts) Verdict {
 	switch {
-	case f.hasWayOut:
+	case f.hasWayOut, f.waitsForOthers, f.inDoubt:
 		return Never
-	case f.waitsForOthers:
-		return Never
-	case f.inDoubt:
-		return Never
-	case f.clusterGone:
-		return AtOnce
-	case f.credentialsProven:
-		return AfterSettle
-	case f.controllerDown:
-		return AfterSettle
+	case f.showsWork:
+		return AtWork
+	case f.ground != NoGround:
+		return Proven
+	case f.timeIsUp:
+		return TimeIsUp
 	}
-	return AfterPatience
+	return Unproven
 }
-
-// provenAfter is how long credentials must have been refused, or a controller down, for that to be proof.
-const provenAfter = 10 * time.Minute
 
 // Patience is how long a deletion is given.
 type Patience struct {
-	// Stuck is when it is called stuck, and GiveUp when it may be released with no proof.
-	Stuck, GiveUp time.Duration
+	// Stuck is when it is called stuck, and Slow when it is called so though its controller says that it is under way.
+	Stuck, Slow time.Duration
+	// GivesUp says that the user has set the time, and so made it a ground.
+	GivesUp bool
 }
 
 // DefaultPatience outlasts the healthy deletion of a managed cluster or a bare-metal host, which can take 50 minutes.
-var DefaultPatience = Patience{Stuck: 10 * time.Minute, GiveUp: 2 * time.Hour}
+var DefaultPatience = Patience{Stuck: 10 * time.Minute, Slow: 2 * time.Hour}
+
+// StuckAfter is the patience of a user who has passed that flag.
+func StuckAfter(limit time.Duration) Patience {
+	return Patience{Stuck: limit, Slow: limit, GivesUp: true}
+}

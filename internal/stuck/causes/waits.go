@@ -65,7 +65,7 @@ func (d *Diagnosis) doubt(o *graph.Object, c *Cause) string {
 		}
 	}
 	switch {
-	case c.Reason == ClusterGone:
+	case c.Ground == OwnerIsGone:
 		return ""
 	case d.Guard.Failure() != nil:
 		return "the installed rules, which may refuse its controller," + unread

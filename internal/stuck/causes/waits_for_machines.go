@@ -11,7 +11,9 @@ import (
 // WaitsForMachines says that the object's Cluster has machines, none of which is being deleted.
 const WaitsForMachines Reason = "waits-for-machines"
 
-var waitsForMachines = definition{word: WaitsForMachines, rank: 230, check: (*Diagnosis).waitsForMachines}
+var waitsForMachines = definition{
+	word: WaitsForMachines, rank: 230, check: (*Diagnosis).waitsForMachines, weighsItself: true,
+}
 
 func (d *Diagnosis) waitsForMachines(o *graph.Object) *Cause {
 	tops := liveTops(d.Machines(o))

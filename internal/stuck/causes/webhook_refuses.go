@@ -24,5 +24,5 @@ func (d *Diagnosis) webhookRefuses(o *graph.Object) *Cause {
 		return nil
 	}
 	c := &Cause{Reason: WebhookRefuses, Message: in.who() + " refuses the update that removes its finalizer", Obstructed: true}
-	return d.clearWay(c.detail(in.answer), in)
+	return d.clearWay(c.detail(in.answer), in).remedy(None, thenRetry, d.retryCommand(o))
 }

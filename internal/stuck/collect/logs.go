@@ -63,7 +63,7 @@ func (r *reading) logQuestions() (questions []logQuestion) {
 	return questions[:min(len(questions), maxLogs)]
 }
 
-// readLog goes further back only if the recent lines have no error about a suspect.
+// readLog goes further back only if the recent lines have no error about a suspect, or only the end of a run of refused logins.
 func (r *reading) readLog(ctx context.Context, q logQuestion) ([]snapshot.LogLine, error) {
 	ctx, cancel := context.WithTimeout(ctx, logTime)
 	defer cancel()
@@ -77,7 +77,10 @@ func (r *reading) readLog(ctx context.Context, q logQuestion) ([]snapshot.LogLin
 	}
 	digest := logs.NewDigest(q.objects)
 	digest.Read(recent)
-	explains := func(line snapshot.LogLine) bool { return line.Error && q.suspects.Has(line.Object) }
+	explains := func(line snapshot.LogLine) bool {
+		mayBeOlder := capi.InfrastructureType(line.Object.Kind).TellsOfRefusal(line.Text) && r.Now().Sub(line.First) < capi.Lasting
+		return line.Error && q.suspects.Has(line.Object) && !mayBeOlder
+	}
 	if slices.ContainsFunc(digest.Lines(), explains) || bytes.Count(recent, []byte("\n")) < recentLines {
 		return digest.Lines(), nil
 	}

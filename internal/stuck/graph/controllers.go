@@ -24,17 +24,20 @@ func (o *Object) Removable() []string {
 	return slices.DeleteFunc(o.Finalizers(), capi.IsKubernetes)
 }
 
-// Claimed returns those that are taken to be of the kind's own controller. A provider's may have any name, so all count
-// unless one looks like its own.
+// Owned returns the finalizers that are known to be those of the kind's own controller.
+func (o *Object) Owned() []string {
+	return slices.DeleteFunc(o.Removable(), func(finalizer string) bool {
+		// An address provider takes its own off a claim once the machine's has gone.
+		return !o.Owns(finalizer) || o.IsHeldByMachine() && strings.HasPrefix(finalizer, o.Group+"/")
+	})
+}
+
+// Claimed is Owned, with a guess: those of a kind that is not known may have any name, so all count unless one is known.
 func (o *Object) Claimed() []string {
-	if !o.IsOwn() {
-		return nil
+	if _, facts := o.Facts(); len(o.Owned()) == 0 && facts.IsGuess && o.IsProviders() {
+		return o.Removable()
 	}
-	own := slices.DeleteFunc(o.Removable(), func(finalizer string) bool { return !o.CRD().Claims(finalizer) })
-	if len(own) > 0 || o.IsCore() {
-		return own
-	}
-	return o.Removable()
+	return o.Owned()
 }
 
 // Pending returns the finalizers that a blocker is judged by: its controller's, or once those have gone, the rest.

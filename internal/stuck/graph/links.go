@@ -2,7 +2,6 @@ package graph
 
 import (
 	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -69,8 +68,7 @@ func isHeldFor(child, owner *Object) bool {
 	if !child.IsAddress() || !owner.Terminating() {
 		return false
 	}
-	isMachines := func(finalizer string) bool { return !strings.HasPrefix(finalizer, child.Group+"/") }
-	return owner.IsAddressClaim() || child.IsAddressClaim() && slices.ContainsFunc(child.Finalizers(), isMachines)
+	return owner.IsAddressClaim() || child.IsHeldByMachine()
 }
 
 // linkReferences follows Cluster API's own references, which hold even when a restore has dropped the owners.

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"github.com/topology-guard/topology-guard/internal/capi"
 )
 
@@ -103,4 +105,16 @@ func (o *Object) OtherCluster() string {
 		}
 	}
 	return ""
+}
+
+// GoneOwners returns the owners of Cluster API or a provider that are known not to exist.
+func (g *Graph) GoneOwners(o *Object) (gone []capi.Reference) {
+	for _, owner := range o.Meta.OwnerReferences {
+		reference := capi.Reference{Namespace: o.Meta.Namespace, Kind: owner.Kind, Name: owner.Name}
+		group := schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).Group
+		if _, presence := g.Find(reference); presence == Absent && capi.IsInDomain(group) {
+			gone = append(gone, reference)
+		}
+	}
+	return gone
 }

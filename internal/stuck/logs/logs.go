@@ -3,6 +3,7 @@ package logs
 
 import (
 	"bytes"
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -28,7 +29,16 @@ const (
 type Digest struct {
 	wanted sets.Set[capi.Reference]
 	names  [][]byte
-	lines  map[capi.Reference]snapshot.LogLine
+	words  map[capi.Reference]lastWord
+}
+
+// lastWord is the last error about an object, and the last other line if that came from a later try.
+type lastWord struct {
+	failure, later snapshot.LogLine
+	// try is the ID of the reconcile that failed.
+	try string
+	// refusedSince is when the cloud began to refuse the login, and otherSince when the first other line since its last refusal came.
+	refusedSince, otherSince time.Time
 }
 
 // NewDigest returns an empty one.
@@ -42,7 +52,7 @@ func NewDigest(wanted sets.Set[capi.Reference]) *Digest {
 			names.Insert(object.Name)
 		}
 	}
-	d := &Digest{wanted: wanted, lines: map[capi.Reference]snapshot.LogLine{}}
+	d := &Digest{wanted: wanted, words: map[capi.Reference]lastWord{}}
 	for name := range names {
 		d.names = append(d.names, []byte(name+`"`), []byte(name+"/"))
 	}
@@ -63,26 +73,52 @@ func (d *Digest) Read(log []byte) {
 		for _, object := range e.subjects() {
 			if d.wanted.Has(object) {
 				at := written.UTC()
-				d.add(snapshot.LogLine{Object: object, Text: text.Cut(e.text(), maxText), Error: e.failed, First: at, Last: at})
+				d.add(snapshot.LogLine{Object: object, Text: text.Cut(e.text(), maxText), Error: e.failed, First: at, Last: at}, e.values["reconcileID"])
 			}
 		}
 	}
 }
 
-func (d *Digest) add(line snapshot.LogLine) {
-	before, of := d.lines[line.Object], capi.InfrastructureType(line.Object.Kind)
-	switch {
-	case line.Last.Before(before.Last):
+func (d *Digest) add(line snapshot.LogLine, try string) {
+	word := d.words[line.Object]
+	isOfFailedTry := try != "" && try == word.try
+	if line.Last.Before(snapshot.Latest(word.failure.Last, word.later.Last)) || !line.Error && isOfFailedTry {
 		return
-	case before.Error && !line.Error && line.Last.Sub(before.Last) < passed:
-		return
-	case before.Error && line.Error && of.TellsOfRefusal(before.Text) == of.TellsOfRefusal(line.Text):
-		line.First = before.First
 	}
-	d.lines[line.Object] = line
+	line.First = word.timeRefusal(line)
+	if line.Error {
+		word.failure, word.later, word.try = line, snapshot.LogLine{}, try
+	} else {
+		word.later = line
+	}
+	d.words[line.Object] = word
 }
 
-// Lines returns one for each object that the log speaks of.
-func (d *Digest) Lines() []snapshot.LogLine {
-	return slices.SortedFunc(maps.Values(d.lines), func(a, b snapshot.LogLine) int { return a.Object.Compare(b.Object) })
+// timeRefusal returns since when the login has been refused, or the line's own time if it is no refusal. Each try logs other
+// lines before its error, so those end the run only if no refusal follows them soon.
+func (w *lastWord) timeRefusal(line snapshot.LogLine) time.Time {
+	if !line.Error || !capi.InfrastructureType(line.Object.Kind).TellsOfRefusal(line.Text) {
+		w.otherSince = cmp.Or(w.otherSince, line.Last)
+		return line.Last
+	}
+	isBroken := !w.otherSince.IsZero() && line.Last.Sub(w.otherSince) >= passed
+	if w.refusedSince.IsZero() || isBroken {
+		w.refusedSince = line.Last
+	}
+	w.otherSince = time.Time{}
+	return w.refusedSince
+}
+
+// Lines returns, for each object that the log speaks of, its last error unless that has passed, and any later line.
+func (d *Digest) Lines() (lines []snapshot.LogLine) {
+	for _, object := range slices.SortedFunc(maps.Keys(d.words), capi.Reference.Compare) {
+		word := d.words[object]
+		if word.failure.Error && word.later.Last.Sub(word.failure.Last) < passed {
+			lines = append(lines, word.failure)
+		}
+		if !word.later.Last.IsZero() {
+			lines = append(lines, word.later)
+		}
+	}
+	return lines
 }

@@ -77,15 +77,23 @@ func TestWhatIsNotAboutTheObject(t *testing.T) {
 
 func TestTheLastWord(t *testing.T) {
 	progress := klog("I", "Deleting", about)
-	failing := stamped(0, failure("first")) + stamped(30, progress) + stamped(40, failure("second")) + stamped(41, progress)
-	require.Equal(t, []snapshot.LogLine{{Object: machine, Text: "second", Error: true, First: start, Last: start.Add(40 * time.Second)}},
-		digest(failing), "each try begins with a line that is no error")
+	line := func(text string, second time.Duration) snapshot.LogLine {
+		at := start.Add(second * time.Second)
+		return snapshot.LogLine{Object: machine, Text: text, Error: text != "Deleting", First: at, Last: at}
+	}
+	failing := stamped(0, failure("first")) + stamped(30, progress) + stamped(40, failure("second")+` reconcileID="2"`)
+	require.Equal(t, []snapshot.LogLine{line("second", 40)}, digest(failing+stamped(41, progress+` reconcileID="2"`)), "the same try")
+	require.Equal(t, []snapshot.LogLine{line("second", 40), line("Deleting", 41)}, digest(failing+stamped(41, progress)), "another try")
+	require.Equal(t, []snapshot.LogLine{line("Deleting", 100)}, digest(failing+stamped(100, progress)), "the error has passed")
+}
 
-	recovered := digest(failing + stamped(100, progress))
-	require.False(t, recovered[0].Error)
-
-	refused := digest(failing + stamped(50, failure("AuthFailure: could not validate the key")))
-	require.Equal(t, start.Add(50*time.Second), refused[0].First, "a refusal is timed from its own start")
+func TestARefusalIsTimedAcrossTheOtherLinesOfEachTry(t *testing.T) {
+	try := func(second int) string {
+		return stamped(second, klog("I", "Deleting", about)) + stamped(second, failure("no owner")) + stamped(second+1, failure("InvalidIdentityToken"))
+	}
+	require.Equal(t, start.Add(time.Second), digest(try(0) + try(300) + try(900))[0].First)
+	worked := stamped(300, klog("I", "Deleting", about))
+	require.Equal(t, start.Add(901*time.Second), digest(try(0) + worked + try(900))[0].First)
 }
 
 func FuzzRead(f *testing.F) {

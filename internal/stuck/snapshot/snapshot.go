@@ -97,12 +97,12 @@ type Log struct {
 	Lines   Source[[]LogLine] `json:"lines"`
 }
 
-// LogLine is a manager's last word on an object.
+// LogLine is a manager's last error about an object, or its last other line.
 type LogLine struct {
 	Object capi.Reference `json:"object"`
 	Text   string         `json:"text"`
 	Error  bool           `json:"error,omitempty"`
-	// First is when the unbroken run of such errors began.
+	// First is when the unbroken run of refused logins began, if it tells of one.
 	First time.Time `json:"first"`
 	Last  time.Time `json:"last"`
 }

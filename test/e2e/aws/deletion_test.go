@@ -31,7 +31,7 @@ func (n *customer) requireAllListed(out plane.Output, err error) {
 	logged, err := suite.CLI(n.T, management, "audit", "-n", n.Name, suite.WriteFile(n.T, string(guardPod.Stdout()))).Run()
 	require.NoError(n.T, err)
 	left := n.inCloud()
-	require.Len(n.T, slices.DeleteFunc(slices.Clone(left), func(id string) bool { return !strings.HasPrefix(id, "i-") }), 2)
+	require.Len(n.T, slices.DeleteFunc(slices.Clone(left), func(id string) bool { return !isInstance(id) }), 2)
 	require.Greater(n.T, len(left), 10)
 	for _, id := range left {
 		require.Contains(n.T, out.Stdout, id)
@@ -65,13 +65,7 @@ func TestAHealthyDeletionIsLeftAlone(t *testing.T) {
 	n.RequireNothingReleased()
 
 	answer()
-	n.Await(func() error {
-		n.nudge()
-		if !strings.Contains(n.Kubectl("get", "awscluster", "prod", "-o", "jsonpath={.status.conditions}"), "DependencyViolation") {
-			return errors.New("the provider has not come to the VPC")
-		}
-		return nil
-	})
+	n.awaitVPCInUse()
 	n.RequireNothingReleased()
 	n.AwaitCause(1, "AWSCluster", "controller-failing", "DependencyViolation")
 	n.Record("aws-passing-error", n.account.key)
@@ -91,7 +85,9 @@ func TestOneRunEndsADeletionWhoseCredentialsAreGone(t *testing.T) {
 	t.Parallel()
 	n, _ := withoutCredentials(t, "secret-gone")
 	n.Record("aws-secret-gone", n.account.key)
-	n.requireAllListed(n.ReleaseBlockers())
+	n.Kubectl("create", "clusterrolebinding", n.Name, "--clusterrole=topology-guard-oncall", "--user=on-call")
+	n.Await(func() error { _, err := n.Run("why", "cluster/prod", "--as=on-call"); return err })
+	n.requireAllListed(n.ReleaseBlockers("--as=on-call"))
 }
 
 func TestCreatingTheSecretAgainFinishesTheDeletion(t *testing.T) {
@@ -99,14 +95,23 @@ func TestCreatingTheSecretAgainFinishesTheDeletion(t *testing.T) {
 	n, b := withoutCredentials(t, "secret-back")
 	require.Equal(t, "none", b.Cause.Remedies[0].Risk)
 	require.Contains(t, b.Cause.Fix, "Create that Secret again")
+	n.BackOff("awsmachines")
 	n.Apply("credentials.yaml")
-	n.RequireNothingReleasedOrDone()
+	n.Paste(b.Cause.Command)
+	n.Await(func() error {
+		if left := n.inCloud(); slices.ContainsFunc(left, isInstance) {
+			return fmt.Errorf("the retry has not ended the back-off: %v", left)
+		}
+		return nil
+	})
 	n.requireEmpty()
 }
 
-func TestOneRunEndsADeletionWhoseKeyWasRevoked(t *testing.T) {
-	t.Parallel()
-	n := running(t, "revoked")
+func isInstance(id string) bool { return strings.HasPrefix(id, "i-") }
+
+// longRefused returns a tenant whose deletion has met a revoked key for eleven minutes.
+func longRefused(t *testing.T, name string) *customer {
+	n := running(t, name)
 	n.account.set("*", revokedKey)
 	n.DeleteCluster()
 	require.Empty(t, n.AwaitCause(2, "AWSMachine", "credentials-refused", "AuthFailure").Cause.Releasable, "it has not lasted")
@@ -123,8 +128,58 @@ func TestOneRunEndsADeletionWhoseKeyWasRevoked(t *testing.T) {
 		}
 		require.NoError(t, management.Patch(ctx, &event, suite.Merge(patch)))
 	}
+	return n
+}
+
+func TestOneRunEndsADeletionWhoseKeyWasRevoked(t *testing.T) {
+	t.Parallel()
+	n := longRefused(t, "revoked")
 	n.Record("aws-key-revoked", n.account.key)
 	n.requireAllListed(n.ReleaseBlockers())
+}
+
+func TestADeletionWhoseKeyWorksAgainIsLeft(t *testing.T) {
+	t.Parallel()
+	n := longRefused(t, "mended")
+	n.BackOff("awsmachines")
+	require.NotEmpty(t, n.AwaitCause(2, "AWSMachine", "credentials-refused").Cause.Releasable, "by the old reports")
+	answered := make(chan struct{})
+	answer := sync.OnceFunc(func() { close(answered) })
+	defer answer()
+	n.account.set("TerminateInstances", delayUntil(answered, &atomic.Bool{}))
+	n.account.set("*", nil)
+	n.RequireNothingReleased()
+	answer()
+	n.requireEmpty()
+}
+
+func TestTheUsersTimeRunsOutWhileTheProviderKeepsTrying(t *testing.T) {
+	t.Parallel()
+	n := running(t, "in-use")
+	n.account.set("DeleteVpc", stillInUse)
+	n.DeleteCluster()
+	n.awaitVPCInUse()
+	out, err := n.ReleaseBlockers("--stuck-after=20s")
+	require.NoError(t, err)
+	left := n.inCloud()
+	require.Len(t, left, 1)
+	require.Contains(t, out.Stdout, left[0]+"  (VPC, in "+region+")")
+}
+
+func TestAClusterThatWasDeletedWhilePaused(t *testing.T) {
+	t.Parallel()
+	n := running(t, "paused")
+	before := n.inCloud()
+	n.Kubectl("patch", "cluster/prod", "--type=merge", "-p", `{"spec":{"paused":true}}`)
+	n.DeleteCluster()
+	cause := n.AwaitCause(1, "Cluster", "cluster-paused", "has not begun", "destroys 2 machines", "Deleted by mistake").Cause
+	require.Empty(t, cause.Command)
+	n.RequireNothingReleased()
+	require.Equal(t, before, n.inCloud())
+
+	require.Equal(t, "destroys", cause.Remedies[1].Risk)
+	n.Paste(cause.Remedies[1].Command)
+	n.requireEmpty()
 }
 
 func TestTheProviderIsDown(t *testing.T) {
@@ -146,4 +201,14 @@ func TestTheProviderIsDown(t *testing.T) {
 
 	require.NoError(t, restart())
 	n.requireEmpty()
+}
+
+func (n *customer) awaitVPCInUse() {
+	n.Await(func() error {
+		n.nudge()
+		if !strings.Contains(n.Kubectl("get", "awscluster", "prod", "-o", "jsonpath={.status.conditions}"), "DependencyViolation") {
+			return errors.New("the provider has not come to the VPC")
+		}
+		return nil
+	})
 }

@@ -106,8 +106,8 @@ func (n *Tenant) Paste(command string) plane.Output {
 }
 
 // ReleaseBlockers runs release --blockers on the Cluster.
-func (n *Tenant) ReleaseBlockers() (plane.Output, error) {
-	out, err := n.Run("release", "cluster/prod", "--blockers", "--yes", "--reason=test", "--settle=5s")
+func (n *Tenant) ReleaseBlockers(flags ...string) (plane.Output, error) {
+	out, err := n.Run(append([]string{"release", "cluster/prod", "--blockers", "--yes", "--reason=test", "--settle=5s"}, flags...)...)
 	n.T.Log(out.Stderr, out.Stdout)
 	return out, err
 }
@@ -183,13 +183,6 @@ func (n *Tenant) RequireNothingReleased() {
 	require.Empty(n.T, out.Stdout)
 }
 
-// RequireNothingReleasedOrDone is RequireNothingReleased for a deletion that may finish meanwhile.
-func (n *Tenant) RequireNothingReleasedOrDone() {
-	n.T.Helper()
-	out, _ := n.ReleaseBlockers()
-	require.Empty(n.T, out.Stdout)
-}
-
 // DeleteAnyway deletes an object that is in use, by the command in its refusal.
 func (n *Tenant) DeleteAnyway(target ...string) {
 	n.T.Helper()
@@ -218,4 +211,12 @@ func CheckNoControllerRefused(guardPod *plane.Pod) error {
 		}
 	}
 	return err
+}
+
+// BackOff makes the provider fail so often on the objects of a kind that it will not try again for over ten minutes.
+func (n *Tenant) BackOff(kind string) {
+	n.T.Helper()
+	for range 20 {
+		n.Kubectl("annotate", kind, "--all", "--overwrite", fmt.Sprint("nudge=", suite.Serial.Add(1)))
+	}
 }

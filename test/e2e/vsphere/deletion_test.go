@@ -4,13 +4,16 @@ package vsphere
 
 import (
 	"errors"
+	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/topology-guard/topology-guard/test/e2e/tenant"
 	"github.com/topology-guard/topology-guard/test/plane"
+	"github.com/topology-guard/topology-guard/test/suite"
 )
 
 func TestAPlainDeletionLeavesNoVM(t *testing.T) {
@@ -76,19 +79,63 @@ func TestAMoveKeepsTheVMsAndTheTargetDeletesThem(t *testing.T) {
 	n.requireEmpty()
 }
 
-func TestAChangedPassword(t *testing.T) {
-	t.Parallel()
-	n := running(t, "password", ownSecret)
+// longRefused returns a tenant whose deletion has met a changed password for eleven minutes.
+func longRefused(t *testing.T, name string) (*customer, tenant.Blocker) {
+	n := running(t, name, ownSecret)
 	n.vCenter.setPassword("changed")
+	n.Await(func() error {
+		n.nudge()
+		if !strings.Contains(n.Kubectl("get", "vspherecluster/prod", "-o", "jsonpath={.status}"), "incorrect user name") {
+			return errors.New("the provider has not met the refusal")
+		}
+		return nil
+	})
 	n.DeleteCluster()
 	b := n.AwaitCause(2, "VSphereVM", "credentials-refused", "incorrect user name or password")
-	require.Contains(t, b.Cause.Fix, "working credentials in Secret password/login")
-	n.Record("vsphere-password-changed")
+	require.Contains(t, b.Cause.Fix, "working credentials in Secret "+name+"/login")
 	n.RequireNothingReleased()
-	require.Len(t, n.vCenter.vms(), 2)
 
+	earlier := `"lastTransitionTime": "` + time.Now().Add(-11*time.Minute).UTC().Format(time.RFC3339) + `"`
+	stored := regexp.MustCompile(`"lastTransitionTime": "[^"]+"`).ReplaceAllString(n.Kubectl("get", "vspherecluster/prod", "-o", "json"), earlier)
+	n.KubectlOn(stored, "replace", "--subresource=status", "-f", "-")
+	n.BackOff("vspherevms")
+	require.NotEmpty(t, n.AwaitCause(2, "VSphereVM", "credentials-refused").Cause.Releasable, "by the old reports")
+	return n, b
+}
+
+func TestOneRunEndsADeletionWhosePasswordWasChanged(t *testing.T) {
+	t.Parallel()
+	n, _ := longRefused(t, "password")
+	n.Record("vsphere-password-changed")
+	n.requireAllListed(n.ReleaseBlockers())
+}
+
+func TestADeletionWhosePasswordWasMendedIsLeft(t *testing.T) {
+	t.Parallel()
+	n, _ := longRefused(t, "mended")
+	resume := n.vCenter.holdPowerOff()
 	n.Kubectl("patch", "secret", "login", "-p", `{"stringData":{"password":"changed"}}`)
+	n.RequireNothingReleased()
+	require.Positive(t, n.vCenter.powerOffs.Load(), "the run's retry has ended the back-off")
+	resume()
 	n.requireEmpty()
+}
+
+func TestOneRunEndsADeletionWhoseMachinesWereForcedOut(t *testing.T) {
+	t.Parallel()
+	n := running(t, "forced-out", ownSecret)
+	n.Kubectl("annotate", "machines", "--all", "pre-terminate.delete.hook.machine.cluster.x-k8s.io/test=")
+	n.DeleteCluster()
+	n.AwaitCause(2, "Machine", "hook")
+	_, err := n.Run("release", "machines", "--all", "--finalizer=*", "--yes", "--reason=test")
+	require.NoError(t, err)
+	n.Await(func() error {
+		if out, _ := n.Run("why", "cluster/prod"); !strings.Contains(out.Stdout, "Its Machine is gone") {
+			return errors.New(out.Stdout)
+		}
+		return nil
+	})
+	n.requireAllListed(n.ReleaseBlockers())
 }
 
 // withoutSecret takes the Secret from under the provider's finalizer, and then deletes the Cluster.
@@ -114,8 +161,13 @@ func TestCreatingTheSecretAgainFinishesTheDeletion(t *testing.T) {
 	t.Parallel()
 	n, b := withoutSecret(t, "secret-back")
 	require.Contains(t, b.Cause.Fix, "Create that Secret again")
+	n.BackOff("vspherevms")
+	resume := n.vCenter.holdPowerOff()
 	n.Apply(ownSecret)
-	n.RequireNothingReleasedOrDone()
+	n.Paste(b.Cause.Command)
+	suite.AwaitEqual(t, true, func() bool { return n.vCenter.powerOffs.Load() > 0 })
+	n.RequireNothingReleased()
+	resume()
 	n.requireEmpty()
 }
 

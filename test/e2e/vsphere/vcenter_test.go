@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -32,6 +33,8 @@ type vCenter struct {
 	sessions map[string]string
 	// poweringOff is closed when a power-off may go on.
 	poweringOff chan struct{}
+	// powerOffs counts those that have been asked for.
+	powerOffs atomic.Int32
 }
 
 func startVCenter(t *testing.T) *vCenter {
@@ -88,6 +91,7 @@ func (v *vCenter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	if held != nil && bytes.Contains(body, []byte("<PowerOffVM_Task")) {
+		v.powerOffs.Add(1)
 		<-held
 	}
 	proxy := httputil.NewSingleHostReverseProxy(v.simulator)

@@ -47,7 +47,7 @@ func TestTheCommandsInTheDocs(t *testing.T) {
 			_, _ = suite.Shared.AddPart("prod", "MachineSet", "prod-md-0-x7k2p", going+"finalizer="+suite.Finalizer+"")
 			_, _ = suite.Shared.Kubectl("create", "secret", "generic", "prod-credentials", "-n", "prod")
 			require.NoError(t, plane.WriteFiles(dir, map[string][]byte{"export.json": pod.Stdout(), "0.log.gz": nil}))
-			_, err := suite.Shared.Paste("cd " + dir + " && HOME=" + dir + " && " + strings.Replace(command, "--blockers", "--blockers --yes", 1) + " <export.json")
+			_, err := suite.Shared.Paste("cd " + dir + " && HOME=" + dir + " && " + strings.Replace(command, "--blockers", "--blockers --yes --settle=0s", 1) + " <export.json")
 			require.NoError(t, err, page)
 			ran++
 		}

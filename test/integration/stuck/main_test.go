@@ -21,7 +21,7 @@ var ctx = context.Background()
 func TestMain(m *testing.M) {
 	suite.Main(m, func() error {
 		p, servers := suite.Shared, plane.ProviderCRD("infrastructure-acme", "infrastructure.cluster.x-k8s.io", "AcmeServer")
-		return errors.Join(p.ApplyYAML(strangersCRD+servers), p.InstallAcme(),
+		return errors.Join(p.ApplyYAML(strangersCRD+servers), p.InstallAcme(), p.AnswerRetries(),
 			p.SetManager("capi", "cluster-api", 1), p.SetManager("acme", "infrastructure-acme", 1))
 	})
 }

@@ -2,6 +2,7 @@ package stuck
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -33,7 +34,7 @@ func TestEachCause(t *testing.T) {
 		name, kind, words, status string
 		// want is the reason, and then a pattern for the rest of the cause.
 		want string
-		// mends says that its command does away with the cause.
+		// mends says that its first command does away with the cause.
 		mends bool
 	}{
 		{"a provider is at work", "AcmeMachine", vm, condition(`"reason":"Deleting"`), "in-progress Wait", false},
@@ -70,7 +71,7 @@ func TestEachCause(t *testing.T) {
 			require.Regexp(t, pattern, fmt.Sprint(cause))
 			require.Empty(t, cause.Releasable, "none of these is proof")
 			if tc.mends {
-				paste(t, cause.Command)
+				paste(t, cause.Remedies[slices.IndexFunc(cause.Remedies, func(r causes.Remedy) bool { return r.Command != "" })].Command)
 				require.NotEqual(t, cause.Reason, ask(t, g, tc.kind+"/prod").Blockers[0].Cause.Reason)
 			}
 		})
@@ -82,7 +83,7 @@ func TestAMachineSetThatLostItsOwner(t *testing.T) {
 	g := bare(t)
 	g.Add("Cluster", "prod", cluster)
 	set := g.Add("MachineSet", "set", going+"finalizer="+suite.Finalizer)
-	require.Contains(t, ask(t, g, "ms/set").Blockers[0].Cause.Command, "topology-guard release")
+	require.Contains(t, ask(t, g, "ms/set").Blockers[0].Cause.Remedies[0].Command, "topology-guard release")
 	g.Add("MachineDeployment", "md", "")
 	require.NoError(t, suite.Shared.Patch(ctx, set, suite.Merge(`{"metadata":{"labels":{"cluster.x-k8s.io/deployment-name":"md"}}}`)))
 	paste(t, ask(t, g, "ms/set").Blockers[0].Cause.Command)
@@ -129,8 +130,9 @@ Cluster/prod
   Its credentials are gone:
     AcmeCluster/prod → Secret \S+/prod-credentials, which does not exist
     .*InstanceReady=False: Secret "prod-credentials" not found
-  Safe: Create that Secret again, as it was, and the deletion finishes at the controller's next try.
-  Risk \(orphans\): Give up. That orphans acme://m00, acme://m01, acme://m02 and 48 more:
+  Safe: Create that Secret again, as it was. Then have its controller try again at once:
+    kubectl \S+ annotate --overwrite acmemachines.\S+ -l cluster.x-k8s.io/cluster-name=prod -n \S+ .*topology-guard.io/retry="\$\(date \+%s\)"
+  Risk \(orphans\): Give up, if a retry bears this out. That orphans acme://m00, acme://m01, acme://m02 and 48 more:
     topology-guard release clusters.cluster.x-k8s.io/prod -n \S+ --blockers --reason=REASON .*
 $`, out)
 	for _, request := range proxy.Requests("") {

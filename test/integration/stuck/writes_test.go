@@ -1,8 +1,10 @@
 package stuck
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -29,10 +31,20 @@ func withoutCredentials(g *suite.Guard, machines int) {
 	}
 }
 
-var giveUp = []string{"release", "cluster/prod", "--blockers", "--yes", "--reason=test", "--settle=0s"}
+var giveUp = []string{"release", "cluster/prod", "--blockers", "--yes", "--reason=test", "--settle=1s"}
 
-func isWrite(r *http.Request) bool {
-	return r.Method == http.MethodPatch && !r.URL.Query().Has("dryRun")
+// isWrite reports whether the request is a release.
+func isWrite(r *http.Request) bool { return patches(r, `"finalizers"`) }
+
+func isRetry(r *http.Request) bool { return patches(r, "topology-guard.io/retry") }
+
+func patches(r *http.Request, field string) bool {
+	if r.Method != http.MethodPatch || r.URL.Query().Has("dryRun") {
+		return false
+	}
+	body, _ := io.ReadAll(r.Body) // The API server refuses what is cut.
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	return bytes.Contains(body, []byte(field))
 }
 
 func TestThePlanSaysFirstThatTheRootIsLiveAndWhatIsCollected(t *testing.T) {
@@ -42,7 +54,7 @@ func TestThePlanSaysFirstThatTheRootIsLiveAndWhatIsCollected(t *testing.T) {
 	g.Add("IPAddressClaim", "address", "owner=AcmeMachine/m0")
 	_, plan, err := run(t, g, "release", "cluster/prod", "--blockers", "--reason=test", "--settle=0s")
 	require.ErrorContains(t, err, "pass --yes")
-	require.Regexp(t, `(?s)^Cluster/prod is LIVE, and stays.*AcmeMachine/m0.*garbage collector then deletes.*IPAddressClaim/address`, plan)
+	require.Regexp(t, `(?s)^note: asking[^\n]*\nCluster/prod is LIVE, and stays.*AcmeMachine/m0.*garbage collector then deletes.*IPAddressClaim/address`, plan)
 	require.Equal(t, "m0", left(t, g, "acmemachines"))
 }
 
@@ -110,8 +122,9 @@ func TestARunThatIsCutLosesNoOrphan(t *testing.T) {
 			cmd.Env, cmd.Stdout = spec.Env, &out
 			var writes atomic.Int32
 			proxy.Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+				releases := isWrite(r)
 				forward.ServeHTTP(w, r)
-				if <-started; isWrite(r) && writes.Add(1) == 3 {
+				if <-started; releases && writes.Add(1) == 3 {
 					_ = cmd.Process.Signal(cut)
 				}
 			})
@@ -176,10 +189,9 @@ func TestAnOrphanStaysListedWhenALaterWriteIsNotMade(t *testing.T) {
 	var writes atomic.Int32
 	proxy.Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
 		if isWrite(r) && writes.Add(1) == 2 {
-			w.WriteHeader(http.StatusConflict)
-		} else {
-			forward.ServeHTTP(w, r)
+			_, _ = suite.Shared.Kubectl("label", "acmemachine/m", "changed=", "-n", g.Name)
 		}
+		forward.ServeHTTP(w, r)
 	})
 	out, _, err := run(t, g, append(giveUp, "--stuck-after=0s", suite.KubeconfigOf(t, proxy.Config))...)
 	require.NoError(t, err)
@@ -206,5 +218,48 @@ func TestAGroupThatDoesNotAnswerWasNotRead(t *testing.T) {
 	require.Error(t, err)
 	require.Contains(t, notes, "*.autoscaler.test, where it may have children, could not be read")
 	require.Contains(t, notes, "went without *.autoscaler.test")
+	require.Equal(t, "m0", left(t, g, "acmemachines"))
+}
+
+func TestAllBlockersAreAskedBeforeAnyIsReleased(t *testing.T) {
+	t.Parallel()
+	g, proxy := bare(t), suite.NewProxy(t)
+	withoutCredentials(g, 20)
+	var retries, early atomic.Int32
+	proxy.Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		if isRetry(r) {
+			retries.Add(1)
+		} else if isWrite(r) && retries.Load() < 20 {
+			early.Add(1)
+		}
+		forward.ServeHTTP(w, r)
+	})
+	out, notes, err := run(t, g, append(giveUp, "--dry-run", suite.KubeconfigOf(t, proxy.Config))...)
+	require.NoError(t, err)
+	require.Contains(t, notes, "a real run asks the controllers of 20 blockers to try again")
+	require.Contains(t, out, "acme://m19")
+	require.Zero(t, retries.Load())
+
+	_, _, err = run(t, g, append(giveUp, suite.KubeconfigOf(t, proxy.Config))...)
+	require.NoError(t, err)
+	require.EqualValues(t, 20, retries.Load())
+	require.Zero(t, early.Load())
+	require.Empty(t, left(t, g, "acmemachines"))
+}
+
+func TestARetryThatIsRefusedProvesNothing(t *testing.T) {
+	t.Parallel()
+	g, proxy := bare(t), suite.NewProxy(t)
+	withoutCredentials(g, 1)
+	proxy.Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		if isRetry(r) {
+			w.WriteHeader(http.StatusForbidden)
+		} else {
+			forward.ServeHTTP(w, r)
+		}
+	})
+	_, notes, err := run(t, g, append(giveUp, suite.KubeconfigOf(t, proxy.Config))...)
+	require.ErrorContains(t, err, "nothing that is left may be released")
+	require.Contains(t, notes, "the retry of AcmeMachine/m0 was not made, and so proves nothing")
 	require.Equal(t, "m0", left(t, g, "acmemachines"))
 }

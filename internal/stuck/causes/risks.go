@@ -1,0 +1,64 @@
+package causes
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/topology-guard/topology-guard/internal/capi"
+	"github.com/topology-guard/topology-guard/internal/stuck/graph"
+	"github.com/topology-guard/topology-guard/internal/text"
+)
+
+const ifMistaken = `If the delete was a mistake, %s, and read "Deleted by mistake" in docs/stuck-deletions.md`
+
+// weigh raises the risk of each remedy that would let a deletion begin to take machines. Whoever follows it may not have
+// meant the delete.
+func weigh(o *graph.Object, c *Cause) {
+	beneath, _ := graph.Walk(o)
+	untouched := graph.Where(beneath[1:], standsForSomething)
+	hasMachines := slices.ContainsFunc(untouched, func(o *graph.Object) bool { return capi.IsMachine(o.Kind) })
+	letsItGoOn := func(r Remedy) bool { return !r.changesNothing && r.Risk != Destroys }
+	if !hasMachines || o.HasBegunToGo() || !slices.ContainsFunc(c.Remedies, letsItGoOn) {
+		return
+	}
+	c.detail("The deletion has not begun to take these machines. Once it goes on, it destroys " + takes(untouched))
+	for i, r := range c.Remedies {
+		if letsItGoOn(r) {
+			c.Remedies[i].Risk = Destroys
+		}
+	}
+	c.Remedies = slices.Insert(c.Remedies, 0, Remedy{Risk: None, Text: fmt.Sprintf(ifMistaken, "pause the Cluster first"), changesNothing: true})
+}
+
+func standsForSomething(o *graph.Object) bool {
+	return o.IsOwn() && (capi.IsMachine(o.Kind) || len(o.StandsFor()) > 0)
+}
+
+// takes names what a deletion of the objects destroys.
+func takes(objects []*graph.Object) string {
+	machines := graph.Where(objects, func(o *graph.Object) bool { return o.IsCore() })
+	atProvider := capi.DescribeAll(graph.AtRisk(objects...))
+	switch {
+	case len(atProvider) == 0:
+		return text.List(graph.Names(objects), few)
+	case len(machines) == 0:
+		return text.List(atProvider, few)
+	}
+	return text.Count(len(machines), "machine") + ": at the provider, " + text.List(atProvider, few)
+}
+
+// unpausing adds the remedies for a pause, which may be all that keeps a mistaken delete from taking effect.
+func unpausing(c *Cause, deleted []*graph.Object, command string) *Cause {
+	beneath, _ := graph.Walk(deleted...)
+	atStake := graph.Where(beneath, standsForSomething)
+	if len(atStake) == 0 {
+		return c.remedy(None, "Unless it was paused for a move, a restore or another reason that still holds, unpause it", command)
+	}
+	if slices.ContainsFunc(atStake, func(o *graph.Object) bool { return o.IsProviders() && o.Terminating() }) {
+		c.detail("The deletion is halted. What is left keeps running for as long as the pause lasts")
+	} else {
+		c.detail("The deletion has not begun: the machines are untouched for as long as the pause lasts")
+	}
+	c.advise(fmt.Sprintf(ifMistaken, "leave it paused"), "")
+	return c.remedy(Destroys, "If it was meant, and the pause is not for a move or a restore, unpause it. That destroys "+takes(atStake), command)
+}

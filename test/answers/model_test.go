@@ -1,0 +1,158 @@
+package answers
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+// trouble is what makes a controller's tries fail.
+type trouble string
+
+const (
+	healthy   trouble = ""
+	throttled trouble = "failed to get a token: 429 Too Many Requests"
+)
+
+// controller deletes the machine m0, in simulated time.
+type controller struct {
+	*run
+	dice
+	trouble trouble
+	// It writes to some of these. It never clears a condition.
+	hasLog, hasEvents, hasCondition bool
+	ignoresAnnotations              bool
+
+	backOff time.Duration
+	// It tries next at nextTry. Until busyUntil it is in a long call, or restarting.
+	nextTry, busyUntil            time.Duration
+	isAsked, isDown, hasSucceeded bool
+}
+
+func newController(t *testing.T, seed uint64) *controller {
+	c := &controller{run: newRun(newWorld(t, 1), byDefault), dice: dice{rand.New(rand.NewPCG(seed, 27))}}
+	c.deleteCluster(0)
+	c.hasLog, c.hasEvents, c.hasCondition = c.IntN(4) > 0, c.IntN(2) == 0, c.IntN(2) == 0
+	c.ignoresAnnotations = c.IntN(5) == 0
+	c.answer = func() { c.isAsked = !c.ignoresAnnotations; c.step() }
+	c.tick = func() {
+		// A change in the cloud alone, between the answer and the write, is one that nobody could see.
+		if c.IntN(30) == 0 && c.trouble != healthy {
+			c.suffer(healthy, true)
+		}
+		c.step()
+	}
+	return c
+}
+
+func (c *controller) suffer(next trouble, changesSecret bool) {
+	keys := c.all("Secret/prod-keys")
+	switch {
+	case next == keysMissing:
+		c.remove("Secret/prod-keys")
+	case len(keys) == 0:
+		c.add("Secret/prod-keys").meta.Namespace = "acme-system"
+		c.get("Secret/prod-keys").meta.ResourceVersion = fmt.Sprint(c.Int())
+	case changesSecret:
+		keys[0].meta.ResourceVersion = fmt.Sprint(c.Int())
+	}
+	c.trouble = next
+}
+
+func (c *controller) step() {
+	if c.elapsed < c.busyUntil || c.hasSucceeded {
+		return
+	}
+	if c.isDown {
+		c.isDown, c.isAsked, c.backOff, c.log = false, true, 0, nil
+		c.managers["acme"].Ready = true
+	}
+	c.renewed["acme"] = now.Add(c.elapsed)
+	if c.isAsked || c.elapsed >= c.nextTry {
+		c.isAsked = false
+		c.try()
+	}
+}
+
+func (c *controller) try() {
+	at, words := now.Add(c.elapsed), string(c.trouble)
+	if c.trouble == healthy { // The machine then takes long to go.
+		c.hasSucceeded = true
+		if c.hasLog && c.IntN(2) == 0 {
+			c.works("AcmeMachine/m0", "terminating the instance")
+		}
+		return
+	}
+	c.backOff = min(max(2*c.backOff, time.Second), 17*time.Minute)
+	c.nextTry = c.elapsed + c.backOff
+	if c.hasLog && (len(c.log) == 0 || c.log[0].Text != words) {
+		c.log = nil
+		c.logs("AcmeMachine/m0", words, -c.elapsed)
+	}
+	if c.hasLog {
+		c.log[0].Last = at
+	}
+	if c.hasEvents && (len(c.events) == 0 || c.events[len(c.events)-1].Message != words) {
+		c.event("AcmeCluster/prod", words, -c.elapsed, -c.elapsed)
+	}
+	if c.hasEvents {
+		c.events[len(c.events)-1].Last = at
+	}
+	if cluster := c.get("AcmeCluster/prod"); c.hasCondition && cluster.conditions == nil {
+		cluster.says("CredentialsReady=False", "Failed", words, -c.elapsed)
+	}
+}
+
+// live lets a few things happen to it, each followed by some time.
+func (c *controller) live() {
+	c.suffer(pick[trouble](c.dice, keysMissing, keysRefused, keysRefused, throttled), false)
+	for spells := 1 + c.IntN(4); spells > 0; spells-- {
+		for end := c.elapsed + c.age()%(4*time.Hour); c.elapsed < end; c.elapsed += time.Second {
+			c.step()
+		}
+		switch c.IntN(6) {
+		case 0:
+			c.busyUntil = c.elapsed + c.age()
+		case 1:
+			c.stop("acme", -c.elapsed)
+			c.isDown, c.busyUntil = true, c.elapsed+pick(c.dice, time.Second, time.Minute, 9*time.Minute)
+			return
+		case 2, 3:
+			if !c.hasSucceeded {
+				c.suffer(pick[trouble](c.dice, healthy, healthy, healthy, keysRefused, quota), c.IntN(2) == 0)
+			}
+		}
+	}
+}
+
+const controllerSeeds = 1000
+
+func TestNothingIsReleasedWhoseNextTryWouldHaveWorked(t *testing.T) {
+	t.Parallel()
+	released := 0
+	for seed := range controllerSeeds * *effort {
+		c := newController(t, seed)
+		c.live()
+		if len(c.due()) > 0 {
+			require.Contains(t, []trouble{keysMissing, keysRefused}, c.trouble, "seed %d", seed)
+			released++
+		}
+	}
+	require.Greater(t, released, controllerSeeds/20)
+}
+
+func TestToBelieveOldReportsWouldOrphanMachines(t *testing.T) {
+	t.Parallel()
+	wrong := 0
+	for seed := range uint64(controllerSeeds) {
+		c := newController(t, seed)
+		c.live()
+		if len(firstRound(t, c.snapshot(), byDefault).Hoped()) > 0 && c.trouble == healthy {
+			wrong++
+		}
+	}
+	require.Positive(t, wrong)
+}
