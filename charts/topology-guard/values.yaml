@@ -2,7 +2,7 @@
 #   restore  put it back, and let the rest of the request through
 #   deny     refuse the request
 #   audit    change and refuse nothing; warn, and log what restore would have done
-# It holds for every rule that has no mode of its own.
+# It holds for every rule that has no mode of its own, and for deletes: restore and deny refuse those, and audit only warns.
 mode: restore
 
 # The controllers that own the finalizers, and remove them when their cleanup is done. Whole user names;
@@ -84,15 +84,21 @@ rules:
     restoreWhenAdding: [machinedeployment.topology.cluster.x-k8s.io]
     handover: *move
 
-# Catches a delete that would leave a Cluster's deletion stuck: that of a provider's cluster before its machines, or of an
-# identity or a Secret that is still in use. It covers the providers in rules.cluster-api.groups.
+# Checks deletes: it refuses one that takes part of a protected Cluster, or that would leave a deletion stuck, such as that of
+# credentials before the machines. It covers the providers in rules.cluster-api.groups.
 deletionOrder:
-  #   audit  let it through; warn, and log it
+  # It follows mode, unless you set it:
   #   deny   refuse it
-  #   off    check no delete
-  mode: audit
+  #   audit  let it through; warn, and log it
+  #   off    check and log no delete
+  # mode: deny
   # Covers Secrets too. The service is then shown the contents of each that is deleted; see docs/security.md.
-  secrets: false
+  secrets: true
+
+protection:
+  # A label selector for the Clusters that must not be deleted. Left empty, it is the label topology-guard.io/protect: "true".
+  # That is not written here, as Helm would merge it into yours.
+  selector: {}
 
 backfill:
   # Feeds the topology_guard_objects and _stuck_deletions gauges. Under a rule that injects, it adds what admission missed.

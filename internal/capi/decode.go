@@ -37,6 +37,9 @@ func Decode(t Type, raw []byte) (Record, error) {
 	r.State = ReadState(raw)
 	r.Conditions = telling(r.Conditions, r.Terminating())
 	object := providers.Fields{"metadata": metadataFields(&whole.Metadata), "spec": whole.Spec, "status": whole.Status}
+	if t.Is(CRDType) {
+		r.Defines = definedBy(&whole.Metadata, object.Object("spec"))
+	}
 	if t.IsOwn() {
 		r.References = References(object.Object("spec"), r.Meta.Namespace)
 	}
@@ -47,6 +50,17 @@ func Decode(t Type, raw []byte) (Record, error) {
 		r.readHoldings(t, object)
 	}
 	return r, nil
+}
+
+func definedBy(meta *metav1.ObjectMeta, spec providers.Fields) *Type {
+	t := TypeOfCRD(meta)
+	t.Kind, t.Namespaced = spec.First("names.kind"), spec.Text("scope") == "Namespaced"
+	for _, version := range spec.Values("versions") {
+		if version.Object.First("storage") == "true" {
+			t.Version = version.Object.Text("name")
+		}
+	}
+	return &t
 }
 
 // metadataFields has as much of the metadata as a provider's facts may lead to.

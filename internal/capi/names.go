@@ -8,8 +8,9 @@ import "k8s.io/apimachinery/pkg/runtime/schema"
 const (
 	Group = "cluster.x-k8s.io"
 	// OwnedLabel marks what a ClusterClass topology manages.
-	OwnedLabel       = "topology.cluster.x-k8s.io/owned"
-	ClusterNameLabel = "cluster.x-k8s.io/cluster-name"
+	OwnedLabel        = "topology.cluster.x-k8s.io/owned"
+	ClusterNameLabel  = "cluster.x-k8s.io/cluster-name"
+	ControlPlaneLabel = "cluster.x-k8s.io/control-plane"
 	// DeploymentNameLabel names the MachineDeployment of a MachineSet.
 	DeploymentNameLabel = "cluster.x-k8s.io/deployment-name"
 	// ProviderLabel is on every component that clusterctl installs.
@@ -23,9 +24,10 @@ const (
 
 // The resources of these names.
 var (
-	Clusters       = schema.GroupResource{Group: Group, Resource: "clusters"}
-	ClusterClasses = schema.GroupResource{Group: Group, Resource: "clusterclasses"}
-	Machines       = schema.GroupResource{Group: Group, Resource: "machines"}
-	MachinePools   = schema.GroupResource{Group: Group, Resource: "machinepools"}
-	MachineSets    = schema.GroupResource{Group: Group, Resource: "machinesets"}
+	Clusters           = schema.GroupResource{Group: Group, Resource: "clusters"}
+	MachineDeployments = schema.GroupResource{Group: Group, Resource: "machinedeployments"}
+	ClusterClasses     = schema.GroupResource{Group: Group, Resource: "clusterclasses"}
+	Machines           = schema.GroupResource{Group: Group, Resource: "machines"}
+	MachinePools       = schema.GroupResource{Group: Group, Resource: "machinepools"}
+	MachineSets        = schema.GroupResource{Group: Group, Resource: "machinesets"}
 )

@@ -88,10 +88,12 @@ func Names(l Lookups, holder, target *Object) (bool, error) {
 	return false, nil
 }
 
-// HasCleanupAhead reports whether something will still be deleted with what the object names. An externally managed
+// HasCleanupAhead reports whether something will still be deleted with what the object names. Another operator's
+// finalizer does not count: that operator may be waiting to delete the same Secret. An externally managed
 // provider's cluster has no finalizer, but its Cluster's machines log in through it.
 func HasCleanupAhead(l Lookups, o *Object) (bool, error) {
-	if len(o.Finalizers()) > 0 {
+	isProviders := func(finalizer string) bool { return o.Owns(finalizer) || !o.IsOwn() }
+	if slices.ContainsFunc(o.Finalizers(), isProviders) {
 		return true, nil
 	}
 	if !o.Has(ManagedByAnnotation) || o.Cluster == "" {
@@ -101,7 +103,7 @@ func HasCleanupAhead(l Lookups, o *Object) (bool, error) {
 	return len(machines) > 0, err
 }
 
-// Dependants returns what needs a provider's cluster or a managed control plane. It is the Cluster that says which those are.
+// Dependants returns what needs a provider's cluster, a control plane, or its last Machine. It is the Cluster that says which those are.
 func Dependants(l Lookups, o *Object) ([]*Object, error) {
 	for _, name := range o.NamedClusters() {
 		cluster, err := l.Find(Reference{Namespace: o.Meta.Namespace, Kind: ClusterKind, Name: name})
@@ -114,6 +116,10 @@ func Dependants(l Lookups, o *Object) ([]*Object, error) {
 		switch infrastructure, controlPlane := cluster.Parts(); {
 		case infrastructure == o.Reference():
 			return onInfrastructure(l, cluster)
+		case o.IsControlPlaneMachine() && !cluster.Terminating():
+			return onLastMachine(l, o, cluster)
+		case controlPlane == o.Reference() && !cluster.Terminating():
+			return []*Object{cluster}, nil
 		case controlPlane == o.Reference() && o.Managed:
 			machines, err := l.Machines(cluster.Reference())
 			return slices.DeleteFunc(machines, func(machine *Object) bool { return !IsPool(machine.Kind) }), err
@@ -122,9 +128,30 @@ func Dependants(l Lookups, o *Object) ([]*Object, error) {
 	return nil, nil
 }
 
+// onLastMachine returns the Cluster, if it would have no control plane left without the Machine.
+func onLastMachine(l Lookups, o, cluster *Object) ([]*Object, error) {
+	machines, err := l.Machines(cluster.Reference())
+	isPeer := func(other *Object) bool {
+		return other.IsControlPlaneMachine() && !other.Terminating() && other.Meta.UID != o.Meta.UID
+	}
+	if err != nil || slices.ContainsFunc(machines, isPeer) {
+		return nil, err
+	}
+	if _, reference := cluster.Parts(); reference.Name != "" {
+		controlPlane, err := l.Find(reference)
+		if controlPlane == nil || controlPlane.Terminating() { // It was given up, and now takes its machines along.
+			return nil, err
+		}
+	}
+	return []*Object{cluster}, nil
+}
+
 func onInfrastructure(l Lookups, cluster *Object) ([]*Object, error) {
 	needs, err := l.Machines(cluster.Reference())
 	infrastructure, controlPlane := cluster.Parts()
+	if err == nil && len(needs) == 0 && controlPlane == infrastructure && !cluster.Terminating() { // It is the control plane too.
+		return []*Object{cluster}, nil
+	}
 	// One object may be both, and must not wait for itself.
 	if err != nil || controlPlane.Name == "" || controlPlane == infrastructure {
 		return needs, err

@@ -117,3 +117,28 @@ func (o *Object) IsHeldByMachine() bool {
 	isMachines := func(finalizer string) bool { return !strings.HasPrefix(finalizer, o.Group+"/") }
 	return o.IsAddressClaim() && slices.ContainsFunc(o.Finalizers(), isMachines)
 }
+
+// IsControlPlaneMachine reports whether it is a Machine that runs the control plane.
+func (o *Object) IsControlPlaneMachine() bool {
+	return o.GroupResource() == Machines && metav1.HasLabel(o.Meta, ControlPlaneLabel)
+}
+
+// IsWorkerGroup reports whether it is a MachineDeployment or a MachinePool.
+func (o *Object) IsWorkerGroup() bool {
+	return o.GroupResource() == MachineDeployments || o.GroupResource() == MachinePools
+}
+
+// TakesMachinesForGood reports whether its delete takes machines that no controller would replace.
+func (o *Object) TakesMachinesForGood() bool {
+	standsAlone := (o.GroupResource() == Machines || o.GroupResource() == MachineSets) && metav1.GetControllerOf(&o.Meta) == nil
+	return o.IsWorkerGroup() || standsAlone || IsMachine(o.Kind) && IsPool(o.Kind)
+}
+
+// IsMoving reports whether clusterctl move is taking it away. That pauses a Cluster first, so its delete then destroys nothing.
+func (o *Object) IsMoving() bool { return o.Has(MoveAnnotation) && (o.Paused || !o.IsCluster()) }
+
+// IsReplacedByDelete reports whether it is a Secret that Helm or clusterctl deletes in order to create it again.
+func (o *Object) IsReplacedByDelete() bool {
+	isComponent := metav1.HasLabel(o.Meta, "clusterctl."+Group) && metav1.HasLabel(o.Meta, ProviderLabel)
+	return o.IsSecret() && (isComponent || o.Has("helm.sh/hook"))
+}

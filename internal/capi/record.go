@@ -21,6 +21,8 @@ type Record struct {
 	// Managed says that it is a control plane which the cloud runs.
 	Managed bool `json:"managed,omitempty"`
 	State
+	// Defines is the type of a CRD's objects, in the version that is stored.
+	Defines *Type `json:"-"`
 
 	// Holdings are the IDs of what it stands for, beside its provider IDs. HoldingDetails says more of each, in all but old snapshots.
 	Holdings       []string  `json:"holdings,omitempty"`

@@ -70,6 +70,9 @@ type Config struct {
 	SelfTest SelfTest
 
 	DeletionOrder DeletionOrder
+	// Protection selects the protected Clusters. HasProtection is false if the file has no selector, which then selects none.
+	Protection    labels.Selector
+	HasProtection bool
 }
 
 // DeletionOrder says which deletes are checked for coming too early.
@@ -163,6 +166,8 @@ func (f *file) check(r Reading) (*Config, error) {
 
 	errs := metavalidation.ValidateLabelSelector(&f.NamespaceSelector,
 		metavalidation.LabelSelectorValidationOptions{}, field.NewPath("namespaceSelector"))
+	errs = append(errs, metavalidation.ValidateLabelSelector(f.Protection.Selector,
+		metavalidation.LabelSelectorValidationOptions{}, field.NewPath("protection", "selector"))...)
 	errs = append(errs, f.DeletionOrder.check(field.NewPath("deletionOrder"))...)
 	for _, rule := range rules {
 		for _, group := range rule.APIGroups() {
@@ -208,6 +213,10 @@ func (f *file) check(r Reading) (*Config, error) {
 	}
 	if c.Namespaces, err = metav1.LabelSelectorAsSelector(&f.NamespaceSelector); err != nil {
 		return nil, fmt.Errorf("namespaceSelector: %w", err)
+	}
+	c.HasProtection = f.Protection.Selector != nil && c.DeletionOrder.Mode != order.Off
+	if c.Protection, err = metav1.LabelSelectorAsSelector(f.Protection.Selector); err != nil {
+		return nil, fmt.Errorf("protection.selector: %w", err)
 	}
 	return c, nil
 }

@@ -41,6 +41,9 @@ type file struct {
 		Enabled bool `json:"enabled"`
 	} `json:"events"`
 	DeletionOrder DeletionOrder `json:"deletionOrder"`
+	Protection    struct {
+		Selector *metav1.LabelSelector `json:"selector"`
+	} `json:"protection"`
 }
 
 // decode lays the text over what f already holds, and returns the keys that it does not know.

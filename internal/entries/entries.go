@@ -33,6 +33,10 @@ const (
 	Order     = "order" + domain
 	OrderPath = "/order/"
 
+	// Protect is called for the delete of a protected Cluster alone, and so can fail closed. Its path ends with the mode too.
+	Protect     = "protect" + domain
+	ProtectPath = "/protect/"
+
 	// Probe is called only for a dry-run create of a PodTemplate whose ProbeLabel is the installation's name.
 	// A replica answers with a warning: ProbeAnswer, and then its config's digest.
 	Probe       = "probe" + domain

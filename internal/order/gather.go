@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -18,6 +19,12 @@ const Few = 3
 // World is the cluster, as one request finds it. Its Naming may be a moment behind, and the rest is as it is now.
 type World interface {
 	capi.Lookups
+	// Objects returns the metadata of all that are of a type.
+	Objects(t capi.Type) ([]*capi.Object, error)
+	// Clusters returns those in a namespace.
+	Clusters(namespace string) ([]*capi.Object, error)
+	// IsGoing reports whether a namespace is being deleted.
+	IsGoing(namespace string) (bool, error)
 	// May reports whether the user has a right.
 	May(right policy.Permission, namespace string) (bool, error)
 }
@@ -30,33 +37,97 @@ type Request struct {
 	User   string
 	// ByManager says that the user is Cluster API's manager.
 	ByManager bool
+	// Protection selects the protected Clusters.
+	Protection labels.Selector
 }
 
 // Gather reads no more than the decision needs.
 func Gather(req Request, w World) Facts {
 	f := Facts{Request: req}
-	if f.isExempt() || f.isOverridden() {
+	if req.Object.IsCluster() && req.protects(req.Object) {
+		f.Protector = req.Object
+	}
+	if f.isExempt() || f.isOverridden() || req.Object.IsCluster() {
 		return f
 	}
-	if capi.IsNeeded(req.Object.Kind) {
-		f.Needs, f.Doubt = usersOf(req.Object, w)
-	} else {
-		f.Needs, f.Doubt = capi.Dependants(w, req.Object)
+	if f.Protector, f.Doubt = protectorOf(req, w); f.Protector == nil && f.Doubt == nil {
+		f.Needs, f.Doubt = needsOf(req.Object, w)
 	}
-	if Decide(f) == Refused {
+	if f.Doubt != nil || !Decide(f).Refuses() || req.Object.IsContainer() {
+		return f
+	}
+	if req.Object.IsReplacedByDelete() && !IsNamespaceController(req.User) {
+		var isGoing bool
+		isGoing, f.Doubt = w.IsGoing(req.Object.Meta.Namespace)
+		f.IsReplaced = !isGoing && f.Doubt == nil
+	}
+	if !f.IsReplaced && f.Doubt == nil {
 		f.ByProvider, f.Doubt = isProvider(req, f.Needs, w)
 	}
 	return f
 }
 
-// usersOf reads again the first few, which are named, as they may be out of date. A proven user outweighs what could not be read.
-func usersOf(target *capi.Object, w World) (users []*capi.Object, err error) {
+func (req Request) protects(cluster *capi.Object) bool {
+	return !cluster.Terminating() && req.Protection.Matches(labels.Set(cluster.Meta.Labels))
+}
+
+// protectorOf also keeps the rest of a protected Cluster from the namespace controller, in case its namespace was deleted unchecked.
+func protectorOf(req Request, w World) (*capi.Object, error) {
+	o := req.Object
+	var clusters []*capi.Object
+	var err error
+	switch {
+	case o.Is(capi.NamespaceType):
+		clusters, err = w.Clusters(o.Meta.Name)
+	case o.IsOwn() && o.Cluster != "" && (o.TakesMachinesForGood() || IsNamespaceController(req.User)):
+		var cluster *capi.Object
+		if cluster, err = w.Find(o.ClusterReference()); cluster != nil {
+			clusters = append(clusters, cluster)
+		}
+	}
+	if i := slices.IndexFunc(clusters, req.protects); i >= 0 {
+		return clusters[i], nil
+	}
+	return nil, err
+}
+
+func needsOf(o *capi.Object, w World) ([]*capi.Object, error) {
+	switch {
+	case o.Is(capi.CRDType):
+		return lostWithCRD(*o.Defines, w)
+	case capi.IsNeeded(o.Kind):
+		return usersOf(o, w)
+	case o.IsCore() && !o.IsControlPlaneMachine():
+		return nil, nil
+	}
+	return capi.Dependants(w, o)
+}
+
+// lostWithCRD returns the objects that have a cleanup ahead, or else those that need one. The API server deletes a CRD's
+// objects with no admission.
+func lostWithCRD(t capi.Type, w World) ([]*capi.Object, error) {
+	objects, err := w.Objects(t)
+	held := slices.DeleteFunc(slices.Clone(objects), func(o *capi.Object) bool { return len(o.Finalizers()) == 0 })
+	if len(held) > 0 || err != nil || !capi.IsNeeded(t.Kind) {
+		return held, err
+	}
+	for _, o := range objects {
+		if users, err := usersOf(o, w); len(users) > 0 || err != nil {
+			return users, err
+		}
+	}
+	return nil, nil
+}
+
+// usersOf reads again the first few, which are named, as they may be out of date. One that cannot be read again counts as it
+// was last known. A user outweighs what could not be read.
+func usersOf(target *capi.Object, w World) (users []*capi.Object, _ error) {
 	uses, unread := capi.Uses(w, target)
 	for _, use := range uses {
 		user := use.User()
 		if len(users) < Few {
-			if user, err = confirm(use, w); err != nil {
-				return nil, err
+			if fresh, err := confirm(use, w); err == nil {
+				user = fresh
 			}
 		}
 		if user != nil {
@@ -100,12 +171,28 @@ const (
 	GarbageCollector    = "system:serviceaccount:kube-system:generic-garbage-collector"
 )
 
-// isProvider reports whether the user is the controller of something that needs the object. vSphere's, for one, deletes
-// its Secret just before it removes its own finalizer, and would wait for ever.
+// controllerManager stands for both, where kube-controller-manager has no ServiceAccounts.
+const controllerManager = "system:kube-controller-manager"
+
+// IsNamespaceController reports whether the user may be that.
+func IsNamespaceController(user string) bool {
+	return user == NamespaceController || user == controllerManager
+}
+
+// IsGarbageCollector reports whether the user may be that.
+func IsGarbageCollector(user string) bool {
+	return user == GarbageCollector || user == controllerManager
+}
+
+// isProvider reports whether the user is the controller of the object, or of something that needs it.
+// vSphere's, for one, deletes its Secret just before it removes its own finalizer, and would wait for ever.
 func isProvider(req Request, needs []*capi.Object, w World) (bool, error) {
 	account, isAccount := strings.CutPrefix(req.User, users.ServiceAccount)
 	if !isAccount || req.User == NamespaceController || req.User == GarbageCollector {
 		return false, nil
+	}
+	if !capi.IsNeeded(req.Object.Kind) {
+		needs = append([]*capi.Object{req.Object}, needs...)
 	}
 	home, _, _ := strings.Cut(account, ":")
 	deletesClusters, err := w.May(deleteClusters, needs[0].Meta.Namespace)

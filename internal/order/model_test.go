@@ -20,12 +20,17 @@ type teardown struct {
 	random  *rand.Rand
 	guarded bool
 	// credentials are, by namespace, all that its provider needs to log in.
-	credentials map[string][]*capi.Object
-	refusals    int
+	credentials     map[string][]*capi.Object
+	refusals, turns int
+	// protected are the namespaces whose Cluster is.
+	protected sets.Set[string]
 }
 
 func newTeardown(seed uint64, guarded bool) *teardown {
-	d := &teardown{random: rand.New(rand.NewPCG(seed, 0)), guarded: guarded, credentials: map[string][]*capi.Object{}}
+	d := &teardown{
+		random: rand.New(rand.NewPCG(seed, 0)), guarded: guarded, turns: 3000,
+		credentials: map[string][]*capi.Object{}, protected: sets.New[string](),
+	}
 	shared := []*capi.Object{d.add("/AcmeIdentity/shared", "spec: {secretRef: keys}"), d.add(keys, "")}
 	for i := range 1 + d.random.IntN(3) {
 		d.addCluster(fmt.Sprint("team-", i), shared)
@@ -50,7 +55,10 @@ func (d *teardown) addCluster(namespace string, shared []*capi.Object) {
 	}
 	controlPlane := []string{"KubeadmControlPlane", "AcmeManagedControlPlane", "AcmeCluster"}[d.random.IntN(3)]
 	add("Cluster/prod", "spec: {infrastructureRef: {kind: AcmeCluster, name: prod}, controlPlaneRef: {kind: "+controlPlane+", name: prod}}")
-	add("AcmeCluster/prod", login)
+	network := add("AcmeCluster/prod", login)
+	if secrets := d.in(namespace, "Secret"); len(secrets) > 0 && len(secrets[0].Finalizers()) == 0 && d.random.IntN(2) == 0 {
+		network.Meta.Finalizers = append(network.Meta.Finalizers, operators)
+	}
 	if controlPlane != "AcmeCluster" {
 		add(controlPlane+"/prod", "")
 	}
@@ -61,9 +69,23 @@ func (d *teardown) addCluster(namespace string, shared []*capi.Object) {
 	}
 }
 
+// operators is the finalizer of one that lets the provider's cluster go only once it has deleted the Secret.
+const operators = "vault.test/secret"
+
+// finish removes the controller's finalizer. It is called again for that of the other operator.
+func (d *teardown) finish(o *capi.Object) {
+	if slices.Contains(o.Meta.Finalizers, operators) {
+		o.Meta.Finalizers = []string{operators}
+		if secrets := d.in(o.Meta.Namespace, "Secret"); len(secrets) > 0 && !d.delete(janitor, secrets[0]) {
+			return
+		}
+	}
+	d.remove(o)
+}
+
 // delete reports whether the delete went through.
 func (d *teardown) delete(user string, o *capi.Object) bool {
-	if d.guarded && order.Decide(d.ask(user, o)) == order.Refused {
+	if d.guarded && order.Decide(d.ask(user, o)).Refuses() {
 		d.refusals++
 		return false
 	}
@@ -127,15 +149,20 @@ func (d *teardown) deleteOwnSecret(t *testing.T, cluster *capi.Object) bool {
 // run reports whether everything went. An object with a finalizer goes only when its cleanup is done, so the cloud is then empty.
 func (d *teardown) run(t *testing.T) bool {
 	user := []string{person, order.NamespaceController, order.GarbageCollector, gitOps}[d.random.IntN(4)]
-	for turns := 0; len(d.objects) > 0 && turns < 3000; turns++ {
+	for turns := 0; len(d.objects) > 0 && turns < d.turns; turns++ {
 		if d.random.IntN(20) == 0 {
 			d.freeze()
 		}
 		switch o := d.objects[d.random.IntN(len(d.objects))]; {
 		case !o.Terminating():
+			if o.Kind == "AcmeMachine" && d.protected.Has(o.Meta.Namespace) && user != order.NamespaceController {
+				continue // No manifest has these.
+			}
+			d.isRestarting = d.random.IntN(5) == 0
 			d.delete(user, o)
-		case d.reconcile(t, o):
-			d.remove(o)
+			d.isRestarting = false
+		case slices.Equal(o.Meta.Finalizers, []string{operators}), d.reconcile(t, o):
+			d.finish(o)
 		}
 		if d.guarded && turns%10 == 0 {
 			d.requireNoCircle(t, user)
@@ -172,6 +199,22 @@ func TestEveryOrderOfDeletesEndsEmpty(t *testing.T) {
 		refusals += d.refusals
 	}
 	require.Greater(t, refusals, seeds)
+}
+
+func TestNoOrderOfDeletesTakesAProtectedClustersMachine(t *testing.T) {
+	for seed := range uint64(300) {
+		d := newTeardown(seed, true)
+		d.turns = 500
+		d.protected.Insert("team-0")
+		protect(d.get("team-0/Cluster/prod"))
+		kept := append(d.in("team-0", "Cluster", "AcmeManagedControlPlane", "KubeadmControlPlane", "Machine", "MachinePool", "AcmeMachine", "AcmeMachinePool"),
+			d.in("team-0", "AcmeCluster")...)
+		require.False(t, d.run(t))
+		for _, o := range kept {
+			require.False(t, o.Terminating(), "seed %d takes %s", seed, o.Reference())
+		}
+		require.True(t, d.canLogIn(kept[0]), "seed %d", seed)
+	}
 }
 
 func TestMostOrdersGetStuckWithNoGuard(t *testing.T) {

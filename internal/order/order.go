@@ -1,8 +1,9 @@
-// Package order decides whether a delete comes too early, as when it takes a provider's cluster or its credentials before
-// the machines that need them. It touches no client and no clock.
+// Package order decides whether a delete takes part of a protected Cluster, or comes too early, as when it takes credentials
+// before the machines that need them. It touches no client and no clock.
 package order
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/topology-guard/topology-guard/internal/capi"
@@ -15,8 +16,12 @@ const (
 	// ReasonAnnotation states why an object is deleted though it is needed. It is not the annotation of a release, which stays
 	// on an object, and would then excuse a delete a year later.
 	ReasonAnnotation = "topology-guard.io/delete-anyway"
-	// InUse is the reason of each refusal.
-	InUse policy.Reason = "in-use"
+	// InUse, IsProtected and Restarting are the reasons of refusals.
+	InUse       policy.Reason = "in-use"
+	IsProtected policy.Reason = "protected"
+	Restarting  policy.Reason = "restarting"
+	// Requested is the reason of what is only logged.
+	Requested policy.Reason = "requested"
 	// RefusedEvent is the reason of the Event that a refusal leaves.
 	RefusedEvent = "DeletionRefused"
 )
@@ -34,13 +39,21 @@ const (
 // Result is how a delete came out.
 type Result string
 
-// The results. Only Refused holds a delete up.
+// The results. The last three hold a delete up.
 const (
 	Passed     Result = "passed"
 	Overridden Result = "overridden"
 	Unsure     Result = "unsure"
 	Refused    Result = "refused"
+	Protected  Result = "protected"
+	Postponed  Result = "postponed"
 )
+
+// Refuses reports whether the delete is held up.
+func (r Result) Refuses() bool { return r == Refused || r == Protected || r == Postponed }
+
+// ErrRestarting marks a read that failed because the API server is restarting, so that the same delete can be judged in a moment.
+var ErrRestarting = errors.New("the API server is restarting")
 
 // Facts are all that a decision goes by.
 type Facts struct {
@@ -49,8 +62,12 @@ type Facts struct {
 	Doubt error
 	// Needs are the objects that cannot be deleted cleanly without it.
 	Needs []*capi.Object
-	// ByProvider says that the user is the controller of one of those.
+	// Protector is the protected Cluster that the delete would take, or take machines from.
+	Protector *capi.Object
+	// ByProvider says that the user is the controller of the object, or of one that needs it.
 	ByProvider bool
+	// IsReplaced says that the delete is half of a replacement.
+	IsReplaced bool
 }
 
 // Decide is the table in docs/deletion-order.md, row by row.
@@ -58,23 +75,29 @@ func Decide(f Facts) Result {
 	switch {
 	case f.isExempt():
 		return Passed
+	case f.Protector != nil && f.Object.IsCluster():
+		return Protected
 	case f.isOverridden():
 		return Overridden
-	case f.Doubt != nil:
-		return Unsure
-	case len(f.Needs) == 0:
-		return Passed
-	case f.isHeld():
-		return Passed
 	case f.ByProvider:
 		return Passed
+	case f.Protector != nil:
+		return Protected
+	case len(f.Needs) > 0 && (f.isHeld() || f.IsReplaced):
+		return Passed
+	case errors.Is(f.Doubt, ErrRestarting):
+		return Postponed
+	case f.Doubt != nil:
+		return Unsure
+	case len(f.Needs) > 0:
+		return Refused
 	}
-	return Refused
+	return Passed
 }
 
 // isExempt is what the chart's filter passes too.
 func (f Facts) isExempt() bool {
-	return f.Object.Terminating() || f.Object.Has(capi.MoveAnnotation) || f.ByManager
+	return f.Object.Terminating() || f.Object.IsMoving() || f.ByManager
 }
 
 func (f Facts) isOverridden() bool { return f.Reason != "" && !policy.IsPlaceholder(f.Reason) }

@@ -13,9 +13,10 @@ import (
 )
 
 const (
-	network  = "AWSCluster/prod"
-	identity = "/AWSClusterStaticIdentity/prod"
-	keys     = "provider-system/Secret/keys"
+	network      = "AWSCluster/prod"
+	identity     = "/AWSClusterStaticIdentity/prod"
+	controlPlane = "KubeadmControlPlane/prod"
+	keys         = "provider-system/Secret/keys"
 )
 
 func aws() *world {
@@ -27,6 +28,7 @@ func aws() *world {
 	w.add("MachinePool/pool", "")
 	w.add(identity, "spec: {secretRef: keys}")
 	w.add(keys, "")
+	w.add("/Namespace/team", "")
 	return w
 }
 
@@ -39,6 +41,46 @@ func without(names ...string) func(*world) {
 }
 
 func breaking(method string) func(*world) { return func(w *world) { w.broken = method } }
+
+func restarting(w *world) { w.isRestarting = true }
+
+func deleted(w *world) { terminate(w.get("Cluster/prod")) }
+
+func protected(w *world) { protect(w.get("Cluster/prod")) }
+
+// annotated also protects the Cluster.
+func annotated(object, key string) func(*world) {
+	return func(w *world) {
+		protected(w)
+		w.get(object).Meta.Annotations[key] = "it is meant"
+	}
+}
+
+func replaceable(w *world) {
+	protected(w)
+	w.get("Machine/a").Meta.OwnerReferences = []metav1.OwnerReference{{Kind: "MachineSet", Controller: new(true)}}
+}
+
+func members(names ...string) func(*world) {
+	return func(w *world) {
+		without("Machine/a")(w)
+		for _, name := range names {
+			w.add("Machine/"+name, "").Meta.Labels[capi.ControlPlaneLabel] = ""
+		}
+	}
+}
+
+func TestACRDStaysWhileItsObjectsHaveACleanupAheadOrAreNeeded(t *testing.T) {
+	w := aws()
+	for _, of := range []string{network, identity} {
+		require.Equal(t, []string{"AWSCluster team/prod"}, w.ask(provider, w.crd(of)).NeededBy())
+		require.Equal(t, order.Refused, order.Decide(w.ask(provider, w.crd(of))))
+	}
+	w.get(network).Meta.Finalizers = nil
+	for _, of := range []string{network, identity} {
+		require.Equal(t, order.Passed, order.Decide(w.ask(person, w.crd(of))))
+	}
+}
 
 func cleaningUp(w *world) {
 	terminate(w.get(network))
@@ -62,6 +104,7 @@ func TestTheTable(t *testing.T) {
 		{"that its Cluster does not name", func(w *world) { w.add("AWSCluster/old", "") }, person, "AWSCluster/old", "passed"},
 		{"that is its own control plane", func(w *world) {
 			without("Machine/a", "MachinePool/pool")(w)
+			deleted(w)
 			w.get("Cluster/prod").ControlPlane = referenceTo(network)
 		}, person, network, "passed"},
 		{"that is terminating", func(w *world) { terminate(w.get(network)) }, person, network, "passed"},
@@ -70,9 +113,33 @@ func TestTheTable(t *testing.T) {
 		{"whose machines cannot be read", breaking("Machines"), person, network, "unsure"},
 		{"whose Cluster cannot be read", breaking("Find"), person, network, "unsure"},
 
-		{"a control plane on machines", asItIs, person, "KubeadmControlPlane/prod", "passed"},
-		{"a managed control plane with a pool", func(w *world) { w.get("KubeadmControlPlane/prod").Managed = true },
-			person, "KubeadmControlPlane/prod", "refused MachinePool team/pool"},
+		{"while the API server restarts", restarting, person, network, "postponed"},
+
+		{"the control plane of a live Cluster", asItIs, person, controlPlane, "refused Cluster team/prod"},
+		{"that of one that is being deleted", deleted, person, controlPlane, "passed"},
+		{"a managed one with a pool", func(w *world) { deleted(w); w.get(controlPlane).Managed = true },
+			person, controlPlane, "refused MachinePool team/pool"},
+		{"the last control-plane Machine", members("a"), person, "Machine/a", "refused Cluster team/prod"},
+		{"one of two", members("a", "b"), person, "Machine/a", "passed"},
+		{"one whose peer is going", func(w *world) { members("a", "b")(w); terminate(w.get("Machine/b")) }, person, "Machine/a", "refused Cluster team/prod"},
+		{"the last, by its controller", members("a"), provider, "Machine/a", "passed"},
+		{"the last, when its control plane is going", func(w *world) { members("a")(w); terminate(w.get(controlPlane)) }, gitOps, "Machine/a", "passed"},
+
+		{"a Cluster", asItIs, gitOps, "Cluster/prod", "passed"},
+		{"its workers", asItIs, gitOps, "MachinePool/pool", "passed"},
+		{"its namespace", asItIs, person, "/Namespace/team", "passed"},
+		{"a protected Cluster", protected, gitOps, "Cluster/prod", "protected"},
+		{"even with a stated reason", annotated("Cluster/prod", order.ReasonAnnotation), person, "Cluster/prod", "protected"},
+		{"or marked for a move, and not paused", annotated("Cluster/prod", capi.MoveAnnotation), person, "Cluster/prod", "protected"},
+		{"in a move", func(w *world) { annotated("Cluster/prod", capi.MoveAnnotation)(w); w.get("Cluster/prod").Paused = true },
+			person, "Cluster/prod", "passed"},
+		{"its workers then", protected, gitOps, "MachinePool/pool", "protected"},
+		{"with a stated reason for those", annotated("MachinePool/pool", order.ReasonAnnotation), person, "MachinePool/pool", "overridden"},
+		{"its provider's pool", func(w *world) { protected(w); w.add("AWSMachinePool/pool", "") }, person, "AWSMachinePool/pool", "protected"},
+		{"a Machine that nothing would replace", protected, person, "Machine/a", "protected"},
+		{"one that would be replaced", replaceable, person, "Machine/a", "passed"},
+		{"that one, by the namespace controller", replaceable, order.NamespaceController, "Machine/a", "protected"},
+		{"its namespace then", protected, person, "/Namespace/team", "protected"},
 
 		{"an identity in use", asItIs, gitOps, identity, "refused AWSCluster team/prod"},
 		{"even if it has a finalizer", func(w *world) { w.get(identity).Meta.Finalizers = []string{finalizer} },
@@ -80,6 +147,15 @@ func TestTheTable(t *testing.T) {
 		{"an identity whose user has no finalizer", func(w *world) { w.get(network).Meta.Finalizers = nil }, person, identity, "passed"},
 		{"or only the garbage collector's", func(w *world) { w.get(network).Meta.Finalizers = []string{metav1.FinalizerDeleteDependents} },
 			person, identity, "passed"},
+		{"or only another operator's", func(w *world) { w.get(network).Meta.Finalizers = []string{"backup.test/keep"} }, person, identity, "passed"},
+		{"a Secret that is a Helm hook", annotated(keys, "helm.sh/hook"), person, keys, "passed"},
+		{"one that clusterctl installed", func(w *world) {
+			w.get(keys).Meta.Labels = map[string]string{"clusterctl.cluster.x-k8s.io": "", capi.ProviderLabel: "infrastructure-aws"}
+		}, person, keys, "passed"},
+		{"a hook whose namespace is going", func(w *world) {
+			annotated(keys, "helm.sh/hook")(w)
+			terminate(w.add("/Namespace/provider-system", ""))
+		}, person, keys, "refused AWSCluster team/prod"},
 		{"a Secret behind that identity", asItIs, order.NamespaceController, keys, "refused AWSCluster team/prod"},
 		{"a Secret of the same name elsewhere", func(w *world) { w.add("Secret/keys", "") }, person, "Secret/keys", "passed"},
 		{"one there that the identity owns", func(w *world) { own(w.add("Secret/keys", ""), identity) },
@@ -114,7 +190,7 @@ func TestTheTable(t *testing.T) {
 		{"a user that has just gone", func(w *world) { w.freeze(); w.remove(w.get(network)) }, person, keys, "passed"},
 		{"a user that has just finished", func(w *world) { w.freeze(); w.get(network).Meta.Finalizers = nil }, person, keys, "passed"},
 		{"an identity that has just moved on", func(w *world) { w.freeze(); w.get(identity).Credentials = nil }, person, keys, "passed"},
-		{"a user that cannot be read again", breaking("Find"), person, keys, "unsure"},
+		{"a user that cannot be read again", breaking("Find"), person, keys, "refused AWSCluster team/prod"},
 		{"a manager that cannot be looked for", breaking("Homes"), person, keys, "unsure"},
 		{"no user, and a kind that is not read", func(w *world) { w.broken = "Naming"; w.remove(w.get(network)) }, person, keys, "unsure"},
 		{"a user, and another kind that is not read", breaking("Naming"), person, keys, "refused AWSCluster team/prod"},
@@ -134,7 +210,7 @@ func TestTheTable(t *testing.T) {
 
 func TestClusterAPIsManagerAlwaysPasses(t *testing.T) {
 	w := aws()
-	require.Equal(t, order.Passed, order.Decide(order.Gather(order.Request{Object: w.get(network), ByManager: true}, w)))
+	require.Equal(t, order.Passed, order.Decide(order.Gather(order.Request{Object: w.get(network), ByManager: true, Protection: protection}, w)))
 }
 
 func TestARefusalSaysWhatNeedsItAndHowToGoOn(t *testing.T) {
@@ -143,12 +219,14 @@ func TestARefusalSaysWhatNeedsItAndHowToGoOn(t *testing.T) {
 		w.add(fmt.Sprintf("other/AWSCluster/v1.%d", i), "spec: {identityRef: {kind: AWSClusterStaticIdentity, name: prod}}")
 	}
 	const first = "Secret provider-system/keys is still needed by AWSCluster other/v1.0, AWSCluster other/v1.1, AWSCluster other/v1.2 and 2 more."
-	denial := w.ask(person, w.get(keys)).Denial()
+	denial := w.ask(person, w.get(keys)).Denial(order.Refused)
 	require.Equal(t, first+`
 Without it their deletion could not finish, and what they stand for would keep running.
 If they are meant to go, delete the Cluster first, and try again when it has gone. If that is under way, this shows how far it is:
   topology-guard why cluster/prod -n other
 To replace credentials, change them in place, as with kubectl apply. That needs no delete.
+To rename them under Argo CD, which prunes before it applies, set its sync option PruneLast=true.
+Flux before 2.9 and helm upgrade in Helm 3 do not try again, so after those delete it yourself.
 To delete it anyway, put your reason in place of REASON. It is logged:
   kubectl annotate --overwrite secrets/keys -n provider-system topology-guard.io/delete-anyway=REASON && `+
 		`kubectl delete --wait=false secrets/keys -n provider-system`, denial)

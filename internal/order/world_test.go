@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
 
@@ -34,7 +35,9 @@ type world struct {
 	cached []*capi.Object
 	// broken is the name of a method that fails.
 	broken string
-	user   string
+	// isRestarting fails every read but that of the cache.
+	isRestarting bool
+	user         string
 }
 
 func referenceTo(name string) capi.Reference {
@@ -53,13 +56,18 @@ func (w *world) add(name, content string) *capi.Object {
 	switch reference.Kind {
 	case "Secret":
 		t = capi.SecretType
-	case "Cluster", "Machine", "MachinePool":
+	case "Namespace":
+		t = capi.NamespaceType
+	case "Cluster", "Machine", "MachinePool", "MachineDeployment":
 		t.Group = capi.Group
 	}
 	meta := metav1.ObjectMeta{Namespace: reference.Namespace, Name: reference.Name, UID: types.UID(name)}
 	if !capi.IsNeeded(reference.Kind) {
 		meta.Labels = map[string]string{capi.ClusterNameLabel: "prod"}
 		meta.Finalizers = []string{finalizer}
+	}
+	if t.IsCore() {
+		meta.Finalizers = []string{"machine.cluster.x-k8s.io"}
 	}
 	record := must(capi.Decode(t, must(yaml.YAMLToJSON(fmt.Appendf(nil, "metadata: %s\n%s", must(json.Marshal(meta)), content)))))
 	o := new(capi.NewObject(&t, &record))
@@ -105,12 +113,15 @@ func (w *world) freeze() {
 
 func (w *world) ask(user string, o *capi.Object) order.Facts {
 	w.user = user
-	return order.Gather(order.Request{Object: o, User: user, Reason: o.Meta.Annotations[order.ReasonAnnotation]}, w)
+	return order.Gather(order.Request{Object: o, User: user, Reason: o.Meta.Annotations[order.ReasonAnnotation], Protection: protection}, w)
 }
 
 func (w *world) failure(method string) error {
 	if w.broken == method {
 		return errors.New(method + " is broken")
+	}
+	if w.isRestarting && method != "Naming" {
+		return order.ErrRestarting
 	}
 	return nil
 }
@@ -138,6 +149,38 @@ func (w *world) Naming(*capi.Object) ([]*capi.Object, error) {
 	return w.objects, w.failure("Naming")
 }
 
+func (w *world) Objects(t capi.Type) ([]*capi.Object, error) {
+	return w.where(func(o *capi.Object) bool { return o.Kind == t.Kind }, "Objects")
+}
+
+func (w *world) Clusters(namespace string) ([]*capi.Object, error) {
+	return w.where(func(o *capi.Object) bool { return o.IsCluster() && o.Meta.Namespace == namespace }, "Clusters")
+}
+
+func (w *world) where(test func(*capi.Object) bool, method string) ([]*capi.Object, error) {
+	if err := w.failure(method); err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(slices.Clone(w.objects), func(o *capi.Object) bool { return !test(o) }), nil
+}
+
+func (w *world) IsGoing(namespace string) (bool, error) {
+	found := w.get("/Namespace/" + namespace)
+	return found != nil && found.Terminating(), w.failure("IsGoing")
+}
+
+const protectLabel = "topology-guard.io/protect"
+
+var protection = labels.SelectorFromSet(labels.Set{protectLabel: "true"})
+
+func protect(cluster *capi.Object) { cluster.Meta.Labels[protectLabel] = "true" }
+
+// crd returns that of an object's kind.
+func (w *world) crd(of string) *capi.Object {
+	record := &capi.Record{Meta: metav1.ObjectMeta{Name: w.get(of).GroupResource().String()}, Defines: w.get(of).Type}
+	return new(capi.NewObject(&capi.CRDType, record))
+}
+
 func (w *world) Homes(*capi.Type) ([]string, error) {
 	if err := w.failure("Homes"); err != nil {
 		return nil, err
@@ -146,6 +189,6 @@ func (w *world) Homes(*capi.Type) ([]string, error) {
 }
 
 func (w *world) May(right policy.Permission, _ string) (bool, error) {
-	isProviders := w.user == provider && right.Group != capi.Group
+	isProviders := w.user == provider && right.Verb != "delete"
 	return isProviders || w.user == gitOps || w.user == almighty, w.failure("May")
 }

@@ -118,6 +118,9 @@ func Stored(req *admission.Request, meta *metav1.ObjectMeta) (*capi.Object, erro
 	if t.IsSecret() {
 		return new(capi.NewObject(&capi.SecretType, new(capi.FromMeta(meta)))), nil
 	}
+	if t.IsContainer() {
+		t.Role = capi.Asked
+	}
 	record, err := capi.Decode(t, req.OldObject.Raw)
 	return new(capi.NewObject(&t, &record)), err
 }

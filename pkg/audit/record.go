@@ -15,6 +15,12 @@ const (
 	Cleared    policy.Decision = "cleared"
 )
 
+// The decisions on a delete that needed none, and on a Cluster that has lost its protection.
+const (
+	Deleted     policy.Decision = "deleted"
+	Unprotected policy.Decision = "unprotected"
+)
+
 // loggerName tells audit lines from the other lines of a log.
 const loggerName = "audit"
 

@@ -82,6 +82,24 @@ tests:
               summary: A person or a tool removed a finalizer (strip), so its cleanup was skipped.
               description: "To see who and why, run: topology-guard audit --since=1h"
 
+  - name: a real delete of a protected Cluster counts, and doctor's dry run does not
+    interval: 1m
+    input_series:
+      - series: 'topology_guard_decisions_total{job="topology-guard",namespace="guard",reason="protected",enforced="true",dry_run="false"}'
+        values: 0x10 1x30
+      - series: 'topology_guard_decisions_total{job="topology-guard",namespace="guard",reason="protected",enforced="true",dry_run="true"}'
+        values: 0+1x40
+    alert_rule_test:
+      - {alertname: TopologyGuardProtectedDeleteRefused, eval_time: 10m, exp_alerts: []}
+      - alertname: TopologyGuardProtectedDeleteRefused
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              runbook_url: https://runbooks.test/guard#topologyguardprotecteddeleterefused
+              summary: Something tried to delete a protected Cluster, or a part of one.
+              description: "To see who and what, run: topology-guard audit --from-pods --since=1h --decision=denied"
+
   - name: the certificate has seven days and twenty minutes left
     interval: 1m
     input_series:

@@ -110,9 +110,15 @@ func (c *controller) try() {
 func (c *controller) live() {
 	c.suffer(pick[trouble](c.dice, keysMissing, keysRefused, keysRefused, throttled), false)
 	for spells := 1 + c.IntN(4); spells > 0; spells-- {
-		for end := c.elapsed + c.age()%(4*time.Hour); c.elapsed < end; c.elapsed += time.Second {
+		for end := c.elapsed + c.age()%(4*time.Hour); c.elapsed < end; {
 			c.step()
+			if next := max(c.elapsed+time.Second, c.nextTry, c.busyUntil); next < end && !c.hasSucceeded {
+				c.elapsed = next
+			} else {
+				c.elapsed = end
+			}
 		}
+		c.step()
 		switch c.IntN(6) {
 		case 0:
 			c.busyUntil = c.elapsed + c.age()

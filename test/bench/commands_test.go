@@ -125,3 +125,22 @@ func BenchmarkAuditOf1GB(b *testing.B) {
 	suite.Target(b, cpu.Seconds(), "CPU-s", 10)
 	suite.Target(b, peak, "MiB", 50)
 }
+
+func BenchmarkGivingUpOn500Blockers(b *testing.B) {
+	p := suite.OwnPlane(b)
+	require.NoError(b, errors.Join(p.InstallClusterAPI("clusters"), p.InstallAcme(), p.AnswerRetries(), p.SetManager("acme", "infrastructure-acme", 1)))
+	for _, kind := range []string{"Cluster", "AcmeCluster"} {
+		_, err := p.AddPart("default", kind, "prod", "")
+		require.NoError(b, err)
+	}
+	suite.InParallel(b, 500, func(i int) error {
+		_, err := p.AddPart("default", "AcmeMachine", fmt.Sprint("m", i), "terminating finalizer=acme.test/vm", plane.NoCredentials)
+		return err
+	})
+	took := suite.Timed(func() {
+		out, err := suite.CLI(b, p, "release", "cluster/prod", "-n", "default", "--blockers", "--yes", "--reason=test").Run()
+		require.NoError(b, err)
+		require.Equal(b, 500, strings.Count(out.Stdout, "(machine)"))
+	})
+	suite.Target(b, took.Seconds(), "s", 120)
+}

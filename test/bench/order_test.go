@@ -22,7 +22,7 @@ import (
 func BenchmarkDeletionOrder(b *testing.B) {
 	const (
 		clusters = 2000
-		on, off  = "deletionOrder: {mode: deny, secrets: true}", "deletionOrder: {mode: off}"
+		on, off  = "deletionOrder: {mode: deny}", "deletionOrder: {mode: off}"
 	)
 	p := suite.OwnPlane(b)
 	require.NoError(b, errors.Join(
@@ -46,6 +46,7 @@ func BenchmarkDeletionOrder(b *testing.B) {
 				suite.AwaitEqual(b, true, func() bool { return p.Delete(ctx, secrets[clusters-1], client.DryRunAll) != nil })
 				suite.Target(b, medianRefusal(b, p, networks), "cluster-ms", 50)
 				suite.Target(b, medianRefusal(b, p, secrets), "secret-ms", 50)
+				suite.Target(b, medianOfUnneeded(b, p), "unneeded-ms", 15)
 			}
 			emptying[side] = append(emptying[side], deleteNamespaceOfSecrets(b, p))
 			peaks[side] = max(peaks[side], usageOf(b, pod.Process).peakMiB)
@@ -55,6 +56,7 @@ func BenchmarkDeletionOrder(b *testing.B) {
 	suite.Figure(b, suite.Median(emptying[0]), "namespace-s-off")
 	suite.Target(b, suite.Median(emptying[1])/suite.Median(emptying[0]), "namespace-x", 2)
 	suite.Figure(b, peaks[0], "MiB-off")
+	suite.Target(b, peaks[1], "MiB", 64)
 	suite.Target(b, peaks[1]-peaks[0], "MiB-more", 15)
 }
 
@@ -76,13 +78,26 @@ func addCluster(p *plane.Plane, namespace string) (network, secret client.Object
 	return network, secret, err
 }
 
-// medianRefusal is in milliseconds. The deletes are far enough apart that each has to read discovery again.
+// medianRefusal is in milliseconds. The deletes are far enough apart that each pays for a TLS handshake.
 func medianRefusal(b *testing.B, p *plane.Plane, objects []client.Object) float64 {
 	var times []time.Duration
 	ticks := time.Tick(1100 * time.Millisecond)
 	for _, obj := range objects[:9] {
 		<-ticks
 		times = append(times, suite.Timed(func() { require.ErrorContains(b, p.Delete(ctx, obj), "is still needed") }))
+	}
+	return 1000 * suite.Median(times)
+}
+
+// medianOfUnneeded is that of deleting a Secret which nothing needs.
+func medianOfUnneeded(b *testing.B, p *plane.Plane) float64 {
+	var times []time.Duration
+	ticks := time.Tick(200 * time.Millisecond)
+	for range 15 {
+		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "ns-0", Name: suite.Unique("spare")}}
+		require.NoError(b, p.Create(ctx, secret))
+		<-ticks
+		times = append(times, suite.Timed(func() { require.NoError(b, p.Delete(ctx, secret)) }))
 	}
 	return 1000 * suite.Median(times)
 }

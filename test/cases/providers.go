@@ -99,7 +99,7 @@ func (p Part) Object() *unstructured.Unstructured {
 	obj.SetName(p.Name)
 	obj.SetAnnotations(p.Annotations)
 	if !p.NoFinalizer {
-		obj.SetFinalizers([]string{"fixture.test/cleanup"})
+		obj.SetFinalizers([]string{cmp.Or(map[string]string{"Machine": "machine.cluster.x-k8s.io", "Secret": "fixture.test/keep"}[p.Kind], "cleanup."+p.Group)})
 	}
 	if p.Kind == "Secret" {
 		obj.SetAPIVersion("v1")

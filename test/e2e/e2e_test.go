@@ -20,8 +20,6 @@ import (
 	"github.com/topology-guard/topology-guard/test/suite"
 )
 
-const inOrder = "deletionOrder: {mode: deny, secrets: true}"
-
 const optionalRules = `rules: {machines: {enabled: true}, clusters: {enabled: true},
   machinesets-core: {enabled: true}, machinedeployments-core: {enabled: true}}`
 
@@ -33,7 +31,7 @@ var setups = []struct {
 	{"default", true, ""},
 	{"service dead", false, ""},
 	{"optional rules", true, optionalRules},
-	{"injecting, with deletes in order", true, suite.Injecting + "\n" + inOrder},
+	{"injecting", true, suite.Injecting},
 	{"optional rules and service dead", false, optionalRules},
 }
 

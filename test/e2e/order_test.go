@@ -39,11 +39,11 @@ func (f *fleet) requireNoSecret() {
 
 func TestDeletingAManifestGetsStuckUnlessItIsRefused(t *testing.T) {
 	t.Parallel()
-	f := plain(t, "deletionOrder: {secrets: true}")
+	f := plain(t, "mode: audit")
 	require.NoError(t, f.deleteManifest("--wait=false"))
 	f.awaitCause("TestMachine", "credentials-gone")
 	require.Len(t, machinesAt(f.namespace), 3)
-	require.Len(t, f.audit(policy.Denied), 2, "mode audit has logged both")
+	require.Len(t, f.audit(policy.Denied), 3, "mode audit has logged the Secret, the provider's cluster and the control plane")
 }
 
 func TestDeletingAManifest(t *testing.T) {
@@ -51,7 +51,7 @@ func TestDeletingAManifest(t *testing.T) {
 	for _, cascade := range []string{"background", "foreground"} {
 		t.Run(cascade, func(t *testing.T) {
 			t.Parallel()
-			f := plain(t, inOrder)
+			f := plain(t, "")
 			err := f.deleteManifest("--cascade="+cascade, "--wait=false")
 			require.ErrorContains(t, err, "/prod-credentials is still needed by TestCluster")
 			require.ErrorContains(t, err, "/prod is still needed by Machine")
@@ -67,7 +67,7 @@ func TestUninstallingAChart(t *testing.T) {
 	for name, program := range suite.Helms(t) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			f := newFleet(t, source).guard(true, inOrder)
+			f := newFleet(t, source).guard(true, "")
 			helm := func(args ...string) (plane.Output, error) {
 				return f.Command(program, append(args, "-n", f.namespace)...).Run()
 			}
@@ -90,7 +90,7 @@ func TestUninstallingAChart(t *testing.T) {
 
 func TestDeletingTheNamespace(t *testing.T) {
 	t.Parallel()
-	f := plain(t, inOrder)
+	f := plain(t, "")
 	f.kubectl("delete", "namespace", f.namespace, "--timeout="+plane.Patience.String())
 	require.Empty(t, machinesAt(f.namespace))
 	require.NotEmpty(t, f.audit(policy.Denied))
@@ -98,14 +98,14 @@ func TestDeletingTheNamespace(t *testing.T) {
 
 func TestDeletingTheClusterInTheForeground(t *testing.T) {
 	t.Parallel()
-	f := plain(t, inOrder)
+	f := plain(t, "")
 	f.kubectl("delete", "cluster", "prod", "--cascade=foreground", "--wait=false")
 	f.requireCloudEmpty()
 }
 
 func TestAPlainDeleteAndAProvidersOwnCleanupMeetNoRefusal(t *testing.T) {
 	t.Parallel()
-	f := plain(t, inOrder)
+	f := plain(t, "")
 	f.kubectl("patch", "testcluster", "prod", "--type=merge", "-p", `{"spec":{"deletesSecret":true}}`)
 	f.kubectl("delete", "cluster", "prod", "--wait=false")
 	f.requireCloudEmpty()
@@ -115,7 +115,7 @@ func TestAPlainDeleteAndAProvidersOwnCleanupMeetNoRefusal(t *testing.T) {
 
 func TestAPruneOfTheProvidersClusterIsRefused(t *testing.T) {
 	t.Parallel()
-	f := plain(t, inOrder)
+	f := plain(t, "")
 	_, err := f.Kubectl("delete", "testcluster", "prod", "-n", f.namespace)
 	for _, machine := range f.list("Machine") {
 		require.ErrorContains(t, err, "Machine "+f.namespace+"/"+machine.GetName())

@@ -167,7 +167,8 @@ func createControlPlane(c *controller, obj *unstructured.Unstructured) (string, 
 		return "", err
 	}
 	secret := &corev1.Secret{ObjectMeta: childOf(obj, obj.GetLabels()[clusterNameLabel]+"-kubeconfig"), Data: map[string][]byte{"value": kubeconfig}}
-	return `{"version":"v1.33.0","externalManagedControlPlane":true,"initialization":{"controlPlaneInitialized":true}}`,
+	version, _, _ := unstructured.NestedString(obj.Object, "spec", "version")
+	return `{"version":"` + version + `","externalManagedControlPlane":true,"initialization":{"controlPlaneInitialized":true}}`,
 		client.IgnoreAlreadyExists(c.Create(ctx, secret))
 }
 

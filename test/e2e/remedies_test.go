@@ -39,7 +39,7 @@ func TestDeletingTheClusterAfterAPruneTookItsProvidersCluster(t *testing.T) {
 	t.Parallel()
 	f := running(t, 1, "")
 	waitsForMachines.Store(f.namespace, true)
-	f.kubectl("delete", "testclusters", "--all", "--wait=false")
+	f.deleteAnyway("testcluster/" + f.list("TestCluster")[0].GetName())
 	remedies := f.awaitCause("TestCluster", causes.WaitsForMachines).Cause.Remedies
 	require.Equal(t, causes.Destroys, remedies[1].Risk)
 	f.paste(remedies[1].Command)

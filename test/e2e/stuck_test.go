@@ -75,10 +75,15 @@ func running(t *testing.T, machines int, values string) *fleet {
 	return f
 }
 
+func (f *fleet) deleteAnyway(object string) {
+	f.kubectl("annotate", object, "topology-guard.io/delete-anyway=test")
+	f.kubectl("delete", object, "--wait=false")
+}
+
 // stuck returns a Cluster whose deletion waits for a provider that has lost its credentials.
 func stuck(t *testing.T, machines int) *fleet {
 	f := running(t, machines, "")
-	f.kubectl("delete", "secret", "prod-credentials")
+	f.deleteAnyway("secret/prod-credentials")
 	f.kubectl("delete", "cluster", "prod", "--wait=false")
 	f.awaitCause("TestMachine", causes.CredentialsGone)
 	return f

@@ -32,6 +32,12 @@ groups:
         annotations:
           summary: A person or a tool removed a finalizer ({{ $labels.how }}), so its cleanup was skipped.
           description: "To see who and why, run: topology-guard audit --since=1h"
+      - alert: TopologyGuardProtectedDeleteRefused
+        expr: sum(increase(topology_guard_decisions_total{$TARGET,reason="protected",enforced="true",dry_run="false"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Something tried to delete a protected Cluster, or a part of one.
+          description: "To see who and what, run: topology-guard audit --from-pods --since=1h --decision=denied"
       - alert: TopologyGuardCertificateExpiring
         expr: min(topology_guard_certificate_expiry_timestamp_seconds{$TARGET}) - time() < 7 * 86400
         for: 10m

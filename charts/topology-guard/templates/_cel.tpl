@@ -180,19 +180,54 @@ so where a handover will ask once, this leaves out the verb that few tools have 
 {{ include "topology-guard.cel.permitted" . }}
 {{- end -}}
 
-{{/*
-A delete that may come too early. It mirrors the first row of internal/order, and keeps from the service each Secret whose
-type says that it is something else than a provider's credentials. Takes the values.
-*/}}
-{{- define "topology-guard.cel.order" -}}
+{{/* The delete is not exempt. It mirrors the first row of internal/order. Takes the values. */}}
+{{- define "topology-guard.cel.checked" -}}
+{{- $marked := `"clusterctl.cluster.x-k8s.io/delete-for-move" in oldObject.metadata.?annotations.orValue({})` -}}
+{{- $isCluster := `request.resource.group == "cluster.x-k8s.io" && request.resource.resource == "clusters"` -}}
+oldObject != null && !has(oldObject.metadata.deletionTimestamp) &&
+!({{ $marked }} && (!({{ $isCluster }}) || oldObject.?spec.?paused.orValue(false))) &&
+!{{ include "topology-guard.cel.user" .releasers }}
+{{- end -}}
+
+{{/* The Secret's type does not say that it is something else than a provider's credentials. */}}
+{{- define "topology-guard.cel.mayBeCredentials" -}}
 {{- $otherTypes := list "helm.sh/release.v1" "cluster.x-k8s.io/secret" "addons.cluster.x-k8s.io/resource-set"
   "bootstrap.kubernetes.io/token" "kubernetes.io/service-account-token" "kubernetes.io/tls" "kubernetes.io/dockercfg"
   "kubernetes.io/dockerconfigjson" -}}
-oldObject != null && !has(oldObject.metadata.deletionTimestamp) &&
-!("clusterctl.cluster.x-k8s.io/delete-for-move" in oldObject.metadata.?annotations.orValue({})) &&
-!{{ include "topology-guard.cel.user" .releasers }} &&
-(request.resource.group == ""
- ? !(oldObject.?type.orValue("") in {{ toJson $otherTypes }})
- : request.kind.kind.matches("(Cluster|ControlPlane|Identity|DeploymentZone|FailureDomain)$") ||
-   !request.kind.kind.endsWith("Template") && oldObject.metadata.?ownerReferences.orValue([]).exists(o, o.kind == "Cluster"))
+!(oldObject.?type.orValue("") in {{ toJson $otherTypes }})
+{{- end -}}
+
+{{/* The namespace controller deletes an object of some Cluster. */}}
+{{- define "topology-guard.cel.swept" -}}
+("cluster.x-k8s.io/cluster-name" in oldObject.metadata.?labels.orValue({}) &&
+ {{ include "topology-guard.cel.user" (list "system:serviceaccount:kube-system:namespace-controller" "system:kube-controller-manager") }})
+{{- end -}}
+
+{{/* An object of Cluster API's own group is one whose delete is checked or logged. The entry protect has the protected Clusters. */}}
+{{- define "topology-guard.cel.coreMatters" -}}
+(request.resource.resource == "clusters"
+ ? !{{ include "topology-guard.cel.matches" (list .Values.protection "oldObject") }}
+ : !oldObject.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false)) ||
+   request.resource.resource in ["machinedeployments", "machinepools"] ||
+   "cluster.x-k8s.io/control-plane" in oldObject.metadata.?labels.orValue({}) ||
+   {{ include "topology-guard.cel.swept" . }})
+{{- end -}}
+
+{{/* The same for a provider's object. */}}
+{{- define "topology-guard.cel.providersMatters" -}}
+(request.kind.kind.matches("(Cluster|ControlPlane|Identity|DeploymentZone|FailureDomain|MachinePool)$") ||
+ !request.kind.kind.endsWith("Template") && oldObject.metadata.?ownerReferences.orValue([]).exists(o, o.kind == "Cluster") ||
+ {{ include "topology-guard.cel.swept" . }})
+{{- end -}}
+
+{{/* The request takes a Cluster's protection off, or is a delete that is checked or logged. Takes the root. */}}
+{{- define "topology-guard.cel.order" -}}
+request.operation == "UPDATE"
+? {{ include "topology-guard.cel.matches" (list .Values.protection "oldObject") }} &&
+  !{{ include "topology-guard.cel.matches" (list .Values.protection "object") }}
+: {{ include "topology-guard.cel.checked" .Values }} &&
+  (request.resource.group == "" ? request.resource.resource == "namespaces" || {{ include "topology-guard.cel.mayBeCredentials" . }}
+   : request.resource.group == "apiextensions.k8s.io" ? oldObject.spec.group in {{ include "topology-guard.crdGroups" . }}
+   : request.resource.group == "cluster.x-k8s.io" ? {{ include "topology-guard.cel.coreMatters" . }}
+   : {{ include "topology-guard.cel.providersMatters" . }})
 {{- end -}}

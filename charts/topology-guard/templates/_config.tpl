@@ -10,6 +10,7 @@
 {{- $_ = set $config "events" (pick .Values.events "enabled") -}}
 {{- $groups := include "topology-guard.providerGroups" . | fromJsonArray -}}
 {{- $_ = set $config "deletionOrder" (merge (dict "groups" $groups) .Values.deletionOrder) -}}
+{{- $_ = set $config "protection" .Values.protection -}}
 {{- if .Values.selfTest.enabled -}}
 {{- $_ = set $config "selfTest" (dict "interval" .Values.selfTest.interval "namespace" (include "topology-guard.namespace" .)) -}}
 {{- end -}}
@@ -25,6 +26,12 @@
 {{- /* The service gets the right to read these, so never one of Kubernetes' own. */ -}}
 {{- range keys $builtIn }}{{ $groups = without $groups . }}{{ end -}}
 {{- uniq $groups | toJson -}}
+{{- end -}}
+
+{{/* The API groups whose CRDs are kept while their objects have finalizers, as JSON. No bootstrap config has one. */}}
+{{- define "topology-guard.crdGroups" -}}
+{{- $providers := include "topology-guard.providerGroups" . | fromJsonArray -}}
+{{- concat (list "cluster.x-k8s.io" "ipam.cluster.x-k8s.io" "addons.cluster.x-k8s.io") $providers | toJson -}}
 {{- end -}}
 
 {{/* internal/config computes the same. */}}

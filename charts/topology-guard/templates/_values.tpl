@@ -9,7 +9,10 @@ add a newer chart's defaults, so a template must also work without any value tha
 {{- $selfTest := .Values.selfTest | default dict -}}
 {{- $_ := set .Values "selfTest" (dict "enabled" (dig "enabled" true $selfTest) "interval" (dig "interval" "1m" $selfTest)) -}}
 {{- $order := .Values.deletionOrder | default dict -}}
-{{- $_ = set .Values "deletionOrder" (dict "mode" (dig "mode" "audit" $order | default "off") "secrets" (dig "secrets" false $order)) -}}
+{{- $followed := ternary "audit" "deny" (eq .Values.mode "audit") -}}
+{{- $_ = set .Values "deletionOrder" (dict "mode" (dig "mode" $followed $order | default "off") "secrets" (dig "secrets" true $order)) -}}
+{{- $byLabel := dict "matchLabels" (dict "topology-guard.io/protect" "true") -}}
+{{- $_ = set .Values "protection" (dict "selector" (dig "selector" dict (.Values.protection | default dict) | default $byLabel)) -}}
 {{- if not (kindIs "map" .Values.rules) -}}
 {{- fail "rules: the key has no value, which would switch every rule off. Remove it to keep the defaults, or set rules.NAME.enabled to false" -}}
 {{- end -}}

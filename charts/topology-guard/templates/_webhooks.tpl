@@ -34,6 +34,8 @@ Takes a dict: root; roles, those of a rule; others, the entries of no rule; live
   {{- include "topology-guard.observerEntry" $entry | nindent 2 }}
   {{- else if and (eq $name "order") (ne $root.Values.deletionOrder.mode "off") }}
   {{- include "topology-guard.orderEntry" $entry | nindent 2 }}
+  {{- else if and (eq $name "protect") (ne $root.Values.deletionOrder.mode "off") }}
+  {{- include "topology-guard.protectEntry" $entry | nindent 2 }}
   {{- else if and (contains "." $name) $rule (has $role $.roles) (has $role $rule.roles) }}
   {{- include "topology-guard.ruleEntry" (merge (dict "name" $ruleName "role" $role "digest" $digest "rules" $rules) $entry) | nindent 2 }}
   {{- else }}
@@ -134,12 +136,37 @@ namespaceSelector: {{ toJson . }}
 {{- end }}
 rules:
   - {apiGroups: {{ include "topology-guard.providerGroups" .root }}, apiVersions: ["*"], resources: ["*"], operations: [DELETE], scope: "*"}
+  - {apiGroups: [cluster.x-k8s.io], apiVersions: ["*"], resources: [clusters], operations: [DELETE, UPDATE], scope: "*"}
+  - apiGroups: [cluster.x-k8s.io]
+    apiVersions: ["*"]
+    resources: [machinedeployments, machinepools, machinesets, machines]
+    operations: [DELETE]
+    scope: "*"
+  - {apiGroups: [apiextensions.k8s.io], apiVersions: [v1], resources: [customresourcedefinitions], operations: [DELETE], scope: "*"}
+  - {apiGroups: [""], apiVersions: [v1], resources: [namespaces], operations: [DELETE], scope: "*"}
   {{- if $order.secrets }}
   - {apiGroups: [""], apiVersions: [v1], resources: [secrets], operations: [DELETE], scope: "*"}
   {{- end }}
 matchConditions:
   - name: order
-    expression: |- {{- include "topology-guard.cel.order" .root.Values | nindent 6 }}
+    expression: |- {{- include "topology-guard.cel.order" .root | nindent 6 }}
+{{- end -}}
+
+{{/* Only the delete of a protected Cluster reaches this, so it can fail closed. */}}
+{{- define "topology-guard.protectEntry" -}}
+{{- $mode := .root.Values.deletionOrder.mode -}}
+failurePolicy: {{ ternary "Fail" "Ignore" (eq $mode "deny") }}
+timeoutSeconds: {{ .root.Values.webhook.timeoutSeconds }}
+{{ include "topology-guard.entry" (set . "path" (print "/protect/" $mode)) }}
+{{- with .root.Values.webhook.namespaceSelector }}
+namespaceSelector: {{ toJson . }}
+{{- end }}
+objectSelector: {{ toJson .root.Values.protection.selector }}
+rules:
+  - {apiGroups: [cluster.x-k8s.io], apiVersions: ["*"], resources: [clusters], operations: [DELETE], scope: "*"}
+matchConditions:
+  - name: protect
+    expression: |- {{- include "topology-guard.cel.checked" .root.Values | nindent 6 }}
 {{- end -}}
 
 {{/* doctor's way to make the API server call a pod, in any mode. Nothing uses PodTemplates, so it costs no other write. */}}

@@ -24,6 +24,7 @@ rules:
   - {apiGroups: [""], resources: [podtemplates], verbs: [create]}
   - {apiGroups: [apps], resources: [deployments], verbs: [list]}
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list]}
+  - {apiGroups: [cluster.x-k8s.io], resources: [clusters], verbs: [list]}
   # To tell whether a provider's manager would be taken for a tool.
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
   {{- include "topology-guard.backfillRights" $ | nindent 2 }}

@@ -31,11 +31,15 @@ rules:
     resources: ["*"]
     verbs: [get, list, watch]
   - {apiGroups: [cluster.x-k8s.io], resources: [clusters], verbs: [get]}
-  - {apiGroups: [cluster.x-k8s.io], resources: [machines, machinepools], verbs: [list]}
+  # To see a Cluster's machines, the Clusters in a namespace, and the objects of a CRD.
+  - apiGroups: {{ include "topology-guard.crdGroups" . }}
+    resources: ["*"]
+    verbs: [list]
   {{- if .Values.deletionOrder.secrets }}
   - apiGroups: {{ (.Files.Get "files/operators.yaml" | fromYaml).groups | toJson }}
     resources: ["*"]
     verbs: [get, list, watch]
+  - {apiGroups: [""], resources: [namespaces], verbs: [get]}
   # To find the namespace of a provider's manager, where a cluster-scoped identity keeps its Secret.
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get]}
   - {apiGroups: [apps], resources: [deployments], verbs: [list]}

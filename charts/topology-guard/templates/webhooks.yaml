@@ -40,4 +40,4 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 {{ include "topology-guard.metadata" $metadata }}
 webhooks:
-  {{- include "topology-guard.entries" (dict "root" . "ca" $ca "live" $validating "roles" (list "guard" "witness") "others" (list "observer" "order" "probe")) | trim | nindent 2 }}
+  {{- include "topology-guard.entries" (dict "root" . "ca" $ca "live" $validating "roles" (list "guard" "witness") "others" (list "observer" "order" "probe" "protect")) | trim | nindent 2 }}

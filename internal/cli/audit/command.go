@@ -18,11 +18,15 @@ import (
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
-// decisions starts with the three that answer a strip.
+// decisions starts with those on a strip or a delete.
 var decisions = []string{
 	string(policy.Restored), string(policy.Denied), string(policy.Released),
+	string(audit.Deleted), string(audit.Unprotected),
 	string(policy.Injected), string(audit.Backfilled), string(audit.Cleared),
 }
+
+// byDefault is how many of those the summary counts.
+const byDefault = 5
 
 // run is one use of the command.
 type run struct {
@@ -40,7 +44,7 @@ type run struct {
 func NewCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "audit [FILE...]",
-		Short: "Show who removed what, when and why, from the service's logs",
+		Short: "Show who removed or deleted what, when and why, from the service's logs",
 		Long: "Show who removed what, when and why. It finds the records in whatever a log tool has saved.\n" +
 			"With no file it reads standard input, or on a terminal the installed pods' logs.",
 		Example: `  topology-guard audit --since=24h
@@ -50,7 +54,7 @@ func NewCommand() *cobra.Command {
 	r, flags := &run{cmd: cmd, format: output.AddFlag(cmd)}, cmd.Flags()
 	since := flags.String("since", "", "only records newer than a duration (90m, 7d), a date (2006-01-02, UTC) or an RFC 3339 time")
 	until := flags.String("until", "", "only records older than that; a date means the start of its day")
-	picked := flags.StringSlice("decision", decisions[:3], "only these decisions; with --name the default is all")
+	picked := flags.StringSlice("decision", decisions[:byDefault], "only these decisions; with --name the default is all")
 	output.Complete(cmd, "decision", func() []string { return decisions })
 	flags.StringVar(&r.User, "user", "", "only this user")
 	flags.StringVar(&r.Name, "name", "", "print the history of the objects of this name, in place of the summary")

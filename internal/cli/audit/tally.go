@@ -96,8 +96,11 @@ var Columns = []string{"count", "user", "field manager", "decision", "resource",
 
 func decision(d policy.Decision, rule string, enforced bool) string {
 	words := string(d)
+	if d == audit.Deleted || d == audit.Unprotected { // These go through in every mode.
+		return words
+	}
 	if rule == order.Rule {
-		words += " early delete"
+		words += " delete"
 	}
 	if !enforced {
 		words += " (audit)"

@@ -35,6 +35,7 @@ const (
 	checkGate         Check = "topology-gate"
 	checkCoverage     Check = "coverage"
 	checkOrder        Check = "deletion-order"
+	checkProtection   Check = "protection"
 	checkStrip        Check = "dry-run-strip"
 	checkWatch        Check = "watch-versions"
 )
@@ -106,6 +107,7 @@ func conclude(f facts, o Options) []Result {
 		d.releasers()
 		d.rules()
 		d.deletionOrder()
+		d.protectedClusters()
 	}
 	if d.watch != nil {
 		d.watchVersions()

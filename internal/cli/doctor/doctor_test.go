@@ -30,7 +30,7 @@ const (
 
 // healthy returns the facts of an installation with the default rules, of which every check passes.
 func healthy(t *testing.T) *facts {
-	c, err := config.Parse([]byte("{installation: guard, deletionOrder: {mode: deny}}"))
+	c, err := config.Parse([]byte("{installation: guard, deletionOrder: {mode: deny}, protection: {selector: {matchLabels: {protect: 'true'}}}}"))
 	require.NoError(t, err)
 	byHelm := metav1.ObjectMeta{Name: "guard", Annotations: map[string]string{
 		"meta.helm.sh/release-name": "guard", "meta.helm.sh/release-namespace": "ops", entries.TLSSourceAnnotation: "secret",
@@ -211,6 +211,8 @@ func TestWhatEachFaultLeadsTo(t *testing.T) {
 		}, "coverage failed slow down.*run doctor again"},
 		{"a strip that goes through", func(f *facts) { f.changeRule(func(c *coverage) { c.strip.after.value = &metav1.ObjectMeta{} }) },
 			"dry-run-strip failed .* is not restored"},
+		{"a protected Cluster whose delete goes through", func(f *facts) { f.protection.value = protection{clusters: 2, protected: 1, sample: "a/b"} },
+			"protection failed 1 of 2 Clusters match protect=true, but a dry-run delete of a/b went through"},
 		{"a service that cannot read", func(f *facts) { f.answer.value.CannotCheck = "forbidden" }, "deletion-order failed .*forbidden"},
 		{"a stale version in a DELETED event", func(f *facts) { f.watch = new(readingOf(deleteVersions{"7", "7"}, nil)) },
 			"watch-versions failed .*replay history"},

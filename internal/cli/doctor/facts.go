@@ -56,6 +56,8 @@ type facts struct {
 	// coverage is by the rule's name.
 	coverage reading[map[string]coverage]
 
+	protection reading[protection]
+
 	// watch is nil unless it was asked for.
 	watch *reading[deleteVersions]
 }

@@ -85,6 +85,7 @@ func (r *reader) readInstallation(ctx context.Context) {
 		r.certificate = readingOf(get[certmanagerv1.Certificate](ctx, r.cluster, key))
 	}
 	r.answer = readingOf(r.probe(ctx))
+	r.protection = readingOf(r.readProtection(ctx))
 }
 
 // readEntries takes a mutating configuration that is gone as one with none. With an error it returns the validating ones.

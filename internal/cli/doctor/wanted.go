@@ -5,6 +5,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/entries"
 	"github.com/topology-guard/topology-guard/internal/order"
 	"github.com/topology-guard/topology-guard/pkg/policy"
@@ -40,6 +41,14 @@ func (f *facts) wantedEntries() map[string]wanted {
 		resources := inGroups(settings.Groups, policy.Any)
 		if settings.Secrets {
 			resources = append(resources, schema.GroupResource{Resource: "secrets"})
+		}
+		if f.config.HasProtection {
+			resources = append(resources, capi.Clusters, capi.MachineDeployments, capi.Namespaces, capi.CRDType.GroupResource())
+			protect := onDelete(entries.ProtectPath+string(settings.Mode), []schema.GroupResource{capi.Clusters})
+			if settings.Mode == order.Deny {
+				protect.failure = registrationv1.Fail
+			}
+			want[entries.Protect] = protect
 		}
 		want[entries.Order] = onDelete(entries.OrderPath+string(settings.Mode), resources)
 	}

@@ -34,8 +34,9 @@ type run struct {
 func NewCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "scan",
-		Short: "List missing finalizers, stuck deletions and leaked templates",
-		Long:  "List objects that miss their finalizer, the blockers of stuck deletions, and leaked templates. It changes nothing.",
+		Short: "List stuck deletions, Clusters whose deletion would stick, and leaked templates",
+		Long: "List the blockers of stuck deletions, Clusters whose deletion would stick, missing finalizers, and leaked templates.\n" +
+			"It changes nothing.",
 		Example: `  topology-guard scan -A
   topology-guard scan -n prod --stuck-after=1m -o json`,
 		Args: cobra.NoArgs,
@@ -109,6 +110,7 @@ func (r *run) fromCluster(ctx context.Context, options causes.Options) (*causes.
 			session.Note("%v", err)
 		}
 	}
+	collector.Foresees = true
 	collector.Keep = func(t capi.Type, o *capi.Record) bool {
 		return len(causes.Lacks(session.Rules.Named, t.GroupResource(), o)) > 0
 	}

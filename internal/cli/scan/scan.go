@@ -1,8 +1,9 @@
-// Package scan finds objects that miss their finalizer, objects that are stuck, and templates that have leaked.
+// Package scan finds objects that miss their finalizer, objects that are stuck or would be, and templates that have leaked.
 // It only reads.
 package scan
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -21,6 +22,7 @@ const (
 	Missing Problem = "missing"
 	Stuck   Problem = "stuck"
 	Leaked  Problem = "leaked"
+	AtRisk  Problem = "at-risk"
 )
 
 // Report is the JSON of a scan.
@@ -32,7 +34,7 @@ type Report struct {
 
 // Finding is one object that needs attention.
 type Finding struct {
-	Problem Problem `json:"problem"` // One of missing, stuck and leaked.
+	Problem Problem `json:"problem"` // One of missing, stuck, at-risk and leaked.
 	graph.ID
 	// Since is when a stuck object was deleted, or when any other was created.
 	Since  time.Time      `json:"since"`
@@ -63,6 +65,22 @@ func newFinding(d *causes.Diagnosis, problem Problem, o *graph.Object, cause cau
 	}
 }
 
+func risks(d *causes.Diagnosis) (all []Finding) {
+	for _, cluster := range graph.Where(d.Objects, (*graph.Object).IsLiveCluster) {
+		if found := d.Risks(cluster); len(found) > 0 {
+			f := newFinding(d, AtRisk, cluster, found[0])
+			f.Causes = found
+			all = append(all, f)
+		}
+	}
+	for _, o := range slices.Concat(d.Objects, d.Outside) {
+		if cause := d.LeftOpen(o); cause != nil && d.ByUID(o.Meta.UID) == o {
+			all = append(all, newFinding(d, AtRisk, o, *cause))
+		}
+	}
+	return all
+}
+
 func findings(d *causes.Diagnosis, leaked []*graph.Object) []Finding {
 	all := []Finding{}
 	for _, o := range d.Objects {
@@ -81,6 +99,7 @@ func findings(d *causes.Diagnosis, leaked []*graph.Object) []Finding {
 		}
 		all = append(all, f)
 	}
+	all = append(all, risks(d)...)
 	for _, o := range leaked {
 		all = append(all, newFinding(d, Leaked, o, causes.Cause{Reason: causes.Unreferenced, Message: "nothing refers to it"}))
 	}

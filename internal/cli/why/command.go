@@ -33,6 +33,7 @@ func NewCommand() *cobra.Command {
 		Use:   "why KIND/NAME",
 		Short: "Show what a deletion waits for, its cause, and the way out",
 		Long: "Show what a deletion waits for, its cause, and the way out. It takes any object, a namespace, or a Cluster that is gone.\n" +
+			"Of a live Cluster it says what a delete would take, whether it is protected, and what would make it stick.\n" +
 			"It changes nothing, as its only write is a dry run, and it needs no installation.",
 		Example: `  topology-guard why cluster/prod -n prod
   topology-guard why namespace/prod -o json --save=prod.json
@@ -98,6 +99,7 @@ func (r *run) collect(ctx context.Context, named kube.Named) (*snapshot.Snapshot
 	if err != nil {
 		return nil, err
 	}
+	collector.Foresees = true
 	return collector.Read(ctx, scope)
 }
 

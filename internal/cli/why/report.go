@@ -14,6 +14,8 @@ type Report struct {
 	// State is live, deleting or gone.
 	State    string    `json:"state"`
 	Blockers []Blocker `json:"blockers"` // The terminating objects that it waits for, and that wait for no other.
+	// BeforeDelete is there for a live Cluster.
+	BeforeDelete *causes.Outlook `json:"beforeDelete,omitempty"`
 	// Left are the objects that a gone one has left behind.
 	Left    []graph.ID     `json:"left"`
 	NotRead []graph.Unread `json:"notRead"` // What makes the answer incomplete.
@@ -50,6 +52,8 @@ func NewReport(d *causes.Diagnosis, t *graph.Tree) Report {
 		r.State, r.Left = "gone", ids(t.Beneath)
 	} else if t.Root.Terminating() {
 		r.State = "deleting"
+	} else if t.Root.IsLiveCluster() {
+		r.BeforeDelete = new(d.Outlook(t.Root))
 	}
 	for _, g := range groups(d, t) {
 		for i, path := range g.paths {

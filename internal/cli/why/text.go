@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/stuck/causes"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 	"github.com/topology-guard/topology-guard/internal/text"
@@ -46,8 +47,32 @@ func Text(d *causes.Diagnosis, t *graph.Tree) string {
 		p.remedies(*move)
 	} else if t.Gone && len(t.Beneath) > 0 {
 		p.leftBehind()
+	} else if t.Root.IsLiveCluster() {
+		p.outlook(d.Outlook(t.Root))
 	}
 	return p.String()
+}
+
+func (p *page) outlook(outlook causes.Outlook) {
+	p.line("")
+	p.line("%s.", outlook.Protection)
+	takes := text.Count(outlook.Machines, "machine")
+	if len(outlook.Takes) > 0 {
+		takes += ": at the provider, " + text.List(capi.DescribeAll(outlook.Takes), few)
+	}
+	p.line("A delete would take, with no drain, %s.", takes)
+	switch {
+	case len(outlook.Risks) > 0:
+		p.line("Its deletion would stick:")
+	case len(p.t.Unread())+len(p.t.Unseen()) == 0:
+		p.line("Nothing was found that would make it stick.")
+	default:
+		p.line("Nothing that could be read would make it stick.")
+	}
+	for _, risk := range outlook.Risks {
+		p.evidence(risk)
+		p.remedies(risk)
+	}
 }
 
 func (p *page) headline() string {

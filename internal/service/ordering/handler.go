@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -41,6 +42,8 @@ type Checker struct {
 	Options
 	catalog *catalog
 	results *prometheus.CounterVec
+	// lastRead is when the API server last answered a read, in Unix seconds.
+	lastRead atomic.Int64
 }
 
 // warned is a refusal in mode audit.
@@ -51,11 +54,11 @@ func New(ctx context.Context, o Options) *Checker {
 	c := &Checker{Options: o, results: promauto.With(o.Registry).NewCounterVec(prometheus.CounterOpts{
 		Name: "topology_guard_deletes_checked_total", Help: "Deletes that were checked for their order, dry runs aside.",
 	}, []string{"result"})}
-	for _, result := range []order.Result{order.Passed, order.Overridden, order.Unsure, order.Refused, warned} {
+	for _, result := range []order.Result{order.Passed, order.Overridden, order.Unsure, order.Refused, order.Protected, order.Postponed, warned} {
 		c.results.WithLabelValues(string(result))
 	}
 	if o.Config.DeletionOrder.Mode != order.Off {
-		c.catalog = newCatalog(ctx, o)
+		c.catalog = newCatalog(ctx, o, func() { c.lastRead.Store(time.Now().Unix()) })
 	}
 	return c
 }
@@ -70,28 +73,43 @@ func (c *Checker) Handler(mode order.Mode, patience time.Duration) admission.Han
 		if err != nil {
 			return review.Failed(true, err)
 		}
-		user := req.UserInfo.Username
-		reason := strings.TrimSpace(meta.Annotations[order.ReasonAnnotation])
-		request := order.Request{Object: object, Reason: reason, User: user, ByManager: c.Config.Managers.Has(user)}
-		facts := order.Gather(request, c.world(ctx, &req))
-		result := order.Decide(facts)
-		if result == order.Refused && mode != order.Deny {
-			result = warned
+		record := newRecord(&req, meta, mode)
+		if req.Operation == admissionv1.Update { // The filter sends only the update that takes a Cluster out of the selector.
+			record.Decision, record.Reason = audit.Unprotected, order.Requested
+			return c.report(record, admission.Allowed(""))
 		}
-		record := review.NewRecord(&req, meta)
-		record.Rule, record.Enforced = order.Rule, mode == order.Deny
-		if !record.DryRun {
-			c.results.WithLabelValues(string(result)).Inc()
-		}
-		return c.answer(result, facts, record)
+		return c.answer(order.Gather(c.request(&req, meta, object), c.world(ctx, &req)), record)
 	})
+}
+
+// ProtectHandler reads nothing. It takes the Cluster for protected, as the API server has matched it against a selector that
+// may be newer than this replica's.
+func (c *Checker) ProtectHandler(mode order.Mode) admission.Handler {
+	return admission.HandlerFunc(func(_ context.Context, req admission.Request) admission.Response {
+		meta, cluster, err := read(&req)
+		if err != nil {
+			return review.Failed(mode != order.Deny, err)
+		}
+		return c.answer(order.Facts{Request: c.request(&req, meta, cluster), Protector: cluster}, newRecord(&req, meta, mode))
+	})
+}
+
+func (c *Checker) request(req *admission.Request, meta *metav1.ObjectMeta, object *capi.Object) order.Request {
+	user := req.UserInfo.Username
+	return order.Request{
+		Object: object, Reason: strings.TrimSpace(meta.Annotations[order.ReasonAnnotation]),
+		User: user, ByManager: c.Config.Managers.Has(user), Protection: c.Config.Protection,
+	}
+}
+
+func newRecord(req *admission.Request, meta *metav1.ObjectMeta, mode order.Mode) audit.Record {
+	record := review.NewRecord(req, meta)
+	record.Rule, record.Enforced = order.Rule, mode == order.Deny
+	return record
 }
 
 // read takes only the metadata of a Secret.
 func read(req *admission.Request) (*metav1.ObjectMeta, *capi.Object, error) {
-	if req.Operation != admissionv1.Delete {
-		return nil, nil, fmt.Errorf("operation %q is not a delete", req.Operation)
-	}
 	meta, err := review.Metadata(req.OldObject)
 	if err != nil {
 		return nil, nil, fmt.Errorf("oldObject: %w", err)
@@ -100,31 +118,67 @@ func read(req *admission.Request) (*metav1.ObjectMeta, *capi.Object, error) {
 	if err != nil {
 		return nil, nil, fmt.Errorf("oldObject: %w", err)
 	}
+	if req.Operation != admissionv1.Delete && (req.Operation != admissionv1.Update || !object.IsCluster()) {
+		return nil, nil, fmt.Errorf("operation %q is not a delete", req.Operation)
+	}
 	return meta, object, nil
 }
 
-func (c *Checker) answer(result order.Result, facts order.Facts, record audit.Record) admission.Response {
-	subject := facts.Object.Reference().Qualified()
+func (c *Checker) answer(facts order.Facts, record audit.Record) admission.Response {
+	result := order.Decide(facts)
+	if !record.Enforced && result == order.Postponed {
+		result = order.Unsure
+	}
+	c.count(result, record)
 	switch result {
-	case order.Passed:
-		return admission.Allowed("")
-	case order.Unsure:
-		warning := review.Warning(" could not tell whether %s is still needed: %v", subject, facts.Doubt)
-		return review.Failed(true, facts.Doubt).WithWarnings(warning)
 	case order.Overridden:
 		record.Decision, record.Reason, record.Note = policy.Released, policy.ReasonStated, facts.Reason
 		return c.report(record, admission.Allowed(""))
+	case order.Passed:
+		return c.pass(facts.Object, record, admission.Allowed(""))
+	case order.Unsure:
+		warning := review.Warning(" could not tell whether %s is still needed: %v", facts.Object.Reference().Qualified(), facts.Doubt)
+		return c.pass(facts.Object, record, review.Failed(true, facts.Doubt).WithWarnings(warning))
+	default:
+		return c.refuse(result, facts, record)
 	}
-	record.Decision, record.Reason = policy.Denied, order.InUse
-	record.NeededBy = facts.NeededBy()[:min(len(facts.Needs), order.Few)]
-	if result == warned {
-		return c.report(record, admission.Allowed("").WithWarnings(
-			review.Warning(" (audit mode): would have refused this delete: %s", order.Need(subject, facts.NeededBy())),
-			review.Warning(": their deletion may now get stuck. If it does, create the %s again", facts.Object.Kind)))
+}
+
+func (c *Checker) count(result order.Result, record audit.Record) {
+	if result.Refuses() && !record.Enforced {
+		result = warned
 	}
-	// It is a conflict, as the same delete passes later. Helm tries one again.
-	resp := admission.Denied(facts.Denial())
-	resp.Result.Code, resp.Result.Reason = http.StatusConflict, metav1.StatusReasonConflict
+	if !record.DryRun {
+		c.results.WithLabelValues(string(result)).Inc()
+	}
+}
+
+// pass logs who has deleted a Cluster, or a group of its workers.
+func (c *Checker) pass(o *capi.Object, record audit.Record, resp admission.Response) admission.Response {
+	if !o.IsCluster() && !o.IsWorkerGroup() {
+		return resp
+	}
+	record.Decision, record.Reason = audit.Deleted, order.Requested
+	return c.report(record, resp)
+}
+
+func (c *Checker) refuse(result order.Result, facts order.Facts, record audit.Record) admission.Response {
+	record.Decision, record.Reason = policy.Denied, result.Reason()
+	neededBy := facts.NeededBy()
+	record.NeededBy = neededBy[:min(len(neededBy), order.Few)]
+	sentence := order.Sentence(record.Reason, facts.Object.Reference().Qualified(), neededBy)
+	if !record.Enforced {
+		advice := review.Warning(": their deletion may now get stuck. If it does, create the %s again", facts.Object.Kind)
+		if result == order.Protected || facts.Needs[0].IsCluster() || facts.Object.IsContainer() {
+			advice = review.Warning(": machines are being deleted. If that is a mistake, set spec.paused on the Cluster at once")
+		}
+		return c.report(record, admission.Allowed("").WithWarnings(review.Warning(" (audit mode): would have refused this delete: %s", sentence), advice))
+	}
+	// Helm 3 hides the refusal of an upgrade's delete and reports success, but it prints a warning.
+	resp := admission.Denied(facts.Denial(result)).WithWarnings(review.Warning(" refused a delete, so this stays: %s", sentence))
+	if result != order.Protected { // It is a conflict, as the same delete passes later. Helm tries one again.
+		resp.Result.Code, resp.Result.Reason = http.StatusConflict, metav1.StatusReasonConflict
+	}
 	return c.report(record, resp)
 }
 

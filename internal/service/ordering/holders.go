@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -36,6 +37,9 @@ type holders struct {
 	objects map[types.UID]*capi.Object
 	// failure is that of the last list or watch, after which objects may lack some.
 	failure error
+	// wasListed says that objects has once been whole.
+	wasListed bool
+	started   time.Time
 }
 
 // listed carries an object through the reflector, so that no list is held whole.
@@ -50,7 +54,7 @@ type pagedOnly struct{ cache.ListerWatcher }
 func (pagedOnly) IsWatchListSemanticsUnSupported() bool { return true }
 
 func watchHolders(ctx context.Context, kind *capi.Type, o Options) *holders {
-	h := &holders{Options: o, kind: kind, tried: make(chan struct{}), objects: map[types.UID]*capi.Object{}}
+	h := &holders{Options: o, kind: kind, tried: make(chan struct{}), objects: map[types.UID]*capi.Object{}, started: time.Now()}
 	h.markTried = sync.OnceFunc(func() { close(h.tried) })
 	ctx, h.stop = context.WithCancel(ctx)
 	source := monotonic.Wrap(&cache.ListWatch{
@@ -87,8 +91,8 @@ func (h *holders) watch(ctx context.Context, options metav1.ListOptions) (watch.
 func (h *holders) note(ctx context.Context, err error) error {
 	switch {
 	case err == nil, ctx.Err() != nil, apierrors.IsResourceExpired(err):
-	case apierrors.IsNotFound(err): // Its CRD has been deleted.
-		_ = h.Replace(nil, "") // It cannot fail.
+	case apierrors.IsNotFound(err): // Its CRD has been deleted. Each user is read again before a refusal, and so is found gone.
+		h.setFailure(nil)
 	default:
 		h.setFailure(fmt.Errorf("reading %s: %w", h.kind.GroupResource(), err))
 		h.Errors.Report(telemetry.Order, err, "resource", h.kind.GroupResource().String())
@@ -151,7 +155,7 @@ func (h *holders) Replace(items []any, _ string) error {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.objects, h.failure = objects, nil
+	h.objects, h.failure, h.wasListed = objects, nil, true
 	h.markTried()
 	return nil
 }
@@ -159,14 +163,27 @@ func (h *holders) Replace(items []any, _ string) error {
 // Resync implements cache.ReflectorStore.
 func (*holders) Resync() error { return nil }
 
-// all waits for the first list.
+// firstList is how long after its start a request waits for the first list. One that takes longer may hang on a conversion webhook.
+const firstList = 10 * time.Second
+
+// all returns what was last known. That is whole during a restart of the API server, as nothing is written then.
 func (h *holders) all(ctx context.Context) ([]*capi.Object, error) {
+	ctx, cancel := context.WithDeadline(ctx, h.started.Add(firstList))
+	defer cancel()
 	select {
 	case <-h.tried:
 	case <-ctx.Done():
-		return nil, fmt.Errorf("%s are still being listed", h.kind.GroupResource())
 	}
 	h.mu.RLock()
 	defer h.mu.RUnlock()
-	return slices.Collect(maps.Values(h.objects)), h.failure
+	objects := slices.Collect(maps.Values(h.objects))
+	select {
+	case <-h.tried:
+	default:
+		return nil, fmt.Errorf("%s are still being listed", h.kind.GroupResource())
+	}
+	if h.wasListed && isRestart(h.failure) {
+		return objects, nil
+	}
+	return objects, h.failure
 }

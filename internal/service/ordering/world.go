@@ -3,17 +3,24 @@ package ordering
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
+	"sync"
+	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/capi/providers"
 	"github.com/topology-guard/topology-guard/internal/kube"
+	"github.com/topology-guard/topology-guard/internal/order"
 	"github.com/topology-guard/topology-guard/internal/review"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
@@ -23,29 +30,53 @@ type world struct {
 	*Checker
 	ctx context.Context
 	req *admission.Request
+
+	// naming has the watched objects by the kind and name of what they need, and homes each answer of Homes. A Secret may have
+	// a thousand identities, each of which asks both.
+	naming func() (map[capi.Reference][]*capi.Object, error)
+	homes  map[schema.GroupResource]func() ([]string, error)
 }
 
-func (c *Checker) world(ctx context.Context, req *admission.Request) world { return world{c, ctx, req} }
+func (c *Checker) world(ctx context.Context, req *admission.Request) *world {
+	w := &world{Checker: c, ctx: ctx, req: req, homes: map[schema.GroupResource]func() ([]string, error){}}
+	w.naming = sync.OnceValues(w.indexHolders)
+	return w
+}
+
+// longestRestart bounds how long deletes are put off, in case this pod never reaches the API server again.
+const longestRestart = 10 * time.Minute
+
+// isRestart reports whether an error is one that an API server gives as it stops or starts.
+func isRestart(err error) bool {
+	isCut := utilnet.IsConnectionRefused(err) || utilnet.IsConnectionReset(err) || utilnet.IsProbableEOF(err) || utilnet.IsHTTP2ConnectionLost(err)
+	return isCut || apierrors.IsServiceUnavailable(err)
+}
+
+// marked tells the decision of an error that will pass in a moment.
+func (w *world) marked(err error) error {
+	if isRestart(err) && time.Since(time.Unix(w.lastRead.Load(), 0)) < longestRestart {
+		return fmt.Errorf("%w: %w", order.ErrRestarting, err)
+	}
+	return err
+}
 
 var errOff = errors.New("this replica's config has deletionOrder off; a rollout may be under way")
 
-func (w world) kinds() ([]*kind, error) {
+func (w *world) kinds(test func(*kind) bool) ([]*kind, error) {
 	if w.catalog == nil {
 		return nil, errOff
 	}
-	return w.catalog.kinds(w.ctx)
+	kinds, err := w.catalog.matching(w.ctx, test)
+	return kinds, w.marked(err)
 }
 
 // Find tries each group that has the kind, as vSphere's two do.
-func (w world) Find(reference capi.Reference) (*capi.Object, error) {
-	kinds, err := w.kinds()
+func (w *world) Find(reference capi.Reference) (*capi.Object, error) {
+	kinds, err := w.kinds(func(k *kind) bool { return k.MayBeMeant(reference) })
 	for _, k := range kinds {
-		if !k.MayBeMeant(reference) {
-			continue
-		}
 		record, err := w.Reader.Record(w.ctx, k.Type, reference.Namespace, reference.Name)
 		if err != nil {
-			return nil, err
+			return nil, w.marked(err)
 		} else if record != nil {
 			return new(capi.NewObject(&k.Type, record)), nil
 		}
@@ -53,24 +84,45 @@ func (w world) Find(reference capi.Reference) (*capi.Object, error) {
 	return nil, err
 }
 
+func keepAll(*capi.Record) bool { return true }
+
 // list returns nothing for a resource that the cluster does not serve.
-func (w world) list(resource schema.GroupResource, q kube.Query, keep func(*capi.Record) bool) (objects []*capi.Object, err error) {
-	kinds, err := w.kinds()
-	i := slices.IndexFunc(kinds, func(k *kind) bool { return k.GroupResource() == resource })
-	if i < 0 {
+func (w *world) list(resource schema.GroupResource, q kube.Query, keep func(*capi.Record) bool) ([]*capi.Object, error) {
+	kinds, err := w.kinds(func(k *kind) bool { return k.GroupResource() == resource })
+	if len(kinds) == 0 {
 		return nil, err
 	}
-	records, err := w.Reader.Records(w.ctx, kinds[i].Type, q, keep)
-	for j := range records {
-		objects = append(objects, new(capi.NewObject(&kinds[i].Type, &records[j])))
-	}
-	return objects, err
+	return w.listType(&kinds[0].Type, q, keep)
 }
 
-func (w world) Machines(cluster capi.Reference) (all []*capi.Object, err error) {
+func (w *world) listType(t *capi.Type, q kube.Query, keep func(*capi.Record) bool) (objects []*capi.Object, err error) {
+	records, err := w.Reader.Records(w.ctx, *t, q, keep)
+	for i := range records {
+		objects = append(objects, new(capi.NewObject(t, &records[i])))
+	}
+	return objects, w.marked(client.IgnoreNotFound(err))
+}
+
+func (w *world) Objects(t capi.Type) ([]*capi.Object, error) {
+	return w.listType(&t, kube.Query{}, func(r *capi.Record) bool {
+		*r = *r.ForUses()
+		return true
+	})
+}
+
+func (w *world) Clusters(namespace string) ([]*capi.Object, error) {
+	return w.list(capi.Clusters, kube.Query{Namespace: namespace}, keepAll)
+}
+
+func (w *world) IsGoing(namespace string) (bool, error) {
+	record, err := w.Reader.Record(w.ctx, capi.NamespaceType, "", namespace)
+	return record != nil && record.Terminating(), w.marked(err)
+}
+
+func (w *world) Machines(cluster capi.Reference) (all []*capi.Object, err error) {
 	query := kube.Query{Namespace: cluster.Namespace, Selector: labels.Set{capi.ClusterNameLabel: cluster.Name}.String()}
 	for _, resource := range []schema.GroupResource{capi.Machines, capi.MachinePools} {
-		some, err := w.list(resource, query, func(*capi.Record) bool { return true })
+		some, err := w.list(resource, query, keepAll)
 		if err != nil {
 			return nil, err
 		}
@@ -80,9 +132,10 @@ func (w world) Machines(cluster capi.Reference) (all []*capi.Object, err error) 
 }
 
 // Naming lists the Machines when it must, as they are too many to watch for the rare delete of a failure domain.
-func (w world) Naming(target *capi.Object) ([]*capi.Object, error) {
+func (w *world) Naming(target *capi.Object) ([]*capi.Object, error) {
 	if !providers.IsFailureDomain(target.Kind) {
-		return w.holders()
+		naming, err := w.naming()
+		return naming[capi.Reference{Kind: target.Kind, Name: target.Meta.Name}], err
 	}
 	isTarget := func(need capi.Reference) bool { return need.Name == target.Meta.Name }
 	return w.list(capi.Machines, kube.Query{Whole: true}, func(machine *capi.Record) bool {
@@ -91,44 +144,59 @@ func (w world) Naming(target *capi.Object) ([]*capi.Object, error) {
 	})
 }
 
-func (w world) holders() (holders []*capi.Object, unread error) {
-	kinds, unread := w.kinds()
-	for _, k := range kinds {
-		if k.holders == nil {
-			continue
-		}
-		more, err := k.holders.all(w.ctx)
-		holders = append(holders, more...)
-		unread = errors.Join(unread, err)
+func (w *world) watched() ([]*kind, error) {
+	if w.catalog == nil {
+		return nil, errOff
 	}
-	return holders, unread
+	kinds, err := w.catalog.kinds(w.ctx)
+	return slices.DeleteFunc(slices.Clone(kinds), func(k *kind) bool { return k.holders == nil }), w.marked(err)
 }
 
-func (w world) Homes(of *capi.Type) ([]string, error) {
-	crd, err := w.Reader.CRD(w.ctx, of.GroupResource())
+// indexHolders waits for a first list for only half of the time that is left, so that a user of another kind can still be read again.
+func (w *world) indexHolders() (map[capi.Reference][]*capi.Object, error) {
+	deadline, _ := w.ctx.Deadline()
+	ctx, cancel := context.WithTimeout(w.ctx, time.Until(deadline)/2)
+	defer cancel()
+	naming := map[capi.Reference][]*capi.Object{}
+	kinds, unread := w.watched()
+	for _, k := range kinds {
+		holders, err := k.holders.all(ctx)
+		unread = errors.Join(unread, w.marked(err))
+		for _, holder := range holders {
+			for _, need := range holder.Needed() {
+				need.Namespace = ""
+				naming[need] = append(naming[need], holder)
+			}
+		}
+	}
+	return naming, unread
+}
+
+func (w *world) Homes(of *capi.Type) ([]string, error) {
+	resource := of.GroupResource()
+	if w.homes[resource] == nil {
+		w.homes[resource] = sync.OnceValues(func() ([]string, error) { return w.readHomes(resource) })
+	}
+	return w.homes[resource]()
+}
+
+func (w *world) readHomes(resource schema.GroupResource) ([]string, error) {
+	crd, err := w.Reader.CRD(w.ctx, resource)
 	if err != nil {
-		return nil, err
+		return nil, w.marked(err)
 	}
 	managers, err := w.Reader.Managers(w.ctx)
-	return crd.Homes(managers.Of(crd, policy.Any)), err
+	return crd.Homes(managers.Of(crd, policy.Any)), w.marked(err)
 }
 
-func (w world) May(right policy.Permission, namespace string) (bool, error) {
-	return review.Authorized(w.ctx, w.Reviews, w.req.UserInfo, right, types.NamespacedName{Namespace: namespace})
+func (w *world) May(right policy.Permission, namespace string) (bool, error) {
+	allowed, err := review.Authorized(w.ctx, w.Reviews, w.req.UserInfo, right, types.NamespacedName{Namespace: namespace})
+	return allowed, w.marked(err)
 }
 
 // Ready makes each read that a check depends on, and returns how many kinds of providers it watches.
 func (c *Checker) Ready(ctx context.Context) (watched int, err error) {
 	w := c.world(ctx, nil)
-	kinds, err := w.kinds()
-	if err != nil {
-		return 0, err
-	}
-	for _, k := range kinds {
-		if k.holders != nil {
-			watched++
-		}
-	}
 	nothing := capi.Reference{Namespace: metav1.NamespaceDefault, Kind: capi.ClusterKind, Name: "topology-guard-probe"}
 	if _, err := w.Find(nothing); err != nil {
 		return 0, err
@@ -136,6 +204,12 @@ func (c *Checker) Ready(ctx context.Context) (watched int, err error) {
 	if _, err := w.Machines(nothing); err != nil {
 		return 0, err
 	}
-	_, err = w.holders()
-	return watched, err
+	if _, err := w.Clusters(nothing.Namespace); err != nil {
+		return 0, err
+	}
+	if _, err := w.naming(); err != nil {
+		return 0, err
+	}
+	kinds, err := w.watched()
+	return len(kinds), err
 }

@@ -50,6 +50,7 @@ func (r Routes) Register(register func(path string, handler http.Handler)) (drai
 	register("/witness/{rule}/{stamp}", t.endpoint(telemetry.Witness, rules.witness))
 	register(entries.ObserverPath, t.endpoint(telemetry.Observer, always(r.Observer)))
 	register(entries.OrderPath+"{mode}", t.endpoint(telemetry.Order, r.order))
+	register(entries.ProtectPath+"{mode}", t.endpoint(telemetry.Order, r.protect))
 	register(entries.ProbePath, t.endpoint(telemetry.Probe, r.probe))
 	return t.pace.drain
 }
@@ -57,6 +58,12 @@ func (r Routes) Register(register func(path string, handler http.Handler)) (drai
 // order never denies on an error, whatever the mode.
 func (r Routes) order(req *http.Request) (entry, bool) {
 	return entry{Handler: r.Deletes.Handler(order.Mode(req.PathValue("mode")), patience(req))}, true
+}
+
+// protect takes the Cluster for protected, as the API server has matched it against a selector that may be newer than ours.
+func (r Routes) protect(req *http.Request) (entry, bool) {
+	mode := order.Mode(req.PathValue("mode"))
+	return entry{Handler: r.Deletes.ProtectHandler(mode), mayDeny: mode == order.Deny}, true
 }
 
 // patience leaves time to answer within the timeout that the API server says it has.

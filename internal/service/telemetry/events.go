@@ -67,9 +67,9 @@ const (
 func describe(r audit.Record) (reason, message string) {
 	var verb string
 	switch {
-	case r.Reason == order.InUse:
+	case r.Rule == order.Rule && r.Decision == policy.Denied:
 		subject := r.Kind + " " + path.Join(r.Namespace, r.Name)
-		return order.RefusedEvent, fmt.Sprintf("Refused a delete by %q: %s", r.User, order.Need(subject, r.NeededBy))
+		return order.RefusedEvent, fmt.Sprintf("Refused a delete by %q: %s", r.User, order.Sentence(r.Reason, subject, r.NeededBy))
 	case r.Rule == order.Rule: // The object is on its way out.
 		return "", ""
 	case r.Decision == policy.Restored:

@@ -45,6 +45,8 @@ func NewRecorder(out io.Writer, rules []*policy.Rule, events audit.Recorder, err
 	for _, how := range []string{string(policy.ReasonStated), string(policy.ReasonHandover), strip} {
 		r.byHand.WithLabelValues(how)
 	}
+	// An alert sees the first refusal only if the series is there before it.
+	r.decisions.WithLabelValues(order.Rule, string(policy.Denied), string(order.IsProtected), "true", "false")
 	for _, rule := range rules {
 		r.rules.Insert(rule.Name)
 		r.denials.WithLabelValues(rule.Name)

@@ -26,7 +26,7 @@ type definition struct {
 
 // definitions are in the order of their checks. The first that applies wins, so whatever has a way out comes first.
 var definitions = []definition{
-	namespaceGone, moveUnfinished, clusterPaused, paused, inUse, apiUnavailable, namespaceContent, kubernetes, waitsForMachines,
+	namespaceGone, moveUnfinished, clusterPaused, paused, protected, inUse, apiUnavailable, namespaceContent, kubernetes, waitsForMachines,
 	clusterGone, ownerGone, drain, volumes, hook, notKnown, guardRefuses, labelMissing, noOwner, otherFinalizer,
 	controllerNotReady, topologyOff, credentialsGone, credentialsRefused, referenceMissing, webhookRefuses, controllerFailing,
 	controllerAbsent, controllerSilent, inProgress,

@@ -9,7 +9,7 @@ import (
 	"github.com/topology-guard/topology-guard/internal/text"
 )
 
-const ifMistaken = `If the delete was a mistake, %s, and read "Deleted by mistake" in docs/stuck-deletions.md`
+const ifMistaken = "If the delete was a mistake, %s, and read docs/deleted-by-mistake.md"
 
 // weigh raises the risk of each remedy that would let a deletion begin to take machines. Whoever follows it may not have
 // meant the delete.

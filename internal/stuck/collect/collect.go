@@ -28,6 +28,8 @@ type Collector struct {
 	Keep func(capi.Type, *capi.Record) bool
 	// DryRuns allows the dry runs that show a webhook in the way.
 	DryRuns bool
+	// Foresees adds the evidence on what would make the deletion of a live Cluster stick.
+	Foresees bool
 
 	cluster *kube.Cluster
 	guard   snapshot.Source[snapshot.Guard]
@@ -101,11 +103,11 @@ func (c *Collector) Read(ctx context.Context, scope Scope) (*snapshot.Snapshot, 
 	}
 	r := &reading{Collector: c, scope: scope, s: s}
 	r.relink()
-	if !r.mayBeStuck() {
+	if !r.mayBeStuck() && !c.Foresees {
 		return s, nil
 	}
 	// Each step may change who the blockers are, or where their references lead.
-	for _, step := range []func(context.Context){r.readOthers, r.readControllers, r.followReferences} {
+	for _, step := range []func(context.Context){r.readOthers, r.readControllers, r.readSecrets, r.followReferences} {
 		step(ctx)
 		r.relink()
 	}
@@ -126,16 +128,25 @@ type reading struct {
 	graph *graph.Graph
 	// blockers are those in scope, and suspects the objects on which evidence is wanted.
 	blockers, suspects []*graph.Object
+	// delegates stand for the live Clusters in scope.
+	delegates []*graph.Object
 }
 
 func (r *reading) relink() {
 	r.graph = graph.New(r.s)
+	inScope := r.graph.Objects
 	if r.scope.Subject.Name == "" {
-		r.blockers = graph.Where(r.graph.Objects, (*graph.Object).IsBlocker)
+		r.blockers = graph.Where(inScope, (*graph.Object).IsBlocker)
 	} else {
-		r.blockers = r.graph.Tree(r.scope.Also).Blockers()
+		tree := r.graph.Tree(r.scope.Also)
+		r.blockers, inScope = tree.Blockers(), []*graph.Object{tree.Root}
 	}
-	r.suspects = r.graph.Suspects(r.blockers)
+	r.suspects, r.delegates = r.graph.Suspects(r.blockers), nil
+	for _, cluster := range graph.Where(inScope, (*graph.Object).IsLiveCluster) {
+		if r.Foresees {
+			r.delegates = append(r.delegates, r.graph.Delegates(cluster)...)
+		}
+	}
 }
 
 // mayBeStuck is also true of a subject that is live or gone, as an object of another kind may be stuck beneath it.

@@ -12,10 +12,13 @@ import (
 
 // readControllers finds who should move the suspects on, and the webhooks that their writes must pass.
 func (r *reading) readControllers(ctx context.Context) {
-	if len(r.suspects) == 0 {
+	if len(r.suspects)+len(r.delegates) == 0 {
 		return
 	}
 	r.s.Managers = snapshot.From(r.cluster.Managers(ctx))
+	if len(r.suspects) == 0 {
+		return
+	}
 	r.s.Leases = snapshot.From(r.cluster.Leases(ctx))
 	r.s.Mutating = snapshot.From(r.webhooks(ctx, capi.Mutating))
 	r.s.Validating = snapshot.From(r.webhooks(ctx, capi.Validating))

@@ -42,6 +42,9 @@ func (c *Collector) otherKinds() (kinds []snapshot.Kind) {
 
 // readOthers finds what else a deletion may wait for: children of any kind, and objects with a Cluster's label.
 func (r *reading) readOthers(ctx context.Context) {
+	if !r.mayBeStuck() {
+		return
+	}
 	affected := sets.New(r.scope.Namespace)
 	for _, o := range r.graph.Objects {
 		if o.Terminating() {

@@ -3,14 +3,39 @@ package collect
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/topology-guard/topology-guard/internal/capi"
+	"github.com/topology-guard/topology-guard/internal/order"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 )
+
+// readSecrets serves a survey with one list of their metadata, as a lookup for each Cluster would be too many. It keeps those that
+// a Cluster needs, and those whose delete has been let through ahead of time.
+func (r *reading) readSecrets(ctx context.Context) {
+	if !r.Foresees || r.scope.Subject.Name != "" {
+		return
+	}
+	wanted := sets.New(r.openReferences()...)
+	found := map[capi.Reference]*snapshot.Found{}
+	_, err := r.list(ctx, capi.SecretType, r.scope.Namespace, func(secret *capi.Record) bool {
+		reference := capi.Reference{Namespace: secret.Meta.Namespace, Kind: capi.SecretKind, Name: secret.Meta.Name}
+		if wanted.Has(reference) || secret.Has(order.ReasonAnnotation) {
+			wanted.Insert(reference)
+			found[reference] = &snapshot.Found{Type: capi.SecretType, Object: *secret}
+		}
+		return false
+	})
+	for _, reference := range slices.SortedFunc(maps.Keys(wanted), capi.Reference.Compare) {
+		if reference.IsSecret() && (r.scope.Namespace == "" || r.scope.Namespace == reference.Namespace) {
+			r.s.Lookups = append(r.s.Lookups, snapshot.Lookup{Reference: reference, Result: snapshot.From(found[reference], err)})
+		}
+	}
+}
 
 // followReferences looks up what the suspects refer to outside the snapshot, and then what that refers to.
 func (r *reading) followReferences(ctx context.Context) {
@@ -19,10 +44,14 @@ func (r *reading) followReferences(ctx context.Context) {
 		r.s.Elsewhere = snapshot.From(r.usersElsewhere(ctx))
 	}
 	asked := sets.New[capi.Reference]()
-	for len(asked) < maxLookups {
+	for _, lookup := range r.s.Lookups {
+		asked.Insert(lookup.Reference)
+	}
+	limit := len(asked) + maxLookups
+	for len(asked) < limit {
 		var next []snapshot.Lookup
 		for _, reference := range r.openReferences() {
-			if !asked.Has(reference) && len(asked) < maxLookups {
+			if !asked.Has(reference) && len(asked) < limit {
 				asked.Insert(reference)
 				next = append(next, snapshot.Lookup{Reference: reference})
 			}
@@ -40,8 +69,11 @@ func (r *reading) followReferences(ctx context.Context) {
 }
 
 func (r *reading) openReferences() (open []capi.Reference) {
-	for _, o := range r.suspects {
-		references := slices.DeleteFunc(slices.Clone(o.References), capi.Reference.IsSecret)
+	for i, o := range slices.Concat(r.suspects, r.delegates) {
+		var references []capi.Reference
+		if i < len(r.suspects) {
+			references = slices.DeleteFunc(slices.Clone(o.References), capi.Reference.IsSecret)
+		}
 		for _, chain := range append(r.graph.Chains(r.graph.Holder(o)), r.graph.NeedChains(o)...) {
 			references = append(references, chain.Last())
 		}

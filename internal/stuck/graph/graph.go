@@ -15,7 +15,9 @@ import (
 type Graph struct {
 	*snapshot.Snapshot
 	// Objects are those of the snapshot's kinds, and the namespaces and CRDs that are being deleted.
-	Objects     []*Object
+	Objects []*Object
+	// Outside are those that were read apart from their kinds.
+	Outside     []*Object
 	Controllers capi.Controllers
 
 	byUID map[types.UID]*Object
@@ -47,8 +49,8 @@ func New(s *snapshot.Snapshot) *Graph {
 	g.addContainers()
 	g.addKinds()
 	slices.SortFunc(g.Objects, compare)
-	outside := g.outside()
-	all := slices.Concat(g.Objects, outside)
+	g.Outside = g.outside()
+	all := slices.Concat(g.Objects, g.Outside)
 	for _, o := range all {
 		g.index(o)
 	}

@@ -2,9 +2,11 @@ package graph
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/topology-guard/topology-guard/internal/capi"
 )
@@ -118,3 +120,25 @@ func (g *Graph) GoneOwners(o *Object) (gone []capi.Reference) {
 	}
 	return gone
 }
+
+// Delegates returns a live object with a finalizer for each kind of a Cluster, and for each thing that such objects need.
+func (g *Graph) Delegates(cluster *Object) (delegates []*Object) {
+	seen := sets.New[string]()
+	for _, o := range g.Members(cluster) {
+		if o.Terminating() || len(o.Claimed()) == 0 {
+			continue
+		}
+		key := fmt.Sprint(o.GroupResource(), o.Credentials)
+		for _, chain := range g.NeedChains(o) {
+			key += fmt.Sprint(chain.Hops)
+		}
+		if !seen.Has(key) {
+			seen.Insert(key)
+			delegates = append(delegates, o)
+		}
+	}
+	return delegates
+}
+
+// IsLiveCluster reports whether it is a Cluster that is not being deleted.
+func (o *Object) IsLiveCluster() bool { return o.IsCluster() && !o.Terminating() && o.Meta.UID != "" }

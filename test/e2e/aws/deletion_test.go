@@ -172,7 +172,7 @@ func TestAClusterThatWasDeletedWhilePaused(t *testing.T) {
 	before := n.inCloud()
 	n.Kubectl("patch", "cluster/prod", "--type=merge", "-p", `{"spec":{"paused":true}}`)
 	n.DeleteCluster()
-	cause := n.AwaitCause(1, "Cluster", "cluster-paused", "has not begun", "destroys 2 machines", "Deleted by mistake").Cause
+	cause := n.AwaitCause(1, "Cluster", "cluster-paused", "has not begun", "destroys 2 machines", "deleted-by-mistake.md").Cause
 	require.Empty(t, cause.Command)
 	n.RequireNothingReleased()
 	require.Equal(t, before, n.inCloud())

@@ -47,8 +47,7 @@ func run(m *testing.M) (err error) {
 	if err := startManagers(); err != nil {
 		return err
 	}
-	const inOrder = "deletionOrder: {mode: deny, secrets: true}"
-	if guard, err = management.Install("topology-guard", inOrder); err != nil {
+	if guard, err = management.Install("topology-guard"); err != nil {
 		return err
 	}
 	if guardPod, err = guard.StartPod(); err != nil {

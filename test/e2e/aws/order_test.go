@@ -4,7 +4,6 @@ package aws
 
 import (
 	"fmt"
-	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -47,19 +46,14 @@ func TestUninstallingAChart(t *testing.T) {
 	for name, program := range suite.Helms(t) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			n, chart := newTenant(t, "helm-"+name[len(name)-1:]), t.TempDir()
+			n := newTenant(t, "helm-"+name[len(name)-1:])
 			n.KubectlOn(n.Manifest("credentials.yaml"), "delete", "-f", "-")
-			require.NoError(t, plane.WriteFiles(chart, map[string][]byte{"Chart.yaml": []byte("{apiVersion: v2, name: prod, version: 1.0.0}")}))
-			require.NoError(t, plane.WriteFiles(filepath.Join(chart, "templates"), map[string][]byte{"all.yaml": []byte(n.everything())}))
-			helm := func(args ...string) error {
-				_, err := management.Command(program, append(args, "-n", n.Name)...).Run()
-				return err
-			}
-			require.NoError(t, helm("install", "prod", chart))
+			helm := n.Helm(program, n.everything())
+			require.NoError(t, helm("install"))
 			n.AwaitInstances(2)
-			require.Error(t, helm("uninstall", "prod"))
+			require.Error(t, helm("uninstall"))
 			n.requireEmpty()
-			require.NoError(t, helm("uninstall", "prod"))
+			require.NoError(t, helm("uninstall"))
 			n.requireNoCredentials()
 		})
 	}
@@ -72,4 +66,15 @@ func TestDeletingTheNamespace(t *testing.T) {
 	n.requireEmpty()
 	n.Kubectl("wait", "--for=delete", "namespace/"+n.Name, "--timeout="+plane.Patience.String())
 	n.Kubectl("delete", "awsclusterstaticidentity", n.Name)
+}
+
+func TestAProtectedClusterKeepsEveryInstance(t *testing.T) {
+	t.Parallel()
+	n := running(t, "protected")
+	before := n.inCloud()
+	n.TryToDeleteProtected(n.everything(), "awsmachines.infrastructure.cluster.x-k8s.io")
+	n.AwaitInstances(3)
+	require.Subset(t, n.inCloud(), before)
+	n.Unprotect()
+	n.requireEmpty()
 }

@@ -29,7 +29,7 @@ func TestDeletingTheManifest(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			n := running(t, name, login)
-			everything := n.Manifest(login) + "---\n" + n.Manifest("cluster.yaml")
+			everything := n.everything()
 			remove := source.Command("kubectl", "delete", "-f", "-", "--ignore-not-found", "--wait=false")
 			remove.Stdin = everything
 			_, err := remove.Run()
@@ -41,6 +41,27 @@ func TestDeletingTheManifest(t *testing.T) {
 			n.KubectlOn(everything, "delete", "-f", "-", "--ignore-not-found", "--timeout="+plane.Patience.String())
 		})
 	}
+}
+
+func TestUninstallingAChart(t *testing.T) {
+	t.Parallel()
+	n := running(t, "helm", identity)
+	helm := n.Helm(suite.Helms(t)["Helm 3"], n.everything())
+	require.NoError(t, helm("install"))
+	require.Error(t, helm("uninstall"))
+	n.requireEmpty()
+	require.NoError(t, helm("uninstall"))
+}
+
+func TestAProtectedClusterKeepsEveryVM(t *testing.T) {
+	t.Parallel()
+	n := running(t, "protected", ownSecret)
+	before := n.vCenter.vms()
+	n.TryToDeleteProtected(n.everything(), "vspherevms.infrastructure.cluster.x-k8s.io")
+	n.awaitVMs(3)
+	require.Subset(t, n.vCenter.vms(), before)
+	n.Unprotect()
+	n.requireEmpty()
 }
 
 func TestDeletingTheNamespace(t *testing.T) {

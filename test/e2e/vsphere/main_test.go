@@ -74,7 +74,7 @@ func (m *management) startManagers() error {
 }
 
 func (m *management) startGuard() error {
-	guard, err := m.Install("topology-guard", "deletionOrder: {mode: deny, secrets: true}")
+	guard, err := m.Install("topology-guard")
 	if err != nil {
 		return err
 	}

@@ -42,16 +42,24 @@ func running(t *testing.T, name, login string) *customer { return newTenant(t, n
 
 func (n *customer) start() *customer {
 	n.Apply("cluster.yaml")
+	n.awaitVMs(2)
+	return n
+}
+
+func (n *customer) everything() string {
+	return n.Manifest(n.login) + "---\n" + n.Manifest("cluster.yaml")
+}
+
+func (n *customer) awaitVMs(want int) {
 	n.Await(func() error { // The provider looks for a VM's address only now and then.
-		if len(strings.Fields(n.Kubectl("get", "vspheremachines", "-o", "jsonpath={.items[*].spec.providerID}"))) < 2 {
+		if len(strings.Fields(n.Kubectl("get", "vspheremachines", "-o", "jsonpath={.items[*].spec.providerID}"))) < want {
 			n.nudge()
 			return errors.New("the VMs have no provider IDs")
 		}
 		return nil
 	})
-	n.AwaitInstances(2)
-	require.Len(n.T, n.vCenter.vms(), 2)
-	return n
+	n.AwaitInstances(want)
+	require.Len(n.T, n.vCenter.vms(), want)
 }
 
 // nudge has the provider look at its objects again, as it backs off after errors.

@@ -138,7 +138,8 @@ func TestTheWritesOfClusterAPI115AreLeftAlone(t *testing.T) {
 		require.Empty(t, manager.Heard())
 	}
 	replay()
-	require.Equal(t, g.Metric("topology_guard_decisions_total"), g.Metric("topology_guard_decisions_total", `reason="releaser"`))
+	const decisions = "topology_guard_decisions_total"
+	require.Equal(t, g.Metric(decisions)-g.Metric(decisions, `decision="deleted"`), g.Metric(decisions, `reason="releaser"`))
 	g.Pods[0].Crash()
 	replay()
 }

@@ -34,8 +34,9 @@ func TestTheDefaultRulesAreTheCharts(t *testing.T) {
 	require.Len(t, charts.Rules, 3)
 	charts.Digest, charts.Installation, charts.Deletions = builtIn.Digest, "", false
 	charts.SelfTest = config.SelfTest{}
-	require.EqualValues(t, "audit", charts.DeletionOrder.Mode)
-	charts.DeletionOrder.Mode = "off"
+	require.Equal(t, "deny true topology-guard.io/protect=true", fmt.Sprint(charts.DeletionOrder.Mode, " ", charts.DeletionOrder.Secrets, " ", charts.Protection))
+	charts.DeletionOrder.Mode, charts.DeletionOrder.Secrets = "off", false
+	charts.Protection, charts.HasProtection = builtIn.Protection, false
 	require.Equal(t, builtIn, charts)
 }
 
@@ -133,16 +134,17 @@ func TestTheServiceGetsOnlyTheRightsThatItUses(t *testing.T) {
 	}
 	require.Equal(t, []string{
 		"[subjectaccessreviews] [create]", "[events] [create patch]", "[pods] [get]", "[machines] [get]", "[machinesets] [get]",
-		"[*] [get list watch]", "[clusters] [get]", "[machines machinepools] [list]",
+		"[*] [get list watch]", "[clusters] [get]", "[*] [list]",
+		"[*] [get list watch]", "[namespaces] [get]", "[customresourcedefinitions] [get]", "[deployments] [list]",
 		"[machinedeployments] [list watch]", "[machinesets] [list watch]", "[clusters machines] [list watch]", "[validatingwebhookconfigurations] [get]",
 	}, rights(""))
 	require.Contains(t, rights(suite.Injecting), "[machinesets] [list watch patch]")
 	require.Contains(t, rights(suite.Injecting+"\nmode: audit"), "[machinesets] [list watch]")
 	require.Equal(t, []string{"[subjectaccessreviews] [create]"},
 		rights("{backfill: {enabled: false}, expectations: {enabled: false}, events: {enabled: false}, deletionOrder: {mode: off}}"))
-	require.Subset(t, rights("deletionOrder: {secrets: true}"), []string{"[customresourcedefinitions] [get]", "[deployments] [list]"})
+	require.NotContains(t, rights("deletionOrder: {secrets: false}"), "[deployments] [list]")
 
-	wide := suite.Render(t, `rules: {cluster-api: {groups: ["", apps, acme.test]}}`, "--show-only=templates/rbac.yaml")
+	wide := suite.Render(t, `rules: {cluster-api: {groups: ["", apps, acme.test]}}`+"\ndeletionOrder: {secrets: false}", "--show-only=templates/rbac.yaml")
 	for _, rule := range suite.Find[rbacv1.ClusterRole](t, wide, "ClusterRole").Rules {
 		if slices.Contains(rule.Resources, "*") {
 			require.NotContains(t, rule.APIGroups, "", "that would be a right on Secrets")

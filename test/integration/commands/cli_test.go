@@ -31,7 +31,7 @@ func TestScan(t *testing.T) {
 		require.NoError(t, suite.Shared.Create(ctx, plane.Object(fmt.Sprintf(
 			"{apiVersion: cluster.x-k8s.io/v1beta2, kind: Cluster, metadata: {namespace: %s, name: %s}, spec: {paused: %t}}", g.Name, name, paused))))
 	}
-	want := map[string]string{g.MachineSet().GetName(): "missing finalizer-missing"}
+	want := map[string]string{g.MachineSet().GetName(): "missing finalizer-missing", "resting": "at-risk cluster-paused"}
 	g.MachineSet(suite.Finalizer)
 	stuck := func(cause string, change func(client.Object)) {
 		set := plane.Object(plane.WorkerYAML("MachineSet", g.Name, suite.Unique("stuck")))
@@ -61,7 +61,6 @@ func TestScan(t *testing.T) {
 	require.NoError(t, json.Unmarshal([]byte(out.Stdout), &report))
 	got := map[string]string{}
 	for _, finding := range report.Items {
-		require.Equal(t, "MachineSet", finding.Kind)
 		require.NotEmpty(t, finding.UID)
 		got[finding.Name] = fmt.Sprint(finding.Problem, " ", finding.Causes[0].Reason)
 	}
@@ -72,7 +71,7 @@ func TestScan(t *testing.T) {
 
 	out, err = g.Run("scan")
 	require.NoError(t, err)
-	require.Regexp(t, `^NAMESPACE +NAME +PROBLEM +AGE +CAUSE\n[^\n]* missing [^\n]*\n$`, out.Stdout, "a fresh deletion is not stuck")
+	require.Regexp(t, `^NAMESPACE +NAME +PROBLEM +AGE +CAUSE\n[^\n]* missing [^\n]*\n[^\n]* at-risk [^\n]*\n$`, out.Stdout, "a fresh deletion is not stuck")
 
 	out, err = suite.CLI(t, suite.Shared, "scan", "-n", "typo", "--installation="+g.Name).Run()
 	require.NoError(t, err)

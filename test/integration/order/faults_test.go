@@ -1,6 +1,8 @@
 package order
 
 import (
+	"errors"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -10,6 +12,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/topology-guard/topology-guard/test/plane"
 	"github.com/topology-guard/topology-guard/test/suite"
 )
 
@@ -23,7 +26,7 @@ func (f *fleet) requireAllPass() {
 
 func TestEachDeleteGoesThroughWhileNoReplicaAnswers(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, deny, impatient)
+	f := newFleet(t, impatient)
 	f.awaitRefusal(f.secret, "AcmeCluster")
 	f.Pods[0].Hang()
 	f.requireAllPass()
@@ -33,14 +36,16 @@ func TestEachDeleteGoesThroughWhileNoReplicaAnswers(t *testing.T) {
 
 func TestEachDeleteGoesThroughWhileTheServiceCannotRead(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, deny)
+	f := newFleet(t)
+	f.awaitRefusal(f.secret, "is still needed")
 	role := &rbacv1.ClusterRole{}
 	require.NoError(t, suite.Shared.Get(ctx, client.ObjectKey{Name: f.Name}, role))
 	role.Rules = slices.DeleteFunc(role.Rules, func(rule rbacv1.PolicyRule) bool {
-		return slices.Contains(rule.APIGroups, infrastructure) || slices.Contains(rule.Resources, "machinepools")
+		return slices.Contains(rule.APIGroups, infrastructure) || slices.Equal(rule.Verbs, []string{"list"})
 	})
 	require.NoError(t, suite.Shared.Update(ctx, role))
-	suite.Await(t, func() error { return try(f.secret) })
+	suite.Await(t, func() error { return try(f.network) })
+	require.Error(t, try(f.secret), "what it last knew still counts")
 	f.Restart()
 
 	user := suite.As(t, "alice", "system:masters")
@@ -59,7 +64,7 @@ func TestEachDeleteGoesThroughWhileTheServiceCannotRead(t *testing.T) {
 // The service must give up before the API server does, or it would log the refusal of a delete that went through.
 func TestASlowReadLetsTheDeleteThroughWithAWarning(t *testing.T) {
 	t.Parallel()
-	f, proxy := newFleet(t, deny), suite.NewProxy(t)
+	f, proxy := newFleet(t), suite.NewProxy(t)
 	f.Pods[0].Crash()
 	proxy.Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
 		if strings.HasSuffix(r.URL.Path, "/machinepools") {
@@ -75,7 +80,7 @@ func TestASlowReadLetsTheDeleteThroughWithAWarning(t *testing.T) {
 
 func TestTheWatchGoesOnAfterItIsCut(t *testing.T) {
 	t.Parallel()
-	f, proxy := newFleet(t, deny), suite.NewProxy(t)
+	f, proxy := newFleet(t), suite.NewProxy(t)
 	f.Pods[0].Crash()
 	f.StartVia(proxy.Config)
 	f.awaitRefusal(f.secret, "AcmeCluster")
@@ -89,7 +94,8 @@ func TestTheWatchGoesOnAfterItIsCut(t *testing.T) {
 
 func TestAChangeOfModeNeedsNoRollout(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t)
+	const deny = "mode: restore"
+	f := newFleet(t, "mode: audit")
 	f.requireAllPass()
 	f.Upgrade(deny)
 	require.Error(t, try(f.network))
@@ -98,13 +104,76 @@ func TestAChangeOfModeNeedsNoRollout(t *testing.T) {
 	require.Contains(t, f.Entries(), "order.topology-guard.io")
 
 	f.Restart()
-	f.Upgrade(deny)
+	f.Upgrade("deletionOrder: {mode: deny}")
 	f.requireAllPass() // This replica has no watches.
 	suite.RequireResult(t, f.FixFor("deletion-order failed the replica that answered checks no delete"), "wait for the rollout")
 }
 
 func TestDoctorWarnsOfReleasersThatAdmitTheNamespaceController(t *testing.T) {
 	t.Parallel()
-	results, _ := newFleet(t, deny, `releasers: ["system:serviceaccount:*:*"]`).Doctor()
+	results, _ := newFleet(t, `releasers: ["system:serviceaccount:*:*"]`).Doctor()
 	suite.RequireResult(t, results, "deletion-order warning the value releasers admits the namespace controller")
+}
+
+func ownPlane(t *testing.T) *plane.Plane {
+	p := suite.OwnPlane(t)
+	require.NoError(t, errors.Join(p.ApplyYAML(identities), p.InstallAcme(), p.InstallClusterAPI("clusters", "machinepools")))
+	return p
+}
+
+func TestNothingPassesWhileTheAPIServerRestarts(t *testing.T) {
+	t.Parallel()
+	p := ownPlane(t)
+	f := newFleetOn(t, p)
+	f.awaitRefusal(f.secret, "is still needed")
+	p.KillAPIServer()
+	started := make(chan error, 1)
+	go func() { started <- p.StartAPIServer() }()
+	// These go on from before the API server first answers until the service has long been connected again.
+	const settled = 100
+	refusals := 0
+	suite.Await(t, func() error {
+		for _, obj := range []client.Object{f.secret, f.network} {
+			err := p.Delete(ctx, obj, client.DryRunAll)
+			require.Error(t, err, obj.GetName())
+			if strings.Contains(err.Error(), "is still needed") {
+				refusals++
+			}
+		}
+		if refusals < settled {
+			return errors.New("the service is not connected again")
+		}
+		return nil
+	})
+	require.NoError(t, <-started)
+}
+
+func TestAThousandIdentitiesAndAKindThatHangs(t *testing.T) {
+	t.Parallel()
+	p := ownPlane(t)
+	require.NoError(t, errors.Join(p.ApplyYAML(plane.ProviderCRD("infrastructure-slow", infrastructure, "SlowCluster")), p.AwaitCRDs(),
+		p.SetManager("acme", "infrastructure-acme", 1)))
+	f := newFleetOn(t, p, "webhook: {namespaceSelector: null}")
+	f.Pods[0].Crash()
+	suite.InParallel(t, 1000, func(i int) error {
+		const identity = "{apiVersion: %s/v1beta2, kind: AcmeIdentity, metadata: {name: i%d}, spec: {secretRef: keys}}"
+		return p.Create(ctx, plane.Object(fmt.Sprintf(identity, infrastructure, i)))
+	})
+	require.NoError(t, p.Patch(ctx, f.network, suite.Merge(`{"spec":{"identityRef":{"kind":"AcmeIdentity","name":"i999"}}}`)))
+	keys := f.addSecret("acme-system", "keys", "Opaque")
+	proxy, err := p.NewProxy()
+	require.NoError(t, err)
+	t.Cleanup(proxy.Close)
+	proxy.Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		if strings.HasSuffix(r.URL.Path, "/slowclusters") {
+			<-r.Context().Done()
+		}
+		forward.ServeHTTP(w, r)
+	})
+	pod := f.StartVia(proxy.Config)
+	defer pod.Crash()
+	suite.AwaitEqual(t, true, func() bool { return p.Delete(ctx, keys, client.DryRunAll) != nil })
+	for range 3 {
+		require.ErrorContains(t, p.Delete(ctx, keys), "is still needed by AcmeCluster")
+	}
 }

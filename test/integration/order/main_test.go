@@ -21,17 +21,17 @@ import (
 
 const (
 	infrastructure = "infrastructure.cluster.x-k8s.io"
-	deny           = "deletionOrder: {mode: deny, secrets: true}"
 	checked        = "topology_guard_deletes_checked_total"
 )
 
 var ctx = context.Background()
 
+var identities = strings.NewReplacer("identitys", "identities", "Namespaced", "Cluster").
+	Replace(plane.ProviderCRD("infrastructure-acme", infrastructure, "AcmeIdentity"))
+
 func TestMain(m *testing.M) {
 	suite.Main(m, func() error {
 		p := suite.Shared
-		identities := strings.NewReplacer("identitys", "identities", "Namespaced", "Cluster").
-			Replace(plane.ProviderCRD("infrastructure-acme", infrastructure, "AcmeIdentity"))
 		return errors.Join(
 			p.ApplyYAML(identities+plane.ProviderCRD("infrastructure-acme", "controlplane.cluster.x-k8s.io", "AcmeControlPlane")),
 			p.InstallAcme(), p.InstallClusterAPI("machinepools"), p.CreateManagerAccount(), p.StartGarbageCollector())
@@ -45,8 +45,10 @@ type fleet struct {
 	cluster, network, machine, secret *unstructured.Unstructured
 }
 
-func newFleet(t *testing.T, values ...string) *fleet {
-	f := &fleet{Guard: suite.InstallOn(t, suite.Shared, values...), t: t}
+func newFleet(t *testing.T, values ...string) *fleet { return newFleetOn(t, suite.Shared, values...) }
+
+func newFleetOn(t *testing.T, p *plane.Plane, values ...string) *fleet {
+	f := &fleet{Guard: suite.InstallOn(t, p, values...), t: t}
 	f.cluster = f.Add("Cluster", "prod", "")
 	f.network = f.Add("AcmeCluster", "prod", "owner=Cluster/prod finalizer=acmecluster."+infrastructure)
 	f.machine = f.Add("Machine", "worker", "")
@@ -58,7 +60,7 @@ func newFleet(t *testing.T, values ...string) *fleet {
 func (f *fleet) create(format string, args ...any) *unstructured.Unstructured {
 	f.t.Helper()
 	obj := plane.Object(fmt.Sprintf(format, args...))
-	require.NoError(f.t, suite.Shared.Create(ctx, obj))
+	require.NoError(f.t, f.Plane.Create(ctx, obj))
 	return obj
 }
 
@@ -101,7 +103,7 @@ func try(obj client.Object) error { return suite.Shared.Delete(ctx, obj, client.
 func (f *fleet) awaitRefusal(obj client.Object, words string) {
 	f.t.Helper()
 	suite.Await(f.t, func() error {
-		if err := try(obj); err == nil || !strings.Contains(err.Error(), words) {
+		if err := f.Plane.Delete(ctx, obj, client.DryRunAll); err == nil || !strings.Contains(err.Error(), words) {
 			return errors.Join(fmt.Errorf("want a refusal with %q", words), err)
 		}
 		return nil

@@ -10,7 +10,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/topology-guard/topology-guard/internal/stuck/causes"
 	"github.com/topology-guard/topology-guard/pkg/audit"
+	"github.com/topology-guard/topology-guard/test/cases"
 	"github.com/topology-guard/topology-guard/test/plane"
 	"github.com/topology-guard/topology-guard/test/suite"
 )
@@ -19,9 +21,9 @@ func (f *fleet) records() []audit.Record {
 	return slices.DeleteFunc(f.Audit(), func(r audit.Record) bool { return r.DryRun || r.Rule != "deletionOrder" })
 }
 
-func TestByDefaultAnEarlyDeleteOnlyGetsAWarning(t *testing.T) {
+func TestInModeAuditAnEarlyDeleteOnlyGetsAWarning(t *testing.T) {
 	t.Parallel()
-	f, user := newFleet(t), suite.As(t, "alice", "system:masters")
+	f, user := newFleet(t, "mode: audit", "deletionOrder: {secrets: false}"), suite.As(t, "alice", "system:masters")
 	require.NoError(t, user.Delete(ctx, f.secret))
 	require.Empty(t, user.Heard())
 	require.Zero(t, f.Metric(checked), "no Secret is shown to the service")
@@ -36,17 +38,20 @@ func TestByDefaultAnEarlyDeleteOnlyGetsAWarning(t *testing.T) {
 
 	out, err := suite.CLI(t, suite.Shared, "audit", suite.WriteFile(t, string(f.Pods[0].Stdout()))).Run()
 	require.NoError(t, err)
-	require.Regexp(t, `alice .* denied early delete \(audit\) +acmeclusters`, out.Stdout)
+	require.Regexp(t, `alice .* denied delete \(audit\) +acmeclusters`, out.Stdout)
 }
 
 func TestEachLayerWaitsForTheOneBeneathIt(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, deny)
+	f := newFleet(t)
 	f.patch(f.cluster, `{"spec":{"controlPlaneRef":{"apiGroup":"controlplane.cluster.x-k8s.io","kind":"AcmeControlPlane","name":"prod"}}}`)
 	const member = "metadata: {namespace: %s, name: prod, labels: {cluster.x-k8s.io/cluster-name: prod}}"
 	controlPlane := f.create("{apiVersion: controlplane.cluster.x-k8s.io/v1beta2, kind: AcmeControlPlane, "+member+"}", f.Name)
 	pool := f.create("{apiVersion: cluster.x-k8s.io/v1beta2, kind: MachinePool, "+member+`, spec: {clusterName: prod, template: {spec: {
 		clusterName: prod, bootstrap: {dataSecretName: none}, infrastructureRef: {apiGroup: acme.test, kind: Pool, name: prod}}}}}`, f.Name)
+	require.ErrorContains(t, try(controlPlane), "is still needed by Cluster "+f.Name+"/prod.")
+	f.patch(f.cluster, `{"metadata":{"finalizers":["cluster.cluster.x-k8s.io"]}}`)
+	require.NoError(t, suite.Shared.Delete(ctx, f.cluster))
 	require.NoError(t, try(controlPlane))
 	require.NoError(t, suite.Shared.Status().Patch(ctx, controlPlane, suite.Merge(`{"status":{"externalManagedControlPlane":true}}`)))
 	require.ErrorContains(t, try(controlPlane), "is still needed by MachinePool "+f.Name+"/prod.")
@@ -63,7 +68,7 @@ func TestEachLayerWaitsForTheOneBeneathIt(t *testing.T) {
 	require.NoError(t, suite.Shared.Delete(ctx, f.secret), "at once, whatever the service's watch has seen")
 
 	require.Equal(t, 4, f.Metric(checked, `result="refused"`))
-	require.Len(t, f.records(), 4)
+	require.Len(t, f.records(), 6, "with the deletes of the Cluster and the pool")
 	require.Zero(t, f.Metric("topology_guard_errors_total"))
 	everything := string(f.Pods[0].Stdout()) + f.Pods[0].Stderr() + fmt.Sprint(f.Events(f.secret))
 	require.NotRegexp(t, password+"|bmV2ZXItdG8tYmUtc2hvd24h", everything)
@@ -71,7 +76,7 @@ func TestEachLayerWaitsForTheOneBeneathIt(t *testing.T) {
 
 func TestAStatedReasonLetsItThrough(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, deny)
+	f := newFleet(t)
 	f.patch(f.secret, `{"metadata":{"annotations":{"topology-guard.io/release":"from long ago","topology-guard.io/delete-anyway":" "}}}`)
 	for _, obj := range []client.Object{f.secret, f.network} {
 		denial := suite.Shared.Delete(ctx, obj)
@@ -88,7 +93,7 @@ func TestAStatedReasonLetsItThrough(t *testing.T) {
 
 func TestWhoMayDeleteASecretInUse(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, deny)
+	f := newFleet(t)
 	const secrets = `{apiGroups: [""], resources: [secrets], verbs: [delete]}`
 	const ownKinds = `{apiGroups: [` + infrastructure + `], resources: ["*"], verbs: ["*"]}`
 	const clusters = `{apiGroups: [cluster.x-k8s.io], resources: ["*"], verbs: ["*"]}`
@@ -104,7 +109,7 @@ func TestWhoMayDeleteASecretInUse(t *testing.T) {
 
 func TestWhatTheFilterKeepsFromTheService(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, deny)
+	f := newFleet(t)
 	for _, obj := range []client.Object{
 		f.addSecret(f.Name, "release", "helm.sh/release.v1"), f.addSecret(f.Name, "prod-ca", "cluster.x-k8s.io/secret"),
 		f.Add("AcmeMachine", "worker", "owner=Machine/worker"), f.Add("AcmeMachineTemplate", "prod", "owner=Cluster/prod"),
@@ -122,14 +127,14 @@ func TestWhatTheFilterKeepsFromTheService(t *testing.T) {
 	require.Equal(t, 1, f.Metric(checked, `result="passed"`))
 
 	out, _ := suite.Shared.Kubectl("auth", "can-i", "--list", "--as=system:serviceaccount:"+f.Name+":"+f.Name)
-	require.Contains(t, out.Stdout, "machinepools")
+	require.Contains(t, out.Stdout, "*.cluster.x-k8s.io")
 	require.NotContains(t, out.Stdout, "secrets")
 }
 
 // The API server's cache may lack the annotation yet. It then hears a refusal, and must try again with what is stored.
 func TestADeleteRightAfterTheAnnotationOfAMove(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, deny)
+	f := newFleet(t)
 	f.awaitRefusal(f.secret, "is still needed")
 	annotate := suite.Merge(`{"metadata":{"annotations":{"` + plane.MoveAnnotation + `":""}}}`)
 	for range 200 {
@@ -141,7 +146,7 @@ func TestADeleteRightAfterTheAnnotationOfAMove(t *testing.T) {
 
 // Every installation is shown the delete of a cluster-scoped object, so this one runs alone.
 func TestAnIdentityThatTwoNamespacesShare(t *testing.T) {
-	f := newFleet(t, deny)
+	f := newFleet(t)
 	identity := f.create("{apiVersion: %s/v1beta2, kind: AcmeIdentity, metadata: {name: shared}, spec: {secretRef: keys}}", infrastructure)
 	other, err := suite.Shared.AddPart(suite.NewNamespace(t), "AcmeCluster", "other", "finalizer=acme.test/network")
 	require.NoError(t, err)
@@ -153,8 +158,9 @@ func TestAnIdentityThatTwoNamespacesShare(t *testing.T) {
 
 	keys := f.addSecret(f.Name, "keys", "Opaque")
 	require.NoError(t, try(keys), "it has the name, but the provider runs elsewhere")
-	f.create(`{apiVersion: apps/v1, kind: Deployment, metadata: {namespace: %s, name: acme, labels: {cluster.x-k8s.io/provider: infrastructure-acme}},
+	manager := f.create(`{apiVersion: apps/v1, kind: Deployment, metadata: {namespace: %s, name: acme, labels: {cluster.x-k8s.io/provider: infrastructure-acme}},
 		spec: {selector: {matchLabels: {app: acme}}, template: {metadata: {labels: {app: acme}}, spec: {containers: [{name: m, image: m}]}}}}`, f.Name)
+	t.Cleanup(func() { require.NoError(t, suite.Shared.Delete(ctx, manager)) })
 	for _, user := range []client.Object{f.network, other} {
 		require.ErrorContains(t, try(keys), "needed by AcmeCluster "+user.GetNamespace())
 		f.finish(user)
@@ -164,7 +170,7 @@ func TestAnIdentityThatTwoNamespacesShare(t *testing.T) {
 }
 
 func TestAProviderThatComesLaterWithAGroupOfItsOwn(t *testing.T) {
-	f := newFleet(t, deny)
+	f := newFleet(t)
 	suite.InstallKind(t, "infrastructure-zeta", "zeta.test", "ZetaCluster")
 	user := f.create("{apiVersion: zeta.test/v1beta2, kind: ZetaCluster, metadata: {namespace: %s, name: z, finalizers: [zeta.test/net]}, "+
 		"spec: {credentialsRef: {name: zeta}}}", f.Name)
@@ -174,8 +180,63 @@ func TestAProviderThatComesLaterWithAGroupOfItsOwn(t *testing.T) {
 	f.Follow(f.FixFor("deletion-order warning deletes are not checked in zeta.test"))
 	f.Restart()
 	f.awaitRefusal(secret, "ZetaCluster")
-	f.patch(user, `{"metadata":{"finalizers":null}}`)
+	f.patch(user, `{"metadata":{"finalizers":null,"annotations":{"topology-guard.io/release":"test"}}}`)
 	results, _ := f.Doctor()
 	suite.RequireResult(t, results, "deletion-order ok mode deny, with Secrets; a replica reads 5 provider kinds")
 	require.Equal(t, 1, strings.Count(results, "deletion-order "))
+}
+
+func TestASecretThatIsDeletedToBeCreatedAgain(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	f.awaitRefusal(f.secret, "is still needed")
+	f.patch(f.secret, `{"metadata":{"labels":{"clusterctl.cluster.x-k8s.io":"","cluster.x-k8s.io/provider":"infrastructure-acme"}}}`)
+	require.NoError(t, suite.Shared.Delete(ctx, f.secret), "as clusterctl upgrade does with a provider's components")
+
+	helm := f.chart(`{apiVersion: v1, kind: Secret, metadata: {name: prod-credentials, annotations: {helm.sh/hook: "pre-install,pre-upgrade"}}}`)
+	for range 2 {
+		_, err := helm("helm", "upgrade", "--install")
+		require.NoError(t, err)
+	}
+}
+
+// chart returns a way to run Helm on one that has that manifest, unless the value drop is set.
+func (f *fleet) chart(manifest string) func(program string, args ...string) (plane.Output, error) {
+	dir := f.t.TempDir()
+	require.NoError(f.t, plane.WriteFiles(dir, map[string][]byte{"Chart.yaml": []byte("{apiVersion: v2, name: prod, version: 1.0.0}")}))
+	require.NoError(f.t, plane.WriteFiles(dir+"/templates", map[string][]byte{"all.yaml": []byte("{{ if not .Values.drop }}\n---\n" + manifest + "\n{{ end }}")}))
+	return func(program string, args ...string) (plane.Output, error) {
+		return suite.Shared.Command(program, append(args, "prod", dir, "-n", f.Name)...).Run()
+	}
+}
+
+func TestAnUpgradeInEitherHelmTellsOfARefusal(t *testing.T) {
+	t.Parallel()
+	for name, program := range suite.Helms(t) {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := newFleet(t)
+			f.patch(f.network, `{"spec":{"secretRef":{"name":"charted"}}}`)
+			helm := f.chart("apiVersion: v1\nkind: Secret\nmetadata: {name: charted}")
+			_, err := helm(program, "install")
+			require.NoError(t, err)
+			f.awaitRefusal(plane.Object("{apiVersion: v1, kind: Secret, metadata: {name: charted, namespace: "+f.Name+"}}"), "is still needed")
+			out, _ := helm(program, "upgrade", "--set=drop=true") // Helm 3 reports success.
+			require.Contains(t, out.Stderr, "/charted is still needed by AcmeCluster")
+		})
+	}
+}
+
+func TestAnotherOperatorMayDeleteItsSecretOnceTheProviderHasFinished(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	operator := f.account("vault", `[{apiGroups: [""], resources: [secrets], verbs: [delete]}]`)
+	f.patch(f.network, `{"metadata":{"finalizers":["acmecluster.`+infrastructure+`","vault.test/secret"]}}`)
+	other := f.Add("AcmeMachineTemplate", "held", "terminating finalizer=vault.test/secret")
+	f.awaitRefusal(f.secret, "is still needed")
+	require.NoError(t, suite.Shared.Create(ctx, plane.FailureEvent(other, operator.Delete(ctx, f.secret).Error())))
+	require.Contains(t, f.awaitCause("acmemachinetemplate/held", f.Name, causes.InUse).Details[0], "/prod-credentials is still needed by")
+
+	require.NoError(t, suite.As(t, cases.Provider).Patch(ctx, f.network, suite.Merge(`{"metadata":{"finalizers":["vault.test/secret"]}}`)))
+	require.NoError(t, operator.Delete(ctx, f.secret))
 }

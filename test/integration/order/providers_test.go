@@ -94,7 +94,7 @@ func TestTheWebhookAndWhyAgreeOnEveryProvider(t *testing.T) {
 	require.NoError(t, err)
 	p := suite.OwnPlane(t)
 	installFixtures(t, p, fixtures)
-	release, err := p.Install("topology-guard", deny)
+	release, err := p.Install("topology-guard")
 	require.NoError(t, err)
 	_, err = release.StartPod()
 	require.NoError(t, err)

@@ -15,14 +15,14 @@ import (
 	"github.com/topology-guard/topology-guard/test/suite"
 )
 
-// awaitInUse returns the cause of a deletion that waits for a refusal.
-func (f *fleet) awaitInUse(subject, namespace string) causes.Cause {
+// awaitCause returns the cause of a deletion that waits for a refusal.
+func (f *fleet) awaitCause(subject, namespace string, reason causes.Reason) causes.Cause {
 	f.t.Helper()
 	var report why.Report
 	suite.Await(f.t, func() error {
 		out, err := suite.CLI(f.t, suite.Shared, "why", subject, "-n", namespace, "--installation="+f.Name, "-o", "json").Run()
 		report = why.Report{}
-		if json.Unmarshal([]byte(out.Stdout), &report) != nil || len(report.Blockers) != 1 || report.Blockers[0].Cause.Reason != causes.InUse {
+		if json.Unmarshal([]byte(out.Stdout), &report) != nil || len(report.Blockers) != 1 || report.Blockers[0].Cause.Reason != reason {
 			return fmt.Errorf("%s: %w", out.Stdout, err)
 		}
 		return nil
@@ -32,14 +32,14 @@ func (f *fleet) awaitInUse(subject, namespace string) causes.Cause {
 
 func TestWhyKnowsANamespaceWhoseSecretIsUsedElsewhere(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, deny)
+	f := newFleet(t)
 	vault := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: f.Name + "-vault", Labels: map[string]string{"guard": f.Name}}}
 	require.NoError(t, suite.Shared.Create(ctx, vault))
 	f.patch(f.network, `{"spec":{"secretRef":{"namespace":"`+vault.Name+`","name":"keys"}}}`)
 	f.awaitRefusal(f.addSecret(vault.Name, "keys", "Opaque"), "AcmeCluster")
 	require.NoError(t, suite.Shared.Delete(ctx, vault))
 
-	cause := f.awaitInUse("namespace/"+vault.Name, vault.Name)
+	cause := f.awaitCause("namespace/"+vault.Name, vault.Name, causes.InUse)
 	require.Equal(t, []string{"Secret " + vault.Name + "/keys is still needed by AcmeCluster " + f.Name + "/prod."}, cause.Details)
 	require.Empty(t, cause.Command, "a program must not run the override")
 	_, err := suite.Shared.Paste(cause.Remedies[1].Command)
@@ -49,13 +49,13 @@ func TestWhyKnowsANamespaceWhoseSecretIsUsedElsewhere(t *testing.T) {
 
 func TestWhyKnowsAnOwnerWhoseSecretIsUsedByAnother(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, deny)
+	f := newFleet(t)
 	owner := f.Add("AcmeMachine", "owner", "")
 	f.secret.SetOwnerReferences([]metav1.OwnerReference{*metav1.NewControllerRef(owner, owner.GroupVersionKind())})
 	require.NoError(t, suite.Shared.Update(ctx, f.secret))
 	require.NoError(t, suite.Shared.Delete(ctx, owner, client.PropagationPolicy(metav1.DeletePropagationForeground)))
 
-	cause := f.awaitInUse("acmemachine/owner", f.Name)
+	cause := f.awaitCause("acmemachine/owner", f.Name, causes.InUse)
 	require.Contains(t, cause.Details[0], "/prod-credentials is still needed by AcmeCluster")
 	f.patch(f.network, `{"spec":{"secretRef":{"name":"other"}}}`) // The safe way.
 	f.awaitGone(owner)

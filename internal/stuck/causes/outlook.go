@@ -1,0 +1,86 @@
+package causes
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/topology-guard/topology-guard/internal/capi"
+	"github.com/topology-guard/topology-guard/internal/order"
+	"github.com/topology-guard/topology-guard/internal/stuck/graph"
+)
+
+// Outlook is what a delete of a live Cluster would do.
+type Outlook struct {
+	Protected bool `json:"protected"` // Its delete is refused.
+	// Protection says why it is, or is not.
+	Protection string `json:"protection"`
+	Machines   int    `json:"machines"` // How many Machines and MachinePools it has.
+	// Takes is what the delete would destroy at the provider.
+	Takes []capi.Holding `json:"takes"`
+	// Risks are what would make the deletion stick.
+	Risks []Cause `json:"risks"`
+}
+
+func (d *Diagnosis) atStake(cluster *graph.Object) []*graph.Object {
+	return graph.Where(d.Members(cluster), standsForSomething)
+}
+
+// Outlook returns that of a live Cluster.
+func (d *Diagnosis) Outlook(cluster *graph.Object) Outlook {
+	atStake := d.atStake(cluster)
+	outlook := Outlook{
+		Machines: len(graph.Where(atStake, func(o *graph.Object) bool { return o.IsCore() })),
+		Takes:    append([]capi.Holding{}, graph.AtRisk(atStake...)...), Risks: append([]Cause{}, d.Risks(cluster)...),
+	}
+	guard, wasRead := d.Guard.Get()
+	switch {
+	case !wasRead || d.Dump:
+		outlook.Protection = "Whether it is protected is not known, as the webhook's config was not read"
+	case guard.Installed == nil || !d.Rules.HasProtection || !d.Guarded(cluster):
+		outlook.Protection = "It is not protected: no webhook checks its delete"
+	case !d.Rules.Protection.Matches(labels.Set(cluster.Meta.Labels)):
+		outlook.Protection = "It is not protected, as its labels do not match " + d.Rules.Protection.String()
+	case d.Rules.DeletionOrder.Mode != order.Deny:
+		outlook.Protection = "It is not protected: in mode audit its delete only gets a warning"
+	default:
+		outlook.Protected, outlook.Protection = true, "It is protected, so its delete is refused"
+	}
+	return outlook
+}
+
+// Risks returns what would make the deletion of a live Cluster stick, once for each cause.
+func (d *Diagnosis) Risks(cluster *graph.Object) (risks []Cause) {
+	if cluster.Paused {
+		risks = append(risks, Cause{Reason: ClusterPaused, Message: "It is paused, so its deletion would not begin"})
+	}
+	for _, o := range d.Delegates(cluster) {
+		for _, c := range []*Cause{d.controllerNotReady(o), d.credentialsGone(o), d.credentialsRefused(o), d.providerClusterMissing(o), d.neededMissing(o)} {
+			if c == nil {
+				continue
+			}
+			c.Message = o.String() + ": " + c.Message
+			isSame := func(known Cause) bool {
+				return known.Reason == c.Reason && slices.Equal(known.Details, c.Details) || known.Gist != "" && known.Gist == c.Gist
+			}
+			if !slices.ContainsFunc(risks, isSame) {
+				c.sumUp()
+				risks = append(risks, *c)
+			}
+		}
+	}
+	return risks
+}
+
+// DeleteAnyway is the reason of a live object that has that annotation.
+const DeleteAnyway Reason = "delete-anyway"
+
+// LeftOpen returns the cause of a live object whose next delete would not be checked, or nil.
+func (d *Diagnosis) LeftOpen(o *graph.Object) *Cause {
+	if o.Terminating() || !o.Has(order.ReasonAnnotation) {
+		return nil
+	}
+	c := &Cause{Reason: DeleteAnyway, Message: "It has the annotation " + order.ReasonAnnotation + ", which lets any later delete through"}
+	c.remedy(None, "Take that off", d.kubectl("annotate", o, order.ReasonAnnotation+"-")).sumUp()
+	return c
+}

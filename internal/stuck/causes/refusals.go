@@ -1,0 +1,67 @@
+package causes
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/topology-guard/topology-guard/internal/capi"
+	"github.com/topology-guard/topology-guard/internal/entries"
+	"github.com/topology-guard/topology-guard/internal/order"
+	"github.com/topology-guard/topology-guard/internal/stuck/graph"
+	"github.com/topology-guard/topology-guard/internal/users"
+)
+
+// refusalsFor returns our refusals of the deletes that a blocker waits for.
+func (d *Diagnosis) refusalsFor(o *graph.Object) []order.Refusal {
+	quotes := namespaceComplaints(o)
+	for _, r := range d.failuresOn(o, o) {
+		quotes = append(quotes, r.text)
+	}
+	refusals := d.refusalsInEvents(o)
+	for _, quote := range quotes {
+		if strings.Contains(quote, entries.Order) || strings.Contains(quote, entries.Protect) {
+			refusals = append(refusals, order.ReadRefusals(quote)...)
+		}
+	}
+	slices.SortFunc(refusals, func(a, b order.Refusal) int { return a.Compare(b.Reference) })
+	refusals = slices.CompactFunc(refusals, func(a, b order.Refusal) bool { return a.Reference == b.Reference })
+	return slices.DeleteFunc(refusals, func(r order.Refusal) bool { // That delete has gone through since.
+		refused, presence := d.Find(r.Reference)
+		return presence == graph.Absent || refused != nil && refused.Terminating()
+	})
+}
+
+var refusedUser = regexp.MustCompile(`by "([^"]+)"`)
+
+func (d *Diagnosis) refusalsInEvents(o *graph.Object) (refusals []order.Refusal) {
+	for _, e := range d.evidence.refusedDeletes {
+		user := refusedUser.FindStringSubmatch(e.Message)
+		if user == nil || e.Last.Before(o.Since()) || d.Now.Sub(e.Last) > stale {
+			continue
+		}
+		for _, refusal := range order.ReadRefusals(e.Message) {
+			if d.deletesFor(o, user[1], refusal) {
+				refusals = append(refusals, refusal)
+			}
+		}
+	}
+	return refusals
+}
+
+// deletesFor reports whether a user who was refused is the one that must finish with the blocker.
+func (d *Diagnosis) deletesFor(o *graph.Object, user string, refusal order.Refusal) bool {
+	refused, presence := d.Find(refusal.Reference)
+	isChild := refused != nil && refused.IsOwnedBy(&o.Object)
+	isBeside := refusal.Namespace == o.Meta.Namespace
+	// Whose child a Secret is may not have been read, and then its namespace has to do.
+	mayBeChild := isChild || presence == graph.Unknown && capi.IsCredential(refusal.Kind) && isBeside
+	if len(o.Finalizers()) == 0 {
+		return len(o.Meta.Finalizers) > 0 && order.IsGarbageCollector(user) && mayBeChild
+	}
+	if m, found := d.Manager(o); found {
+		return m.User() == user && isBeside
+	}
+	isKubernetes := order.IsGarbageCollector(user) || order.IsNamespaceController(user)
+	return len(o.Claimed()) == 0 && users.IsServiceAccount(user) && !isKubernetes && mayBeChild
+}
