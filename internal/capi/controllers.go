@@ -62,7 +62,14 @@ func (c Controllers) Of(job Job) Managers {
 			return behind
 		}
 	}
-	return c.Named(job.FieldManager)
+	if named := c.Named(job.FieldManager); named != nil {
+		return named
+	}
+	// One that has never started has left no other trace.
+	if _, name, isLabelled := strings.Cut(job.Provider, "infrastructure-"); isLabelled {
+		return c.Named("provider-" + name)
+	}
+	return nil
 }
 
 // Named returns the one manager whose Deployment or Lease is named after a field manager. Most are called "manager",
@@ -91,11 +98,21 @@ func (c Controllers) LeaseOf(m Manager) (newest Lease, found bool) {
 		if lease.Namespace != m.Namespace || found && !lease.Renewed.After(newest.Renewed) {
 			continue
 		}
-		if m.Owns(lease.Pod) || lease.Pod == "" && len(c.managersIn(m.Namespace)) == 1 {
+		if m.Owns(lease.Pod) || c.mayOnlyBeOf(m, lease) {
 			newest, found = lease, true
 		}
 	}
 	return newest, found
+}
+
+// mayOnlyBeOf reports whether a Lease that names no pod can be no other manager's.
+func (c Controllers) mayOnlyBeOf(m Manager, lease Lease) bool {
+	others := c.managersIn(m.Namespace).Where(func(other Manager) bool { return !other.Is(m) })
+	if lease.Pod == "" {
+		return len(others) == 0
+	}
+	mayHold := func(other Manager) bool { return other.HostNetwork || other.Owns(lease.Pod) }
+	return m.HostNetwork && !slices.ContainsFunc(others, mayHold)
 }
 
 func (c Controllers) managersIn(namespace string) Managers {

@@ -144,6 +144,9 @@ func (r *Record) readHoldings(t Type, object providers.Fields) {
 	if facts.IsGuess && (IsProviderCluster(t.Kind) || IsControlPlane(t.Kind)) {
 		found = providers.GuessHoldings(object)
 	}
+	for i := range found { // The address of a BMC may have a password in it.
+		found[i].ID = text.Mask(found[i].ID)
+	}
 	r.HoldingDetails = Distinct(found)
 	r.Holdings = IDs(r.HoldingDetails)
 }

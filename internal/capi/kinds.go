@@ -185,3 +185,9 @@ func (t Type) DoesMachinesWork() bool {
 func (t Type) NeedsItsCluster() bool {
 	return t.IsCore() || t.DoesMachinesWork() || t.IsProviders() && (IsProviderCluster(t.Kind) || IsControlPlane(t.Kind))
 }
+
+// IsInfrastructure reports whether it is of an infrastructure provider.
+func (t Type) IsInfrastructure() bool { return t.IsOwn() && t.isIn("infrastructure") }
+
+// IsBootstrapConfig reports whether a kind that a Machine refers to is its bootstrap config.
+func IsBootstrapConfig(kind string) bool { return strings.HasSuffix(kind, "Config") }

@@ -19,6 +19,9 @@ const CoreProvider = "cluster-api"
 // ManagerNames are what distributions call the manager's Deployment where it has no ProviderLabel.
 var ManagerNames = []string{"capi-controller-manager", "cluster-api"}
 
+// HostedProvider is what HyperShift calls the provider's manager, which runs in its cluster's own namespace.
+const HostedProvider = "capi-provider"
+
 // serviceOperator is shipped under the Azure provider's label, but removes none of its finalizers.
 const serviceOperator = "azureserviceoperator-controller-manager"
 
@@ -36,9 +39,11 @@ type Manager struct {
 	// Version is the tag of its image, if that is a version of Cluster API 1.
 	Version string `json:"version,omitempty"`
 	// Topology says that its ClusterTopology feature gate is on.
-	Topology  bool              `json:"topology,omitempty"`
-	PodLabels map[string]string `json:"podLabels,omitempty"`
-	Container string            `json:"container"`
+	Topology bool `json:"topology,omitempty"`
+	// HostNetwork says that its pods hold its Lease under the names of their nodes.
+	HostNetwork bool              `json:"hostNetwork,omitempty"`
+	PodLabels   map[string]string `json:"podLabels,omitempty"`
+	Container   string            `json:"container"`
 	// Args are those of its first container. They are never saved, as they may hold a secret.
 	Args []string `json:"-"`
 }
@@ -48,7 +53,7 @@ func NewManager(d *appsv1.Deployment) Manager {
 	pod := d.Spec.Template.Spec
 	m := Manager{
 		Namespace: d.Namespace, Name: d.Name, Provider: providerOf(d), Account: cmp.Or(pod.ServiceAccountName, "default"),
-		Ready: d.Status.ReadyReplicas > 0, PodLabels: d.Spec.Template.Labels,
+		Ready: d.Status.ReadyReplicas > 0, PodLabels: d.Spec.Template.Labels, HostNetwork: pod.HostNetwork,
 	}
 	for i, container := range pod.Containers {
 		if i == 0 {

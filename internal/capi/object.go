@@ -142,3 +142,22 @@ func (o *Object) IsReplacedByDelete() bool {
 	isComponent := metav1.HasLabel(o.Meta, "clusterctl."+Group) && metav1.HasLabel(o.Meta, ProviderLabel)
 	return o.IsSecret() && (isComponent || o.Has("helm.sh/hook"))
 }
+
+// AwaitedHooks returns the hooks that a terminating Machine waits for. A control plane waits for all the others before it
+// removes its own, so that one comes only when it is the last.
+func (o *Object) AwaitedHooks() []Hook {
+	if o.GroupResource() != Machines {
+		return nil
+	}
+	all := Hooks(o.Meta.Annotations, o.State)
+	if others := slices.DeleteFunc(slices.Clone(all), Hook.GuardsQuorum); len(others) > 0 {
+		return others
+	}
+	return all
+}
+
+// HoldsNetwork reports whether its deletion ends with that of the cluster's network.
+func (o *Object) HoldsNetwork() bool {
+	_, facts := o.Facts()
+	return o.IsProviders() && (IsProviderCluster(o.Kind) || o.Managed) && (facts.IsGuess || facts.StandsFor != "")
+}

@@ -53,3 +53,8 @@ func TellsOfProgress(text string) bool { return progress.MatchString(text) }
 
 // Lasting is how long a login must have been refused, or a controller down, before that is a ground to give up.
 const Lasting = 10 * time.Minute
+
+var stillInUse = regexp.MustCompile(`(?i)dependen|in[ _]?use|being used|still (has|have|attached)|not empty|conflict`)
+
+// TellsOfUse reports whether it says that something cannot be deleted, as it is in use.
+func TellsOfUse(text string) bool { return stillInUse.MatchString(text) }

@@ -16,10 +16,12 @@ const (
 	// ReasonAnnotation states why an object is deleted though it is needed. It is not the annotation of a release, which stays
 	// on an object, and would then excuse a delete a year later.
 	ReasonAnnotation = "topology-guard.io/delete-anyway"
-	// InUse, IsProtected and Restarting are the reasons of refusals.
-	InUse       policy.Reason = "in-use"
+	// InUse refuses the delete of what another object needs.
+	InUse policy.Reason = "in-use"
+	// IsProtected refuses a delete that would take a protected Cluster or its machines.
 	IsProtected policy.Reason = "protected"
-	Restarting  policy.Reason = "restarting"
+	// Restarting puts off a delete that cannot be judged until the API server is back.
+	Restarting policy.Reason = "restarting"
 	// Requested is the reason of what is only logged.
 	Requested policy.Reason = "requested"
 	// RefusedEvent is the reason of the Event that a refusal leaves.

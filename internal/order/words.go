@@ -54,7 +54,8 @@ var sentence = regexp.MustCompile(`: ((\w+) (?:([-a-z0-9]+)/)?([-.a-z0-9]+) is (
 // ReadRefusals finds each Sentence in what another program has quoted: a namespace's condition, or a controller's error.
 func ReadRefusals(message string) (refusals []Refusal) {
 	for _, match := range sentence.FindAllStringSubmatch(message, -1) {
-		refusals = append(refusals, Refusal{capi.Reference{Kind: match[2], Namespace: match[3], Name: match[4]}, match[1], match[5] == "protected"})
+		object := capi.Reference{Kind: match[2], Namespace: match[3], Name: match[4]}
+		refusals = append(refusals, Refusal{object, match[1], match[5] == "protected"})
 	}
 	return refusals
 }
@@ -79,11 +80,13 @@ func (f Facts) Denial(result Result) string {
 func (f Facts) protectionAdvice() []string {
 	cluster := f.Protector.Meta
 	lines := []string{
-		"The delete would destroy machines, and cannot be taken back. This shows what a delete of the Cluster takes:", "  " + whyCommand(f.Protector),
+		"The delete would destroy machines, and cannot be taken back. This shows what a delete of the Cluster takes:",
+		"  " + whyCommand(f.Protector),
 	}
 	command, isLabel := Unprotect(f.Protection, f.Protector)
 	if !isLabel {
-		return append(lines, "If Cluster "+cluster.Name+" is meant to go, first change its labels so that they do not match "+f.Protection.String()+".")
+		return append(lines, "If Cluster "+cluster.Name+" is meant to go, first change its labels so that they do not match "+
+			f.Protection.String()+".")
 	}
 	return append(lines, "If the whole Cluster is meant to go, first take its label off, in Git too if it comes from there. That is logged:",
 		"  "+text.Command(append([]string{"kubectl"}, command...)...))

@@ -75,27 +75,51 @@ func (s Setting) String() string {
 	return s.Key + ": " + string(list)
 }
 
+// asValues is the setting as a values file has it, on one line.
+func (s Setting) asValues(prefix string) string {
+	keys := strings.Split(prefix+s.Key, ".")
+	s.Key = keys[len(keys)-1]
+	values := s.String()
+	for _, key := range slices.Backward(keys[:len(keys)-1]) {
+		values = key + ": {" + values + "}"
+	}
+	return values
+}
+
+// Step is something to do, and the command for it if there is one.
+type Step struct{ Text, Command string }
+
+func (s Step) String() string {
+	if s.Command == "" {
+		return s.Text
+	}
+	return s.Text + ", run: " + s.Command
+}
+
 // SetValues says how to change Helm values, and keep all the others. It takes the installation's webhook configuration,
 // or nil before there is one.
-func (s Shell) SetValues(installed *metav1.ObjectMeta, settings ...Setting) string {
+func (s Shell) SetValues(installed *metav1.ObjectMeta, settings ...Setting) Step {
 	prefix := ""
 	if installed != nil && installed.Annotations[entries.SubchartAnnotation] != "" {
 		prefix = installed.Annotations[entries.SubchartAnnotation] + "."
 	}
-	var flags []string
+	var flags, values []string
 	for _, setting := range settings {
 		flags = append(flags, setting.flag(prefix)...)
+		values = append(values, "`"+setting.asValues(prefix)+"`")
 	}
+	inGit := "with GitOps, set the values " + strings.Join(values, " and ") + ". Otherwise, "
 	if installed == nil {
-		return "when you install, pass Helm " + text.Command(flags...)
+		return Step{Text: inGit + "when you install, pass Helm " + text.Command(flags...)}
 	}
 	r, byHelm := ReleaseOf(installed)
 	if !byHelm {
-		return "render and apply the manifests again, and pass Helm " + text.Command(flags...)
+		return Step{Text: inGit + "render and apply the manifests again, and pass Helm " + text.Command(flags...)}
 	}
 	where, chart := "in the checkout that you installed from", "charts/topology-guard"
 	if prefix != "" {
 		where, chart = "with the parent chart as CHART", "CHART"
 	}
-	return where + ", run: " + s.Helm(append([]string{"upgrade", r.Name, chart, "-n", r.Namespace, "--reuse-values"}, flags...)...)
+	upgrade := []string{"upgrade", r.Name, chart, "-n", r.Namespace, "--reset-then-reuse-values"}
+	return Step{inGit + where, s.Helm(append(upgrade, flags...)...)}
 }

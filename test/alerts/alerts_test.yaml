@@ -169,12 +169,12 @@ tests:
           - exp_labels: {severity: warning, cluster_namespace: eu, cluster_name: prod}
             exp_annotations:
               runbook_url: https://runbooks.test/guard#topologyguarddeletionstuck
-              summary: Cluster eu/prod, or one of its Machines, has been deleting for too long.
+              summary: Cluster eu/prod, or a part of it, has been deleting for too long.
               description: "For the cause and the way out, run: topology-guard why cluster/prod -n eu"
           - exp_labels: {severity: warning, cluster_namespace: us}
             exp_annotations:
               runbook_url: https://runbooks.test/guard#topologyguarddeletionstuck
-              summary: Cluster us/, or one of its Machines, has been deleting for too long.
+              summary: Cluster us/, or a part of it, has been deleting for too long.
               description: "For the cause and the way out, run: topology-guard why namespace/us"
 
   - name: only drops, and only errors that can lose a line, count

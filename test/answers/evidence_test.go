@@ -31,7 +31,7 @@ var findings = []finding{
 	{situation{"the provider's cluster went first", func(w *world) {
 		w.deleteCluster(time.Hour)
 		w.remove("AcmeCluster")
-	}, "AcmeMachine/m0 reference-missing"}, `AcmeCluster/prod, which does not exist\n  Safe: Create that AcmeCluster again`},
+	}, "AcmeMachine/m0 reference-missing"}, `AcmeCluster/prod, which does not exist\n  Safe: Create that AcmeCluster again, as it was, with the identity or the Secret`},
 
 	{situation{"the identity is gone, by the log", func(w *world) {
 		w.deleteCluster(time.Hour)
@@ -150,6 +150,35 @@ var findings = []finding{
 		w.get("Machine/a").deleted(time.Hour).annotated(kcpHook).annotated("pre-terminate.delete.hook.machine.cluster.x-k8s.io/backup")
 	}, "Machine/a hook"}, `kubectl annotate \S+/a -n team \S+/backup-\n$`},
 
+	{situation{"the control plane's hook on its last member", func(w *world) {
+		w.remove("MachineDeployment", "MachineSet", "Machine", "AcmeMachine")
+		w.addControlPlane("a")
+		w.delete(time.Hour, "Cluster", "KubeadmControlPlane")
+		w.get("Machine/a").deleted(time.Hour).annotated(kcpHook)
+	}, "Machine/a hook"}, `Safe: Remove the hook. That costs nothing`},
+
+	{situation{"the Machine was forced out", func(w *world) {
+		w.get("AcmeMachine/m0").deleted(time.Hour)
+		w.remove("Machine")
+	}, "AcmeMachine/m0 owner-gone"}, `(?s)no controller will finish it.*before you release it, delete by hand acme://m0`},
+
+	{situation{"the bootstrap config went first", func(w *world) {
+		w.get("Machine/m0").deleted(time.Hour).spec = `{bootstrap: {configRef: {kind: KubeadmConfig, name: m0}}, infrastructureRef: {kind: AcmeMachine, name: m0}}`
+		w.get("AcmeMachine/m0").deleted(time.Hour)
+		w.logs("AcmeMachine/m0", "failed to retrieve bootstrap data", time.Hour)
+	}, "AcmeMachine/m0 reference-missing"}, `KubeadmConfig/m0 went before its Machine`},
+
+	{situation{"the provider's manager runs in the cluster's namespace", func(w *world) {
+		w.deleteCluster(time.Hour)
+		w.managers["hosted"] = &capi.Manager{Namespace: home, Name: "capi-provider", Container: "manager"}
+	}, "AcmeMachine/m0 controller-not-ready"}, `(?s)team/capi-provider, is not ready.*kubectl logs deployment/capi-provider -n team`},
+
+	{situation{"a manager with no label has never started", func(w *world) {
+		w.deleteCluster(time.Hour)
+		delete(w.renewed, "acme")
+		w.managers["acme"] = &capi.Manager{Namespace: "acme-system", Name: "cluster-api-provider-aws", UnavailableSince: now.Add(-time.Hour)}
+	}, "AcmeMachine/m0 controller-not-ready"}, `(?s)cluster-api-provider-aws, is not ready.*may never have started`},
+
 	{situation{"a member of etcd is unhealthy", func(w *world) {
 		w.addControlPlane("a", "b", "c")
 		w.get("Machine/a").deleted(time.Hour).annotated(kcpHook)
@@ -200,6 +229,20 @@ func TestWhatBlockersShareDoesNotHideWhatOneOfThemReports(t *testing.T) {
 	require.Regexp(t, `\n +Cluster/prod → .*AcmeCluster/prod, which does not exist\n +AcmeMachine/m1: .*`+quota+`\n  Safe: `, out)
 }
 
+func TestCredentialsThatAnErrorQuotesAreMasked(t *testing.T) {
+	w := newWorld(t, 1)
+	w.deleteCluster(time.Hour)
+	const quoted = `Get "https://admin:hunter2@vcenter.test/sdk?a=b&access_token=hunter2&X-Amz-Signature=hunter2hunter2": Authorization: Bearer hunter2.hunter2 failed`
+	w.logs("AcmeMachine/m0", quoted, time.Hour)
+	w.event("AcmeMachine/m0", quoted, time.Hour, time.Minute)
+	w.get("AcmeMachine/m0").says("Ready=False", "Failed", quoted, time.Hour)
+	round := firstRound(t, w.snapshot(), byDefault)
+	for _, output := range []string{why.Text(round.Diagnosis, round.Tree), answer(t, w.snapshot()), saved(t, w.snapshot())} {
+		require.Contains(t, output, "admin:MASKED@vcenter.test/sdk?a=b")
+		require.NotContains(t, output, "hunter2")
+	}
+}
+
 func TestALogStaysText(t *testing.T) {
 	w := newWorld(t, 1)
 	w.deleteCluster(time.Hour)
@@ -231,7 +274,17 @@ func fleet(t testing.TB, machines int) *world {
 	return w
 }
 
-var shapes = map[string]func(testing.TB, int) *world{"chain": chain, "fleet": fleet}
+// halfMoved returns a world in which a move of that many machines has stopped.
+func halfMoved(t testing.TB, machines int) *world {
+	w := newWorld(t, machines)
+	w.get("Cluster/prod").spec = "{paused: true}"
+	for _, p := range w.all("AcmeMachine") {
+		p.deleted(time.Hour).annotated(capi.MoveAnnotation)
+	}
+	return w
+}
+
+var shapes = map[string]func(testing.TB, int) *world{"chain": chain, "fleet": fleet, "move": halfMoved}
 
 func TestTenTimesTheObjectsPrintAtMostFifteenTimesAsMuch(t *testing.T) {
 	for name, shape := range shapes {

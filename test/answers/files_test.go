@@ -13,6 +13,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"sigs.k8s.io/yaml"
 
+	"github.com/topology-guard/topology-guard/internal/cli/scan"
 	"github.com/topology-guard/topology-guard/internal/cli/why"
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 )
@@ -42,6 +43,13 @@ func items(t *testing.T) (all []string) {
 	return all
 }
 
+// asList is what kubectl get -o yaml writes.
+func asList(t *testing.T, objects []string) string {
+	list, err := yaml.JSONToYAML([]byte(`{"apiVersion":"v1","kind":"List","items":[` + strings.Join(objects, ",") + "]}"))
+	require.NoError(t, err)
+	return string(list)
+}
+
 func saved(t testing.TB, s *snapshot.Snapshot) string {
 	var file strings.Builder
 	require.NoError(t, s.Save(&file))
@@ -52,10 +60,14 @@ func TestAFileAsPeopleSaveItGivesTheSameAnswer(t *testing.T) {
 	want, objects := ask(t, "", "-f", sample), items(t)
 	require.Contains(t, want, "AuthFailure")
 	for form, clean := range map[string]string{
-		"YAML":           readSample(t),
-		"JSON":           `{"apiVersion":"v1","kind":"List","items":[` + strings.Join(objects, ",\n") + "]}",
-		"documents":      "---\n" + strings.Join(objects, "\n---\n") + "\n---\n",
-		"a JSON stream":  strings.Join(objects, "\n"),
+		"YAML":          readSample(t),
+		"JSON":          `{"apiVersion":"v1","kind":"List","items":[` + strings.Join(objects, ",\n") + "]}",
+		"documents":     "---\n" + strings.Join(objects, "\n---\n") + "\n---\n",
+		"a JSON stream": strings.Join(objects, "\n"),
+		"an array":      "[" + strings.Join(objects, ",\n") + "]",
+		"one appended":  asList(t, objects[:5]) + asList(t, objects[5:]),
+		"cluster-info": `{"kind":"PodList","apiVersion":"v1","metadata":{},"items":null}` + "\n==== START logs for container a ====\nI1226 {\n" +
+			"==== END logs for container a ====\n" + strings.Join(objects, "\n"),
 		"two that agree": readSample(t) + "---\n" + readSample(t),
 		"a snapshot":     saved(t, load(t, sample)),
 	} {
@@ -75,10 +87,28 @@ func TestAFolder(t *testing.T) {
 	require.NoError(t, os.Mkdir(filepath.Join(dir, "more"), 0o700))
 	for name, content := range map[string]string{
 		"first.json": strings.Join(objects[:3], ""), "more/rest.YML": strings.Join(objects[3:], "\n---\n"), "empty.yaml": "", "notes.txt": "{",
+		"number.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: a, annotations: {revision: 3}}}", "version.json": `{"major": 4}`,
 	} {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
 	}
 	require.Equal(t, ask(t, "", "-f", sample), ask(t, "", "-f", dir))
+	_, notes, _ := execute(why.NewCommand(), "", "-f", dir)
+	require.Regexp(t, `^note: went without the file \S+version.json: it is neither`, notes)
+
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "cut.json"), []byte(`{"apiVersion": "cluster.x-k8s.io/v1beta2", "ki`), 0o600))
+	_, _, err := execute(why.NewCommand(), "", "-f", dir)
+	require.ErrorContains(t, err, "cut.json")
+}
+
+func TestFilesGiveNoAllClearOnWhatTheyDoNotShow(t *testing.T) {
+	const dump = `{apiVersion: cluster.x-k8s.io/v1beta2, kind: Cluster, metadata: {namespace: a, name: prod, finalizers: [cluster.cluster.x-k8s.io],
+		creationTimestamp: "2026-01-01T00:00:00Z", deletionTimestamp: "2026-02-01T00:00:00Z"}}`
+	out, _, _ := execute(scan.NewCommand(), dump, "-f", "-")
+	require.Regexp(t, `clusters/prod +stuck +an unknown time`, out)
+	_, _, err := execute(scan.NewCommand(), dump, "-f", "-", "-n", "b")
+	require.EqualError(t, err, "the files have nothing in namespace b")
+	_, _, err = execute(why.NewCommand(), dump, "-f", "-", "cluster/prdo")
+	require.EqualError(t, err, "the files do not have Cluster/prdo")
 }
 
 func TestAKindThatTheFilesLackWasNotRead(t *testing.T) {
@@ -103,7 +133,10 @@ func TestABadFileGetsAClearError(t *testing.T) {
 		"prose":               {"Dear all,\nthe cluster is stuck.", "neither a saved snapshot nor Kubernetes objects"},
 		"values":              {"mode: deny\n", "neither a saved snapshot nor Kubernetes objects"},
 		"kubectl's table":     {"NAME   PHASE\nprod   Deleting\n", "neither a saved snapshot nor Kubernetes objects"},
-		"binary":              {"\x1f\x8b\x08\x00\x00", "neither YAML nor JSON"},
+		"binary":              {"\x00\x01\x02", "neither YAML nor JSON"},
+		"a tarball":           {"\x1f\x8b\x08\x00\x00", "unpack it"},
+		"one with no gzip":    {strings.Repeat("\x00", 257) + "ustar", "unpack it"},
+		"900 aliases":         {"a: &a " + strings.Repeat("x", 2<<20) + "\nb: [" + strings.Repeat("*a,", 900) + "]", "aliases would expand"},
 		"a manifest":          {"{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}", "they are manifests"},
 		"a snapshot, cut":     {whole[:len(whole)/2], "cut short"},
 		"kubectl's YAML, cut": {"apiVersion: v1\nitems:\n- " + items(t)[0] + "\n", "cut short"},

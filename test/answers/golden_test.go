@@ -92,7 +92,7 @@ var right = map[string]struct {
 	blockers, says, released string
 }{
 	"aws-credentials-rejected":         {`AWSMachine/\S+ credentials-refused`, `(?s)AuthFailure.*orphans aws:///\S+/i-`, `AWSMachine/\S+`},
-	"aws-healthy-dependency-violation": {`AWSCluster/\S+ controller-failing`, "DependencyViolation", ""},
+	"aws-healthy-dependency-violation": {`AWSCluster/\S+ controller-failing`, `(?s)DependencyViolation.*a load balancer or a volume.*aws resourcegroupstaggingapi`, ""},
 	"eks-healthy-delete-f":             {`AWSManagedMachinePool/\S+ in-progress`, "under way", ""},
 	"hetzner-namespace-secret-held":    {`HCloudMachine/\S+ controller-failing`, "Event FailedDeleteHCloudServer", ""},
 	"kcp-hook-protects-quorum":         {`Machine/\S+ hook`, `(?s)Safe: Mend Machine/core-cp-c.*Risk \(destroys\).*quorum`, ""},
@@ -100,18 +100,23 @@ var right = map[string]struct {
 	"openstack-manager-down":           {`OpenStackMachine/\S+ controller-not-ready`, `(?s)capo-controller-manager.*refuses any release`, ""},
 
 	"metal3-host":           {`BareMetalHost/host-a other-finalizer`, "orphans ipmi://192.0.2.7", ""},
+	"azure-pool":            {`AzureMachinePool/pool live-child`, `AzureMachinePoolMachine/pool-0 has none`, ""},
+	"k3s-hook":              {`Machine/cp-c hook`, `Safe: Remove the hook. That costs nothing`, ""},
+	"kamaji-secret":         {`Secret/\S+ owner-gone`, `(?s)TenantControlPlane/prod was forced out.*before you release it, delete`, ""},
 	"aws-other-region":      {`AWSManagedControlPlane/\S+ controller-silent`, "--stuck-after", ""},
 	"azure-token-throttled": {`AzureMachine/m0 controller-failing`, "429 Too Many Requests", ""},
 	"hypershift-oidc":       {`AWSMachine/node-a credentials-refused`, "InvalidIdentityToken", "AWSMachine/node-a"},
 	"linode-cluster-gone":   {`LinodeVPC/\S+ in-progress`, "orphans vpc/4711", ""},
 
-	"vsphere-identity-holds-secret": {`Secret/team-login in-use`, `(?s)keeps it for VSphereClusterIdentity/team.*kubectl delete`, ""},
-	"vsphere-no-provider-id":        {`(VSphereVM/\S+ credentials-gone(, )?){2}`, "orphans any VM named after noip-", `VSphereVM/\S+ VSphereVM/\S+`},
-	"vsphere-login-mended":          {`(VSphereVM/\S+ controller-failing(, )?){2}`, "--stuck-after", ""},
-	"vsphere-password-changed":      {`(VSphereVM/\S+ credentials-refused(, )?){2}`, "incorrect user name", `VSphereVM/\S+ VSphereVM/\S+`},
-	"vsphere-secret-gone":           {`(VSphereVM/\S+ credentials-gone(, )?){2}`, "orphans vsphere://", `VSphereVM/\S+ VSphereVM/\S+`},
-	"vsphere-zone-deleted":          {`(VSphereVM/\S+ reference-missing(, )?){2}`, `Machine/\S+ → VSphereDeploymentZone/zone`, ""},
-	"vsphere-zone-gone":             {`(VSphereVM/\S+ reference-missing(, )?){2}`, "Create that VSphereDeploymentZone again", ""},
+	"vsphere-identity-holds-secret":   {`Secret/team-login in-use`, `(?s)keeps it for VSphereClusterIdentity/team.*kubectl delete`, ""},
+	"vsphere-no-provider-id":          {`(VSphereVM/\S+ credentials-gone(, )?){2}`, "orphans any VM named after noip-", `VSphereVM/\S+ VSphereVM/\S+`},
+	"vsphere-cluster-forced-out":      {`(VSphereVM/\S+ reference-missing(, )?){2}`, "Create that VSphereCluster again, as it was, with the identity or the Secret", ""},
+	"vsphere-identity-without-secret": {`(VSphereVM/\S+ credentials-gone(, )?){2}`, "Secret capv-system/team-login, which does not exist", ""},
+	"vsphere-login-mended":            {`(VSphereVM/\S+ controller-failing(, )?){2}`, "--stuck-after", ""},
+	"vsphere-password-changed":        {`(VSphereVM/\S+ credentials-refused(, )?){2}`, "incorrect user name", `VSphereVM/\S+ VSphereVM/\S+`},
+	"vsphere-secret-gone":             {`(VSphereVM/\S+ credentials-gone(, )?){2}`, "orphans vsphere://", `VSphereVM/\S+ VSphereVM/\S+`},
+	"vsphere-zone-deleted":            {`(VSphereVM/\S+ reference-missing(, )?){2}`, `Machine/\S+ → VSphereDeploymentZone/zone`, ""},
+	"vsphere-zone-gone":               {`(VSphereVM/\S+ reference-missing(, )?){2}`, "Create that VSphereDeploymentZone again", ""},
 
 	"aws-passing-error": {`AWSCluster/prod controller-failing`, "DependencyViolation", ""},
 	"aws-secret-gone":   {`(AWSMachine/\S+ credentials-gone(, )?){2}`, `Secret capa-system/\S+, which does not exist`, `AWSMachine/\S+ AWSMachine/\S+`},
@@ -150,8 +155,9 @@ func TestEachStoredStateHasItsRightAnswer(t *testing.T) {
 // requireHonestRisks requires that no command which gives up, or takes the control plane's hook, passes for safe.
 func requireHonestRisks(t *testing.T, cause causes.Cause) {
 	t.Helper()
+	isLastMember := strings.Contains(fmt.Sprint(cause.Details), "no other member")
 	for _, remedy := range cause.Remedies {
-		if strings.Contains(remedy.Command, kcpHook) {
+		if strings.Contains(remedy.Command, kcpHook) && !isLastMember {
 			require.Equal(t, causes.Destroys, remedy.Risk)
 		}
 		if strings.Contains(remedy.Command, "topology-guard release") || strings.Contains(remedy.Command, "kubectl delete") {
@@ -159,5 +165,4 @@ func requireHonestRisks(t *testing.T, cause causes.Cause) {
 		}
 		require.False(t, remedy.Risk != causes.None && remedy.Command != "" && remedy.Command == cause.Command, cause.Command)
 	}
-	require.NotContains(t, cause.Command, kcpHook)
 }

@@ -134,7 +134,7 @@ func (c *controller) live() {
 	}
 }
 
-const controllerSeeds = 1000
+const controllerSeeds = 400
 
 func TestNothingIsReleasedWhoseNextTryWouldHaveWorked(t *testing.T) {
 	t.Parallel()

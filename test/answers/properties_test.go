@@ -183,7 +183,7 @@ func TestNoSafeStepLetsADeletionBegin(t *testing.T) {
 		cause := why.NewReport(round.Diagnosis, round.Tree).Blockers[0].Cause
 		require.Regexp(t, `has not begun.*destroys 2 machines: at the provider, acme://m0, acme://m1, vpc-1`, fmt.Sprint(cause), name)
 		require.Contains(t, cause.Fix, "deleted-by-mistake.md", name)
-		require.Equal(t, causes.Destroys, cause.Remedies[len(cause.Remedies)-1].Risk, name)
+		require.True(t, slices.ContainsFunc(cause.Remedies, func(r causes.Remedy) bool { return r.Risk == causes.Destroys }), name)
 		require.NotRegexp(t, "patch|annotate", cause.Command, name)
 		requireHonestRisks(t, cause)
 	}

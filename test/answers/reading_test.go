@@ -73,7 +73,9 @@ func (w *world) addManagers(s *snapshot.Snapshot) {
 	var leases []capi.Lease
 	for prefix, m := range w.managers {
 		managers = append(managers, *m)
-		leases = append(leases, capi.Lease{Namespace: m.Namespace, Name: "leader", Pod: m.Name + "-6d9f-k2x8q", Renewed: w.renewed[prefix]})
+		if renewed, hasLease := w.renewed[prefix]; hasLease {
+			leases = append(leases, capi.Lease{Namespace: m.Namespace, Name: "leader", Pod: m.Name + "-6d9f-k2x8q", Renewed: renewed})
+		}
 	}
 	s.Managers = snapshot.Read(managers)
 	s.Leases = snapshot.Read(leases)

@@ -45,6 +45,7 @@ var kinds = []capi.Type{
 	kindOf(capi.Group, "MachineSet", "cluster-api", capi.Own),
 	kindOf(capi.Group, "Machine", "cluster-api", capi.Own),
 	kindOf("controlplane.cluster.x-k8s.io", "KubeadmControlPlane", "control-plane-kubeadm", capi.Own),
+	kindOf("bootstrap.cluster.x-k8s.io", "KubeadmConfig", "bootstrap-kubeadm", capi.Own),
 	kindOf(infrastructure, "AcmeCluster", acme, capi.Own),
 	kindOf(infrastructure, "AcmeClusterIdentity", acme, capi.Own),
 	kindOf(infrastructure, "AcmeMachine", acme, capi.Own),

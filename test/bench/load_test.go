@@ -5,6 +5,7 @@ package bench
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"strings"
@@ -174,4 +175,29 @@ func Benchmark5000ChildrenDeleted(b *testing.B) {
 	suite.Figure(b, control*1e3, "control-restore-ms")
 	suite.Target(b, observed*1e3, "restore-ms", 2*control*1e3)
 	suite.Figure(b, usageOf(b, g.Pods[0].Process).peakMiB, "peak-MiB")
+}
+
+func Benchmark1000CallersThatStall(b *testing.B) {
+	req, g := stripReview(b), suite.Install(b)
+	usual, c := encode(b, req, nil), newCaller(g.Pods[0])
+	const size = 250_000
+	var callers sync.WaitGroup
+	for range 1000 {
+		callers.Go(func() {
+			conn, err := tls.Dial("tcp", strings.TrimPrefix(g.Pods[0].Webhook, "https://"), g.Pods[0].TLS())
+			if err != nil {
+				b.Error(err)
+				return
+			}
+			defer func() { _ = conn.Close() }()
+			// The service may hang up at any point, which is what it is for.
+			_, _ = fmt.Fprintf(conn, "POST /mutate/machinesets HTTP/1.1\r\nHost: guard\r\nContent-Length: %d\r\n\r\n%s", size, strings.Repeat(" ", size-1))
+			_, _ = conn.Read(make([]byte, 1))
+		})
+	}
+	for range 100 {
+		require.NoError(b, c.restore(usual), "a usual review does not queue behind them")
+	}
+	callers.Wait()
+	suite.Target(b, usageOf(b, g.Pods[0].Process).peakMiB, "peak-MiB", 256)
 }

@@ -8,20 +8,28 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"path"
 	"strconv"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// ServeLog stores the pod of a manager that SetManager made, on a Node of its own. That Node's kubelet answers the API
-// server's requests for the pod's log, and no other.
+// ServeLog is ServePodLog for a manager that SetManager made.
 func (p *Plane) ServeLog(prefix, pod string, log func() string) error {
+	return p.ServePodLog(metav1.ObjectMeta{Namespace: prefix + "-system", Name: pod, Labels: map[string]string{"app": prefix}}, "manager", log)
+}
+
+// ServePodLog stores a running pod on a Node of its own. That Node's kubelet answers the API server's requests for the pod's
+// log, and no other.
+func (p *Plane) ServePodLog(meta metav1.ObjectMeta, container string, log func() string) error {
+	pod := meta.Name
 	kubelet := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path != fmt.Sprintf("/containerLogs/%s-system/%s/manager", prefix, pod) {
+		if r.URL.Path != path.Join("/containerLogs", meta.Namespace, pod, container) {
 			http.NotFound(w, r)
 			return
 		}
@@ -31,15 +39,17 @@ func (p *Plane) ServeLog(prefix, pod string, log func() string) error {
 	address := kubelet.Listener.Addr().(*net.TCPAddr)
 	p.LetDial(address.String())
 
-	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: pod}}
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "node-" + pod}}
 	node.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: loopback}}
 	node.Status.DaemonEndpoints.KubeletEndpoint.Port = int32(address.Port)
 	stored := &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Namespace: prefix + "-system", Name: pod, Labels: map[string]string{"app": prefix}},
-		Spec:       corev1.PodSpec{NodeName: pod, Containers: []corev1.Container{{Name: "manager", Image: "manager"}}},
+		ObjectMeta: meta,
+		Spec:       corev1.PodSpec{NodeName: node.Name, Containers: []corev1.Container{{Name: container, Image: container}}},
 	}
 	ctx := context.Background()
-	return errors.Join(p.Create(ctx, node), client.IgnoreAlreadyExists(p.Create(ctx, stored)))
+	running := fmt.Appendf(nil, `{"status":{"containerStatuses":[{"name":%q,"state":{"running":{}}}]}}`, container)
+	return errors.Join(p.Create(ctx, node), client.IgnoreAlreadyExists(p.Create(ctx, stored)),
+		p.Status().Patch(ctx, stored, client.RawPatch(types.MergePatchType, running)))
 }
 
 // writeLog honours tailLines and timestamps. A line's time is that of the last klog header, or else the present.

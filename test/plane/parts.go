@@ -131,7 +131,7 @@ webhooks:
 
 // AnswerRetries plays a provider that keeps failing: when an AcmeMachine is asked to try again, it repeats its condition in an Event.
 func (p *Plane) AnswerRetries() error {
-	repeat := func(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	repeat := reconcile.Func(func(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
 		machine := Object(partYAML("AcmeMachine", req.Namespace, req.Name))
 		if err := p.Get(ctx, req.NamespacedName, machine); err != nil {
 			return reconcile.Result{}, client.IgnoreNotFound(err)
@@ -142,10 +142,10 @@ func (p *Plane) AnswerRetries() error {
 		}
 		message, _, _ := unstructured.NestedString(conditions[0].(map[string]any), "message")
 		return reconcile.Result{}, p.Create(ctx, FailureEvent(machine, message))
-	}
+	})
 	stop, err := StartManager(p.Config, ctrl.Options{}, func(mgr ctrl.Manager) error {
 		return ctrl.NewControllerManagedBy(mgr).For(Object(partYAML("AcmeMachine", "any", "any"))).
-			WithEventFilter(predicate.AnnotationChangedPredicate{}).Complete(reconcile.Func(repeat))
+			WithEventFilter(predicate.AnnotationChangedPredicate{}).Complete(repeat)
 	})
 	if err == nil {
 		p.onStop(func() { _ = stop() }) // The API server goes next, whatever comes of this.

@@ -63,7 +63,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: Cluster {{ $labels.cluster_namespace }}/{{ $labels.cluster_name }}, or one of its Machines, has been deleting for too long.
+          summary: Cluster {{ $labels.cluster_namespace }}/{{ $labels.cluster_name }}, or a part of it, has been deleting for too long.
           description: >-
             For the cause and the way out, run: topology-guard why
             {{ if $labels.cluster_name }}cluster/{{ $labels.cluster_name }} -n {{ else }}namespace/{{ end }}{{ $labels.cluster_namespace }}

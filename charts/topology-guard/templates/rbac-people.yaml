@@ -16,14 +16,22 @@ rules:
   {{- if eq $role "-oncall" }}
   # All else that why, scan and release need.
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list]}
-  - {apiGroups: [apps], resources: [deployments], verbs: [list]}
+  - {apiGroups: [apps], resources: [deployments], verbs: [get, list]}
   - {apiGroups: [""], resources: [events, namespaces], verbs: [get, list]}
   # Further evidence. Without it, why says what it went without.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list]}
   - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], verbs: [list]}
   - {apiGroups: [apiregistration.k8s.io], resources: [apiservices], verbs: [list]}
   - {apiGroups: [""], resources: [services, pods/log], verbs: [get]}
-  - {apiGroups: [""], resources: [pods], verbs: [list]}
+  - {apiGroups: [""], resources: [pods], verbs: [get, list]}
+  - {apiGroups: {{ ($.Files.Get "files/operators.yaml" | fromYaml).groups | toJson }}, resources: ["*"], verbs: [get, list]}
+  # For doctor, and for the kubectl describe that why prints. Nothing acts on a PodTemplate, which doctor creates in a dry run.
+  - {apiGroups: [""], resources: [podtemplates], verbs: [create]}
+  - {apiGroups: [""], resources: [serviceaccounts], verbs: [get, list]}
+  - {apiGroups: [apps], resources: [replicasets], verbs: [list]}
+  - {apiGroups: [cert-manager.io], resources: [certificates], verbs: [get]}
+  - {apiGroups: [apiregistration.k8s.io], resources: [apiservices], verbs: [get]}
+  - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations], verbs: [get]}
   {{- range merge (dict "" ($.Files.Get "files/cluster-api.yaml" | fromYaml)) $rules }}
   - {apiGroups: {{ toJson .groups }}, resources: [{{ toJson .resource }}], verbs: [get, list, patch]}
   {{- end }}

@@ -50,6 +50,7 @@ rules:
   - apiGroups: [cluster.x-k8s.io]
     resources: [clusters, machines]
     verbs: [list, watch]
+  - {apiGroups: {{ include "topology-guard.providerGroups" . }}, resources: ["*"], verbs: [list]}
   # Backfill stops when the off switch deletes this.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations]

@@ -7,7 +7,9 @@ func init() {
 			"CloudStackCluster": {Credentials: secretAt("spec.failureDomains.acsEndpoint")},
 			// Its zone's network may be a shared one. One that the provider makes has a CloudStackIsolatedNetwork.
 			"CloudStackFailureDomain": {Credentials: secretAt("spec.acsEndpoint")},
-			"CloudStackMachine":       {StandsFor: "instance", IsMachine: true, MachineID: Held{Path: "spec.instanceID", Prefix: "cloudstack:///"}},
+			"CloudStackMachine": {
+				StandsFor: "instance", IsMachine: true, MachineID: Held{Path: "spec.instanceID", Prefix: "cloudstack:///"},
+			},
 			"CloudStackIsolatedNetwork": {
 				StandsFor: "network",
 				// Only a tag in CloudStack tells whether the provider made these.

@@ -11,7 +11,8 @@ func init() {
 				Holds: []Held{
 					{
 						Type: "load balancer", Path: "status.controlPlaneLoadBalancer.id", Prefix: "controlPlaneLoadBalancer/",
-						Unless: []Sign{{".protected", "true"}, {Path: "spec.controlPlaneLoadBalancer.name"}}, // With a name, it is one that the user brought.
+						// A load balancer with a name is one that the user brought.
+						Unless: []Sign{{".protected", "true"}, {Path: "spec.controlPlaneLoadBalancer.name"}},
 					},
 					{Type: "network", Path: "status.networkStatus.id", Prefix: "networkStatus/"},
 					{Type: "placement group", Path: "status.hcloudPlacementGroups.id", Prefix: "placementGroup/"},
@@ -25,7 +26,8 @@ func init() {
 			"HCloudRemediation":           {},
 			"HetznerBareMetalRemediation": {},
 		},
-		Keeps:    regexp.MustCompile(`^(infrastructure\.cluster\.x-k8s\.io/caph-secret|hetznercluster\.infrastructure\.cluster\.x-k8s\.io/secret)$`),
+		Keeps: regexp.MustCompile(`^(infrastructure\.cluster\.x-k8s\.io/caph-secret|` +
+			`hetznercluster\.infrastructure\.cluster\.x-k8s\.io/secret)$`),
 		Refusal:  regexp.MustCompile(`HCloudCredentialsInvalid|unable to authenticate`),
 		Listings: []string{"hcloud all list --selector=caph-cluster-{mark}=owned"},
 	})

@@ -13,7 +13,9 @@ func init() {
 			},
 			"VSphereMachine": {StandsFor: "VM", IsMachine: true, Place: "spec.server", FailureDomain: "VSphereDeploymentZone"},
 			// This does the work. Its owner has a provider ID only once the VM has an address.
-			"VSphereVM":              {StandsFor: "VM", IsMachine: true, Place: "spec.server", MachineID: Held{Path: "spec.biosUUID", Prefix: "vsphere://"}},
+			"VSphereVM": {
+				StandsFor: "VM", IsMachine: true, Place: "spec.server", MachineID: Held{Path: "spec.biosUUID", Prefix: "vsphere://"},
+			},
 			"VSphereClusterIdentity": {Credentials: secretAt("spec.secretName")},
 			"VSphereDeploymentZone":  {Needs: []Link{{Path: "spec.failureDomain", Kind: "VSphereFailureDomain"}}},
 			"VSphereFailureDomain":   {},

@@ -78,9 +78,9 @@ func (d *doctor) fixValues(settings ...shell.Setting) string {
 		return "in the config file, set " + strings.Join(lines, " and ")
 	}
 	if d.installed == nil {
-		return d.SetValues(nil, settings...)
+		return d.SetValues(nil, settings...).String()
 	}
-	return d.SetValues(&d.installed.Validating.ObjectMeta, settings...)
+	return d.SetValues(&d.installed.Validating.ObjectMeta, settings...).String()
 }
 
 func (d *doctor) fixScale() string {

@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/topology-guard/topology-guard/internal/entries"
 	"github.com/topology-guard/topology-guard/internal/order"
 	"github.com/topology-guard/topology-guard/internal/text"
 )
@@ -25,6 +26,8 @@ func (d *doctor) deletionOrder() {
 		status = Failed
 	}
 	switch answer := d.answer.value; {
+	case answer.Digest == "" && !entries.ProbeFailed(d.answer.err):
+		d.report(checkOrder, NotChecked, "no replica could be asked; the check "+string(checkReachable)+" says why", "")
 	case answer.Digest == "":
 		d.report(checkOrder, NotChecked, "no replica answered, and every delete goes through while none does", "")
 	case answer.CannotCheck != "":

@@ -82,8 +82,8 @@ func (d *doctor) protectedClusters() {
 	case d.config.DeletionOrder.Mode != order.Deny:
 		d.report(checkProtection, Warning, count+", but in mode audit their delete only gets a warning", "")
 	case p.refusal == nil:
-		d.report(checkProtection, Failed, count+", but a dry-run delete of "+p.sample+" went through. Unless you are in releasers, the webhook "+
-			"does not match it", cmp.Or(d.fixOf(checkEntries), d.fixReapply()))
+		d.report(checkProtection, Failed, count+", but a dry-run delete of "+p.sample+" went through. Unless you are in releasers, "+
+			"the webhook does not match it", cmp.Or(d.fixOf(checkEntries), d.fixReapply()))
 	case strings.Contains(p.refusal.Error(), entries.Protect):
 		d.report(checkProtection, OK, count+"; a dry-run delete of "+p.sample+" is refused", "")
 	default:

@@ -49,7 +49,8 @@ func NewCommand() *cobra.Command {
 	flags.BoolVar(&o.blockers, "blockers", false, "release what the object's deletion waits for, round after round")
 	stuckAfter := why.AddStuckAfter(cmd, 0,
 		"with --blockers, also give up on a blocker that has had this long, though nothing proves that it cannot finish")
-	flags.DurationVar(&o.settle, "settle", 15*time.Second, "with --blockers, how long a blocker is watched after its controller was asked to try again")
+	flags.DurationVar(&o.settle, "settle", 15*time.Second,
+		"with --blockers, how long a blocker is watched after its controller was asked to try again")
 	for _, other := range []string{"rule", "finalizer", "selector", "all", "all-namespaces"} {
 		cmd.MarkFlagsMutuallyExclusive("blockers", other)
 	}

@@ -93,7 +93,12 @@ func (r *run) fromFiles(_ context.Context, options causes.Options) (*causes.Diag
 		}
 		r.namespace = asked
 	}
-	return causes.New(s, options)
+	d, err := causes.New(s, options)
+	isThere := func(o *graph.Object) bool { return capi.NamespaceOf(o.GroupResource(), &o.Meta) == r.namespace }
+	if err == nil && s.Dump && r.namespace != "" && !slices.ContainsFunc(d.Objects, isThere) {
+		return nil, fmt.Errorf("the files have nothing in namespace %s", r.namespace)
+	}
+	return d, err
 }
 
 // fromCluster adds the kinds that the rules name to those of Cluster API.

@@ -61,7 +61,7 @@ func (f Finding) arg() string {
 func newFinding(d *causes.Diagnosis, problem Problem, o *graph.Object, cause causes.Cause) Finding {
 	return Finding{
 		Problem: problem, ID: o.ID(), Since: o.Since(), Causes: []causes.Cause{cause},
-		age: d.Age(o.Since()), summary: cause.Message,
+		age: d.AgeOf(o), summary: cause.Message,
 	}
 }
 
@@ -89,10 +89,14 @@ func findings(d *causes.Diagnosis, leaked []*graph.Object) []Finding {
 			all = append(all, newFinding(d, Missing, o, cause))
 		}
 	}
+	given := causes.Given{}
 	for _, o := range d.Stuck() {
-		cause, causes := d.Causes(o)
+		cause, each := d.Causes(o)
 		f := newFinding(d, Stuck, o, cause)
-		f.Causes = causes
+		f.Causes = nil
+		for _, one := range each {
+			f.Causes = append(f.Causes, given.Once(one, o))
+		}
 		f.Blocker = o.IsBlocker()
 		if len(cause.Details) > 0 {
 			f.summary += ": " + text.Cut(cause.Details[0], 120)

@@ -130,12 +130,15 @@ func (r *run) saveTo(s *snapshot.Snapshot) error {
 
 // NotFound returns an error if there is no trace of the tree's root.
 func NotFound(t *graph.Tree) error {
-	if !t.Gone || len(t.Beneath) > 0 || len(t.Unread()) > 0 {
+	if !t.Gone || len(t.Beneath) > 0 || len(t.Unread()) > 0 && !t.Dump {
 		return nil
 	}
 	where := ""
 	if t.Root.Meta.Namespace != "" {
 		where = " in namespace " + t.Root.Meta.Namespace
+	}
+	if t.Dump {
+		return fmt.Errorf("the files do not have %s%s", t.Root, where)
 	}
 	return fmt.Errorf("%s was not found%s, and nothing of it is left there", t.Root, where)
 }

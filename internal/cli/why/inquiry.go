@@ -71,7 +71,9 @@ func Collector(ctx context.Context, s *connection.Session) *collect.Collector {
 // Incomplete tells the user what was not read, and returns an error if the answer may lack something for it.
 func Incomplete(g *graph.Graph, note func(format string, args ...any), more ...graph.Unread) error {
 	for _, u := range g.Unseen() {
-		note("went without %s: %s", u.What, u.Error)
+		if !u.IsRoutine {
+			note("went without %s: %s", u.What, u.Error)
+		}
 	}
 	var all []string
 	for _, u := range append(g.Unread(), more...) {

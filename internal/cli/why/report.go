@@ -48,13 +48,15 @@ func ids(objects []*graph.Object) []graph.ID {
 // NewReport is the answer for programs. Its blockers are in the order of the text.
 func NewReport(d *causes.Diagnosis, t *graph.Tree) Report {
 	r := Report{Object: t.Root.ID(), State: "live", Blockers: []Blocker{}, Left: ids(nil), NotRead: t.Unread(), WentWithout: t.Unseen()}
-	if t.Gone {
+	switch {
+	case t.Gone:
 		r.State, r.Left = "gone", ids(t.Beneath)
-	} else if t.Root.Terminating() {
+	case t.Root.Terminating():
 		r.State = "deleting"
-	} else if t.Root.IsLiveCluster() {
+	case t.Root.IsLiveCluster():
 		r.BeforeDelete = new(d.Outlook(t.Root))
 	}
+	given := causes.Given{}
 	for _, g := range groups(d, t) {
 		for i, path := range g.paths {
 			o := path.Blocker()
@@ -62,7 +64,7 @@ func NewReport(d *causes.Diagnosis, t *graph.Tree) Report {
 			r.Blockers = append(r.Blockers, Blocker{
 				ID: o.ID(), Since: o.Since(), Finalizers: append([]string{}, o.Meta.Finalizers...),
 				ProviderIDs: append([]string{}, capi.IDs(atRisk)...), Holdings: atRisk,
-				Cause: d.WithGiveUp(g.causes[i], t.Root, o, o), Path: ids(path.Objects), PathOmitted: path.Omitted,
+				Cause: given.Once(d.WithGiveUp(g.causes[i], t.Root, o, o), o), Path: ids(path.Objects), PathOmitted: path.Omitted,
 			})
 		}
 	}

@@ -77,7 +77,7 @@ func (p *page) outlook(outlook causes.Outlook) {
 
 func (p *page) headline() string {
 	t := p.t
-	waits, age, isComplete := text.Count(len(t.Paths), "object"), p.d.Age(t.Root.Since()), len(t.Unread()) == 0
+	waits, age, isComplete := text.Count(len(t.Paths), "object"), p.d.AgeOf(t.Root), len(t.Unread()) == 0
 	switch {
 	case t.Gone && len(t.Beneath) == 0 && !isComplete:
 		return fmt.Sprintf("%s is gone. It may have left objects that could not be read.", t.Root)

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -55,7 +56,9 @@ type Backfill struct {
 	sources    []*source
 	// deletions are by kind.
 	deletions map[string]*source
-	queue     priorityqueue.PriorityQueue[task]
+	// terminating are the providers' objects that were so at the last poll.
+	terminating atomic.Pointer[[]capi.Object]
+	queue       priorityqueue.PriorityQueue[task]
 }
 
 type watched struct {
@@ -110,6 +113,9 @@ func (b *Backfill) Run(ctx context.Context) {
 	}
 	for _, objects := range b.deletions {
 		group.Go(func() { objects.RunWithContext(ctx) })
+	}
+	if b.Config.Deletions {
+		group.Go(func() { b.pollProviders(ctx) })
 	}
 	context.AfterFunc(ctx, b.queue.ShutDown)
 

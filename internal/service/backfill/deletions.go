@@ -1,19 +1,26 @@
 package backfill
 
 import (
+	"context"
+	"errors"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/topology-guard/topology-guard/internal/capi"
+	"github.com/topology-guard/topology-guard/internal/kube"
+	"github.com/topology-guard/topology-guard/internal/service/telemetry"
 )
 
 // Prometheus would rename a label called namespace, and many set-ups use cluster for the one that they monitor.
 var deletionsDesc = prometheus.NewDesc("topology_guard_stuck_deletions",
-	"Clusters and Machines that have been deleting for too long. A Cluster with none has no series.",
+	"Clusters, Machines and providers' objects that have been deleting for too long. A Cluster with none has no series.",
 	[]string{"kind", "cluster_namespace", "cluster_name"}, nil)
 
 // watchDeletions watches the Clusters and Machines, whatever the rules cover.
@@ -23,9 +30,49 @@ func (b *Backfill) watchDeletions() {
 	}
 }
 
+// pollProviders lists the providers' objects now and then. To watch them would take memory for all, and few are ever terminating.
+func (b *Backfill) pollProviders(ctx context.Context) {
+	interval := min(max(b.Config.StuckAfter/6, time.Second), 5*time.Minute)
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		var terminating []capi.Object
+		for _, group := range b.Config.DeletionOrder.Groups {
+			found, err := b.terminatingIn(ctx, group)
+			if err != nil && ctx.Err() == nil {
+				b.Errors.Report(telemetry.Backfill, err, "group", group)
+			}
+			terminating = append(terminating, found...)
+		}
+		b.terminating.Store(&terminating)
+	}, interval)
+}
+
+// terminatingIn goes on past a kind that cannot be listed.
+func (b *Backfill) terminatingIn(ctx context.Context, group string) (terminating []capi.Object, failures error) {
+	resources, failures := kube.Served(ctx, b.Discovery, group)
+	reader := kube.Reader{Discovery: b.Discovery, PageSize: pageSize}
+	for _, resource := range resources {
+		t := capi.NewType(resource, capi.Own)
+		if capi.IsTemplate(t.Kind) || !t.Namespaced {
+			continue
+		}
+		records, err := reader.Records(ctx, t, kube.Query{}, (*capi.Record).Terminating)
+		failures = errors.Join(failures, client.IgnoreNotFound(err))
+		for i := range records {
+			terminating = append(terminating, capi.NewObject(&t, &records[i]))
+		}
+	}
+	return terminating, failures
+}
+
+type series struct{ kind, namespace, cluster string }
+
 func (b *Backfill) collectDeletions(metrics chan<- prometheus.Metric) {
-	type series struct{ kind, namespace, cluster string }
 	stuck := map[series]float64{}
+	for _, o := range ptr.Deref(b.terminating.Load(), nil) {
+		if b.isStuck(&o.Meta) && b.inNamespaces(o.Meta.Namespace) {
+			stuck[series{o.Kind, o.Meta.Namespace, o.Cluster}]++
+		}
+	}
 	for kind, objects := range b.deletions {
 		if !objects.current() {
 			continue

@@ -54,7 +54,8 @@ func New(ctx context.Context, o Options) *Checker {
 	c := &Checker{Options: o, results: promauto.With(o.Registry).NewCounterVec(prometheus.CounterOpts{
 		Name: "topology_guard_deletes_checked_total", Help: "Deletes that were checked for their order, dry runs aside.",
 	}, []string{"result"})}
-	for _, result := range []order.Result{order.Passed, order.Overridden, order.Unsure, order.Refused, order.Protected, order.Postponed, warned} {
+	results := []order.Result{order.Passed, order.Overridden, order.Unsure, order.Refused, order.Protected, order.Postponed, warned}
+	for _, result := range results {
 		c.results.WithLabelValues(string(result))
 	}
 	if o.Config.DeletionOrder.Mode != order.Off {
@@ -172,7 +173,8 @@ func (c *Checker) refuse(result order.Result, facts order.Facts, record audit.Re
 		if result == order.Protected || facts.Needs[0].IsCluster() || facts.Object.IsContainer() {
 			advice = review.Warning(": machines are being deleted. If that is a mistake, set spec.paused on the Cluster at once")
 		}
-		return c.report(record, admission.Allowed("").WithWarnings(review.Warning(" (audit mode): would have refused this delete: %s", sentence), advice))
+		warning := review.Warning(" (audit mode): would have refused this delete: %s", sentence)
+		return c.report(record, admission.Allowed("").WithWarnings(warning, advice))
 	}
 	// Helm 3 hides the refusal of an upgrade's delete and reports success, but it prints a warning.
 	resp := admission.Denied(facts.Denial(result)).WithWarnings(review.Warning(" refused a delete, so this stays: %s", sentence))

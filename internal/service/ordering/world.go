@@ -48,7 +48,8 @@ const longestRestart = 10 * time.Minute
 
 // isRestart reports whether an error is one that an API server gives as it stops or starts.
 func isRestart(err error) bool {
-	isCut := utilnet.IsConnectionRefused(err) || utilnet.IsConnectionReset(err) || utilnet.IsProbableEOF(err) || utilnet.IsHTTP2ConnectionLost(err)
+	isCut := utilnet.IsConnectionRefused(err) || utilnet.IsConnectionReset(err) ||
+		utilnet.IsProbableEOF(err) || utilnet.IsHTTP2ConnectionLost(err)
 	return isCut || apierrors.IsServiceUnavailable(err)
 }
 

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"runtime/debug"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -21,18 +22,31 @@ import (
 const (
 	// MaxReview fits any stored object: two copies of etcd's 1.5 MiB, with every byte escaped to six.
 	MaxReview = 20 << 20
-	// Reviews over largeReview share a budget of MaxReview bytes. Usual ones never wait behind them.
-	largeReview = 256 << 10
-	// ioTimeout bounds each of: the wait for that budget, reading the body, and writing the answer.
+	// ioTimeout bounds each of: the wait for a budget, reading the body, and writing the answer.
 	ioTimeout = 5 * time.Second
 )
 
 // transport reads reviews and writes answers. It stands in for admission.Webhook, which sets no deadline, has no
 // bound on memory, and turns a panic into a denial whatever the failurePolicy.
 type transport struct {
-	errors *telemetry.Errors
-	budget *semaphore.Weighted
-	pace   pace
+	errors  *telemetry.Errors
+	budgets []budget
+	pace    pace
+}
+
+// budget is the memory that the reviews up to one size share. Each size has its own, so that none waits behind larger ones.
+type budget struct {
+	upTo  int64
+	bytes *semaphore.Weighted
+}
+
+// newBudgets leaves room for some 2,000 ordinary reviews at once, which are of 10 KB.
+func newBudgets() []budget {
+	return []budget{
+		{48 << 10, semaphore.NewWeighted(MaxReview)},
+		{256 << 10, semaphore.NewWeighted(MaxReview / 2)},
+		{MaxReview, semaphore.NewWeighted(MaxReview)},
+	}
 }
 
 // entry is the handler behind one webhook entry.
@@ -99,15 +113,14 @@ func (t *transport) reserve(r *http.Request) (release func(), status int, err er
 		return nil, http.StatusRequestEntityTooLarge, errTooLarge
 	case size < 0:
 		size = MaxReview
-	case size <= largeReview:
-		return func() {}, 0, nil
 	}
+	room := t.budgets[slices.IndexFunc(t.budgets, func(b budget) bool { return size <= b.upTo })].bytes
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), ioTimeout)
 	defer cancel()
-	if t.budget.Acquire(ctx, size) != nil {
-		return nil, http.StatusServiceUnavailable, errors.New("too many large reviews at once")
+	if room.Acquire(ctx, size) != nil {
+		return nil, http.StatusServiceUnavailable, errors.New("too many reviews of this size at once")
 	}
-	return func() { t.budget.Release(size) }, 0, nil
+	return func() { room.Release(size) }, 0, nil
 }
 
 var errTooLarge = fmt.Errorf("the review is over the limit of %d MiB", MaxReview>>20)

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sync/semaphore"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/topology-guard/topology-guard/internal/config"
@@ -34,7 +33,7 @@ type Routes struct {
 
 // Register hands each path and its handler to register. After drain is called, every answer closes its connection.
 func (r Routes) Register(register func(path string, handler http.Handler)) (drain func()) {
-	t := &transport{errors: r.Errors, budget: semaphore.NewWeighted(MaxReview)}
+	t := &transport{errors: r.Errors, budgets: newBudgets()}
 	rules := router{Routes: r, byName: map[string]handlers{}}
 	for _, rule := range r.Config.Rules {
 		stamp := entries.StampOf(rule, r.Config.Digest)

@@ -29,7 +29,7 @@ var definitions = []definition{
 	namespaceGone, moveUnfinished, clusterPaused, paused, protected, inUse, apiUnavailable, namespaceContent, kubernetes, waitsForMachines,
 	clusterGone, ownerGone, drain, volumes, hook, notKnown, guardRefuses, labelMissing, noOwner, otherFinalizer,
 	controllerNotReady, topologyOff, credentialsGone, credentialsRefused, referenceMissing, webhookRefuses, controllerFailing,
-	controllerAbsent, controllerSilent, inProgress,
+	controllerAbsent, liveChild, controllerSilent, inProgress,
 }
 
 // Reasons returns the word of each cause that a blocker can have.
@@ -103,7 +103,7 @@ const (
 
 func (c *Cause) detail(lines ...string) *Cause {
 	for _, line := range lines {
-		if line = text.Line(line, maxDetail); line != "" && !slices.Contains(c.Details, line) {
+		if line = text.Line(text.Mask(line), maxDetail); line != "" && !slices.Contains(c.Details, line) {
 			c.Details = append(c.Details, line)
 		}
 	}
@@ -133,4 +133,26 @@ func (c *Cause) sumUp() {
 		c.Fix += r.Text
 		c.Command = r.Command
 	}
+}
+
+// Given has the long commands that a report has given so far, with the object that it gave each for.
+type Given map[string]*graph.Object
+
+// longCommand is the size of one that names many objects.
+const longCommand = 1000
+
+// Once leaves out a long command that has been given for another blocker, or a report would grow as the square of its blockers.
+func (g Given) Once(c Cause, o *graph.Object) Cause {
+	c.Remedies = slices.Clone(c.Remedies)
+	for i, r := range c.Remedies {
+		if len(r.Command) < longCommand {
+			continue
+		}
+		if first := g[r.Command]; first != nil && first != o {
+			c.Remedies[i].Text, c.Remedies[i].Command = r.Text+". The command is given for "+first.String(), ""
+		} else {
+			g[r.Command] = o
+		}
+	}
+	return c
 }

@@ -11,5 +11,6 @@ func (d *Diagnosis) clusterGone(o *graph.Object) *Cause {
 	if _, presence := d.ClusterOf(o); presence != graph.Absent || !o.NeedsItsCluster() || len(o.Claimed()) == 0 {
 		return nil
 	}
-	return &Cause{Reason: ClusterGone, Message: "Cluster " + o.Cluster + " is gone, so no controller will finish it", Ground: OwnerIsGone}
+	c := &Cause{Reason: ClusterGone, Message: "Cluster " + o.Cluster + " is gone, so no controller will finish it", Ground: OwnerIsGone}
+	return beforeRelease(c, o)
 }

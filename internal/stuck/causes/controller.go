@@ -7,6 +7,7 @@ import (
 
 	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
+	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 	"github.com/topology-guard/topology-guard/internal/text"
 )
 
@@ -22,17 +23,46 @@ func (d *Diagnosis) describeManager(m capi.Manager) string {
 	return d.Shell.Kubectl("describe", "deployment", m.Name, "-n", m.Namespace)
 }
 
-// logCommand shows all that the leader has written about the object.
+// logCommand shows all that the leader of the object's manager has written about it.
 func (d *Diagnosis) logCommand(o *graph.Object) string {
-	m, found := d.Manager(o)
-	if !found {
-		return ""
+	if m, found := d.Manager(o); found {
+		return d.logOf(m, o)
 	}
+	return ""
+}
+
+func (d *Diagnosis) logOf(m capi.Manager, o *graph.Object) string {
 	source := "deployment/" + m.Name
-	if lease, _ := d.Controllers.LeaseOf(m); lease.Pod != "" {
+	if lease, _ := d.Controllers.LeaseOf(m); m.Owns(lease.Pod) {
 		source = lease.Pod
 	}
 	return d.Shell.Kubectl("logs", source, "-n", m.Namespace, "-c", m.Container) + " | " + text.Command("grep", "-F", "-e", o.Meta.Name)
+}
+
+// quoteLog adds what a manager has last written about the object, whether or not that is an error.
+func (d *Diagnosis) quoteLog(c *Cause, o *graph.Object, m capi.Manager) {
+	for _, r := range d.reportsOn(o) {
+		if r.medium == inLog && r.label == m.Name && !r.last.Before(o.Since()) {
+			c.detail(d.line(o, r))
+		}
+	}
+}
+
+// hasWholeLog reports whether the silence of the object's manager means anything.
+func (d *Diagnosis) hasWholeLog(o *graph.Object) bool {
+	m, _ := d.Manager(o)
+	return slices.ContainsFunc(d.Logs, func(log snapshot.Log) bool {
+		return log.Manager == m.String() && log.Lines.WasRead() && log.Gap == ""
+	})
+}
+
+// adviseOnNetwork names the usual reason that a network will not go.
+func (d *Diagnosis) adviseOnNetwork(c *Cause, o *graph.Object) {
+	if !o.HoldsNetwork() {
+		return
+	}
+	c.advise("The usual reason is a load balancer or a volume that the workload cluster made. List what is left, and check whose each is",
+		strings.Join(o.Listings(), "\n"))
 }
 
 // awaitedChildren returns the objects of other operators that the controller names in its failures. Metal3's, for one,

@@ -3,6 +3,7 @@ package causes
 import (
 	"slices"
 
+	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 )
 
@@ -31,5 +32,8 @@ func (d *Diagnosis) controllerFailing(o *graph.Object) *Cause {
 		}
 	}
 	c.advise("It tries again by itself, and some failures pass. See whether this one lasts", d.logCommand(o))
+	if slices.ContainsFunc(failures, func(r Report) bool { return capi.TellsOfUse(r.text) }) {
+		d.adviseOnNetwork(c, o)
+	}
 	return c.remedy(None, "If it does, put it right. "+thenRetry, d.retryCommand(o))
 }

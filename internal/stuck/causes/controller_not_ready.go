@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"time"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
@@ -25,7 +27,12 @@ func (d *Diagnosis) controllerNotReady(o *graph.Object) *Cause {
 		if !lease.Renewed.IsZero() {
 			c.detail(fmt.Sprintf("It last renewed its Lease, %s, %s ago", lease.Name, d.Age(lease.Renewed)))
 		}
-		if lease.Renewed.IsZero() || d.Now.Sub(snapshot.Latest(lease.Renewed, each.UnavailableSince)) < capi.Lasting {
+		hasNeverStarted := lease.Name == "" && d.Leases.WasRead() && !each.UnavailableSince.IsZero() && !each.HostNetwork
+		if hasNeverStarted {
+			c.detail("It has no Lease, so it may never have started")
+		}
+		isRecent := d.Now.Sub(snapshot.Latest(lease.Renewed, each.UnavailableSince)) < capi.Lasting
+		if isRecent || lease.Renewed.IsZero() && !hasNeverStarted {
 			c.Ground = NoGround
 		}
 	}
@@ -33,7 +40,10 @@ func (d *Diagnosis) controllerNotReady(o *graph.Object) *Cause {
 		c.Ground = NoGround
 		c.detail("But something wrote its status " + d.Age(written) + " ago, so a controller may run elsewhere")
 	}
-	return c.remedy(None, "Get it running, and the deletion finishes by itself", d.describeManager(m))
+	c.remedy(None, "Get it running, and the deletion finishes by itself", d.describeManager(m))
+	// Asked for the Deployment's log, kubectl would wait for a pod where there is none.
+	logs := d.Shell.Kubectl("logs", "-n", m.Namespace, "-l", labels.Set(m.PodLabels).String(), "-c", m.Container, "--tail=50")
+	return c.advise("If it starts and fails, its log says why", logs)
 }
 
 func statusWritten(o *graph.Object) time.Time {

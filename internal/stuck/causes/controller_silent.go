@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
+	"github.com/topology-guard/topology-guard/internal/text"
 )
 
 // ControllerSilent says that the object's controller has taken too long, and reports no failure.
@@ -21,5 +22,10 @@ func (d *Diagnosis) controllerSilent(o *graph.Object) *Cause {
 	}
 	c := d.quiet(o, ControllerSilent)
 	c.Message += ", but has not finished"
-	return c.advise("See whether it is at work, in its log and at the provider", d.logCommand(o))
+	if len(d.unreadOthers) > 0 {
+		c.detail("It may wait for an object of another operator: " + text.Count(len(d.unreadOthers), "kind") + " could not be read")
+	}
+	c.advise("See whether it is at work, in its log and at the provider", d.logCommand(o))
+	d.adviseOnNetwork(c, o)
+	return c
 }

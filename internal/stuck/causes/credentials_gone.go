@@ -15,8 +15,7 @@ var credentialsGone = definition{word: CredentialsGone, rank: 110, check: (*Diag
 func (d *Diagnosis) credentialsGone(o *graph.Object) *Cause {
 	for _, chain := range d.Chains(d.Holder(o)) {
 		words := d.absences(o, chain)
-		isSilent := !slices.ContainsFunc(d.failures(o), Report.isFromController)
-		if chain.End == graph.Present || len(words) == 0 && (chain.End == graph.Unknown || !isSilent) {
+		if chain.End == graph.Present || len(words) == 0 && chain.End == graph.Unknown {
 			continue
 		}
 		c := &Cause{Reason: CredentialsGone, Message: "Its credentials are gone", Gist: chain.Last().Qualified()}
@@ -27,7 +26,7 @@ func (d *Diagnosis) credentialsGone(o *graph.Object) *Cause {
 			c.detail(describe(chain) + ", which does not exist")
 		}
 		if len(words) == 0 {
-			c.detail("Its controller has not said that it needs them")
+			d.quote(c, o, d.failures(o)...).detail("Its controller has not said that it needs them")
 		} else {
 			c.detail(d.line(o, slices.MinFunc(words, compareReports)))
 		}

@@ -23,6 +23,9 @@ func (d *Diagnosis) credentialsRefused(o *graph.Object) *Cause {
 	if o.IsCore() || len(refusals) == 0 || d.hasPassed(o, refusals) {
 		return nil
 	}
+	if d.providerClusterMissing(o) != nil { // The provider then falls back on its manager's login, so the refusal follows from that.
+		return nil
+	}
 	c := &Cause{Reason: CredentialsRefused, Message: "Its credentials are refused", Gist: fmt.Sprint(d.loginOf(o))}
 	c.detail(d.line(o, refusals[0]))
 	where := "its manager's own settings"

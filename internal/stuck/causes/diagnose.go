@@ -138,6 +138,14 @@ func (d *Diagnosis) Age(since time.Time) string {
 	return duration.HumanDuration(max(0, d.Now.Sub(since)))
 }
 
+// AgeOf says how long an object has been terminating, or else has existed.
+func (d *Diagnosis) AgeOf(o *graph.Object) string {
+	if !d.KnowsTime() && d.Now.Sub(o.Since()) <= d.Patience.Stuck {
+		return "an unknown time"
+	}
+	return d.Age(o.Since())
+}
+
 func (d *Diagnosis) kubectl(verb string, o *graph.Object, more ...string) string {
 	return d.Shell.Kubectl(slices.Concat([]string{verb}, o.Args(), more)...)
 }

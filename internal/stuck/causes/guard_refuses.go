@@ -45,12 +45,12 @@ func (d *Diagnosis) guardRefuses(o *graph.Object) *Cause {
 				continue
 			}
 			setting := shell.Setting{Key: rule.ReleasersPath(), List: slices.Concat(rule.Releasers, users)}
-			where, command, _ := strings.Cut(d.Shell.SetValues(d.Guard.OrEmpty().Installed, setting), ", run: ")
+			step := d.Shell.SetValues(d.Guard.OrEmpty().Installed, setting)
 			c := &Cause{
 				Reason:  GuardRefuses,
 				Message: fmt.Sprintf("topology-guard refuses its controller: %s is no releaser of rule %s", strings.Join(users, ", "), rule.Name),
 			}
-			return c.remedy(None, "Add it to "+rule.ReleasersPath()+", "+where, command).remedy(None, thenRetry, d.retryCommand(o))
+			return c.remedy(None, "Add it to "+rule.ReleasersPath()+": "+step.Text, step.Command).remedy(None, thenRetry, d.retryCommand(o))
 		}
 	}
 	return nil

@@ -30,37 +30,51 @@ func (d *Diagnosis) extension(o *graph.Object) *Cause {
 	return c.remedy(Skips, "To skip it", d.kubectl("annotate", o, capi.OKToDeleteAnnotation+"="))
 }
 
-// machineHooks names a control plane's own hook only when it is the last, as the control plane waits for all the others.
 func (d *Diagnosis) machineHooks(o *graph.Object) *Cause {
-	if o.GroupResource() != capi.Machines {
+	hooks := o.AwaitedHooks()
+	if len(hooks) == 0 {
 		return nil
-	}
-	all := capi.Hooks(o.Meta.Annotations, o.State)
-	others := slices.DeleteFunc(slices.Clone(all), capi.Hook.GuardsQuorum)
-	switch {
-	case len(all) == 0:
-		return nil
-	case len(others) == 0:
-		return d.quorumHook(o, all[0])
 	}
 	var names, removals []string
-	for _, hook := range others {
-		names = append(names, nameOf(hook))
+	for _, hook := range hooks {
+		names = append(names, fmt.Sprintf("%s (owner: %s)", hook.Annotation, hook.Owner))
 		removals = append(removals, hook.Annotation+"-")
 	}
 	c := &Cause{Reason: Hook, Message: "It waits for the deletion hook " + text.List(names, 5)}
-	c.remedy(None, "Get the hook's owner to finish", "")
-	return c.remedy(Skips, "To skip its work, and still have the machine deleted", d.kubectl("annotate", o, removals...))
+	removal := d.kubectl("annotate", o, removals...)
+	m, isControlPlanes, found := d.HookManager(o, hooks[0])
+	if found {
+		d.quoteLog(c, o, m)
+	}
+	switch {
+	case isControlPlanes && len(hooks) == 1:
+		return d.quorumHook(c, o, removal)
+	case found && !m.Ready:
+		c.detail("Its owner seems to be "+m.String()+", which is not ready").remedy(None, "Get that running", d.describeManager(m))
+	case found:
+		c.remedy(None, "Get the hook's owner to finish", d.logOf(m, o))
+	default:
+		c.remedy(None, "Get the hook's owner to finish", "")
+	}
+	return c.remedy(Skips, "To skip its work, and still have the machine deleted", removal)
 }
 
-func nameOf(hook capi.Hook) string {
-	return fmt.Sprintf("%s (owner: %s)", hook.Annotation, hook.Owner)
+// isLastMember reports whether the Machine's Cluster is going, and has no other control-plane Machine.
+func (d *Diagnosis) isLastMember(o *graph.Object) bool {
+	cluster, _ := d.ClusterOf(o)
+	isPeer := func(other *graph.Object) bool {
+		isSibling := len(other.Owners()) > 0 && slices.Contains(o.Owners(), other.Owners()[0])
+		return other != o && (other.IsControlPlaneMachine() || other.IsCore() && capi.IsMachine(other.Kind) && isSibling)
+	}
+	return cluster != nil && cluster.Terminating() && len(d.hidden) == 0 && !slices.ContainsFunc(d.Members(o), isPeer)
 }
 
 // quorumHook explains the hook by which a control plane keeps a Machine until its etcd member can safely go.
-func (d *Diagnosis) quorumHook(o *graph.Object, hook capi.Hook) *Cause {
-	c := &Cause{Reason: Hook, Message: "It waits for the deletion hook " + nameOf(hook)}
-	removal := d.kubectl("annotate", o, hook.Annotation+"-")
+func (d *Diagnosis) quorumHook(c *Cause, o *graph.Object, removal string) *Cause {
+	if d.isLastMember(o) {
+		c.detail("The Cluster is being deleted, and no other member of its control plane is left")
+		return c.remedy(None, "Remove the hook. That costs nothing, as there is no quorum to keep, and the machine is still deleted", removal)
+	}
 	const danger = "To remove the hook deletes this machine with no check of etcd. That can cost quorum, or the last working API server"
 	planes := graph.Where(o.Owners(), func(owner *graph.Object) bool { return capi.IsControlPlane(owner.Kind) })
 	if len(planes) == 0 {

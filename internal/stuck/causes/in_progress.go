@@ -32,10 +32,13 @@ func underWay(o *graph.Object) func(capi.Condition) bool {
 func (d *Diagnosis) quiet(o *graph.Object, reason Reason) *Cause {
 	failures := d.failures(o)
 	says := "reports no failure"
-	if len(failures) > 0 {
+	switch {
+	case len(failures) > 0:
 		says = "has not said why it waits"
-	} else if slices.ContainsFunc(o.Conditions, underWay(o)) {
+	case slices.ContainsFunc(o.Conditions, underWay(o)):
 		says = "says that the deletion is under way"
+	case !d.hasWholeLog(o):
+		says = "shows no failure in what could be read, which is not all of its log"
 	}
 	c := &Cause{Reason: reason, Message: d.subject(o) + " " + says}
 	for _, condition := range o.Conditions {

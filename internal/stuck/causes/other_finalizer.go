@@ -61,6 +61,7 @@ func (d *Diagnosis) strangersFinalizer(o *graph.Object) *Cause {
 		}
 	}
 	m, found := d.Manager(o)
+	d.quoteLog(c, o, m)
 	switch {
 	case !found:
 		return c.remedy(None, "If whatever added it is still installed, get that to finish", "")

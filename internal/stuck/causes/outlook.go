@@ -55,7 +55,10 @@ func (d *Diagnosis) Risks(cluster *graph.Object) (risks []Cause) {
 		risks = append(risks, Cause{Reason: ClusterPaused, Message: "It is paused, so its deletion would not begin"})
 	}
 	for _, o := range d.Delegates(cluster) {
-		for _, c := range []*Cause{d.controllerNotReady(o), d.credentialsGone(o), d.credentialsRefused(o), d.providerClusterMissing(o), d.neededMissing(o)} {
+		found := []*Cause{
+			d.controllerNotReady(o), d.credentialsGone(o), d.credentialsRefused(o), d.providerClusterMissing(o), d.neededMissing(o),
+		}
+		for _, c := range found {
 			if c == nil {
 				continue
 			}

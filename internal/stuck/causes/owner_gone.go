@@ -5,6 +5,7 @@ import (
 
 	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
+	"github.com/topology-guard/topology-guard/internal/text"
 )
 
 // OwnerGone says that the object's owner was forced out.
@@ -13,7 +14,28 @@ const OwnerGone Reason = "owner-gone"
 var ownerGone = definition{word: OwnerGone, rank: 105, check: (*Diagnosis).ownerGone, mayGiveUp: true}
 
 func (d *Diagnosis) ownerGone(o *graph.Object) *Cause {
-	return cmp.Or(d.machineGone(o), d.addressHolderGone(o))
+	return cmp.Or(d.machineGone(o), d.addressHolderGone(o), d.strangersOwnerGone(o))
+}
+
+// beforeRelease says what a release would leave to the user.
+func beforeRelease(c *Cause, o *graph.Object) *Cause {
+	what := "whatever its controller had made for it, such as a database or a DNS record"
+	if orphans := o.Orphans(); len(orphans) > 0 {
+		what = text.List(capi.DescribeAll(orphans), few)
+	} else if o.IsOwn() {
+		return c
+	}
+	return c.remedy(Destroys, "If it is meant to go, then before you release it, delete by hand "+what, "")
+}
+
+// strangersOwnerGone waits until the deletion is stuck, as an operator often finishes with a child after its owner has gone.
+func (d *Diagnosis) strangersOwnerGone(o *graph.Object) *Cause {
+	gone := d.GoneOwners(o)
+	if len(gone) == 0 || len(o.Claimed()) > 0 || d.waited(o) < d.Patience.Stuck || len(d.failuresOn(o, o)) > 0 || d.keptForNothing(o) != nil {
+		return nil
+	}
+	c := &Cause{Reason: OwnerGone, Message: "Its owner is gone, so no controller will finish it"}
+	return beforeRelease(c.detail(graph.Describe(gone[0])+" was forced out, and has left "+text.List(o.Removable(), few)), o)
 }
 
 // addressHolderGone covers the finalizer that a provider takes off a claim only while it deletes the machine.
@@ -34,7 +56,8 @@ func (d *Diagnosis) machineGone(o *graph.Object) *Cause {
 		for _, owner := range d.GoneOwners(member) {
 			if owner.Kind == capi.MachineKind {
 				message := "Its Machine is gone, so no controller will finish it"
-				return (&Cause{Reason: OwnerGone, Message: message, Ground: OwnerIsGone}).detail(graph.Describe(owner) + " was forced out")
+				c := &Cause{Reason: OwnerGone, Message: message, Ground: OwnerIsGone}
+				return beforeRelease(c.detail(graph.Describe(owner)+" was forced out"), o)
 			}
 		}
 	}

@@ -32,7 +32,8 @@ func (d *Diagnosis) protected(o *graph.Object) *Cause {
 			continue
 		}
 		if args, found := order.Unprotect(d.Rules.Protection, &cluster.Object); found {
-			return c.remedy(Destroys, "If it is meant to go, take its label off. That destroys "+takes(d.atStake(cluster)), d.Shell.Kubectl(args...))
+			step := "If it is meant to go, take its label off. That destroys " + takes(d.atStake(cluster))
+			return c.remedy(Destroys, step, d.Shell.Kubectl(args...))
 		}
 	}
 	return c

@@ -15,7 +15,31 @@ const ReferenceMissing Reason = "reference-missing"
 var referenceMissing = definition{word: ReferenceMissing, rank: 130, check: (*Diagnosis).referenceMissing, mayGiveUp: true}
 
 func (d *Diagnosis) referenceMissing(o *graph.Object) *Cause {
-	return cmp.Or(d.providerClusterMissing(o), d.neededMissing(o), d.referredMissing(o))
+	return cmp.Or(d.providerClusterMissing(o), d.neededMissing(o), d.bootstrapMissing(o), d.referredMissing(o))
+}
+
+// bootstrapMissing blames a config that went before its Machine, if a controller speaks of that, or the Machine has stalled.
+func (d *Diagnosis) bootstrapMissing(o *graph.Object) *Cause {
+	lineage := append([]*graph.Object{o}, graph.Ancestors(o)...)
+	machines := graph.Where(lineage, func(o *graph.Object) bool { return o.GroupResource() == capi.Machines })
+	if len(machines) == 0 {
+		return nil
+	}
+	for _, config := range machines[0].References {
+		if _, presence := d.Find(config); presence != graph.Absent || !capi.IsBootstrapConfig(config.Kind) {
+			continue
+		}
+		speaksOfIt := func(r Report) bool {
+			return strings.Contains(strings.ToLower(r.text), "bootstrap") || strings.Contains(r.text, config.Kind)
+		}
+		// Cluster API deletes the config itself, once the provider's machine has gone.
+		hasStalled := o.IsCore() && slices.ContainsFunc(o.Children(), isLiveMachine) && d.waited(o) >= d.Patience.Stuck
+		if hasStalled || slices.ContainsFunc(d.failures(o), speaksOfIt) {
+			c := &Cause{Reason: ReferenceMissing, Message: "The bootstrap config " + graph.Describe(config) + " went before its Machine"}
+			return d.recreate(d.quote(c, o, d.failures(o)...), o, config, nil)
+		}
+	}
+	return nil
 }
 
 // neededMissing covers what a provider's facts say that a deletion needs, such as a Machine's zone.

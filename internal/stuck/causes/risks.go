@@ -27,7 +27,8 @@ func weigh(o *graph.Object, c *Cause) {
 			c.Remedies[i].Risk = Destroys
 		}
 	}
-	c.Remedies = slices.Insert(c.Remedies, 0, Remedy{Risk: None, Text: fmt.Sprintf(ifMistaken, "pause the Cluster first"), changesNothing: true})
+	pause := Remedy{Risk: None, Text: fmt.Sprintf(ifMistaken, "pause the Cluster first"), changesNothing: true}
+	c.Remedies = slices.Insert(c.Remedies, 0, pause)
 }
 
 func standsForSomething(o *graph.Object) bool {
@@ -60,5 +61,6 @@ func unpausing(c *Cause, deleted []*graph.Object, command string) *Cause {
 		c.detail("The deletion has not begun: the machines are untouched for as long as the pause lasts")
 	}
 	c.advise(fmt.Sprintf(ifMistaken, "leave it paused"), "")
-	return c.remedy(Destroys, "If it was meant, and the pause is not for a move or a restore, unpause it. That destroys "+takes(atStake), command)
+	step := "If it was meant, and the pause is not for a move or a restore, unpause it. That destroys " + takes(atStake)
+	return c.remedy(Destroys, step, command)
 }

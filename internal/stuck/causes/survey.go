@@ -55,7 +55,8 @@ func (d *Diagnosis) Guarded(o *graph.Object) bool {
 // Stuck returns the objects that have been terminating too long, and their blockers, however young.
 func (d *Diagnosis) Stuck() []*graph.Object {
 	old := graph.Where(d.Objects, func(o *graph.Object) bool {
-		return o.Terminating() && d.Now.Sub(o.Since()) > d.Patience.Stuck && (o.IsOwn() || o.IsContainer() || d.covered(o))
+		mayBeOld := d.Now.Sub(o.Since()) > d.Patience.Stuck || !d.KnowsTime()
+		return o.Terminating() && mayBeOld && (o.IsOwn() || o.IsContainer() || d.covered(o))
 	})
 	listed := sets.New(old...)
 	_, paths := graph.Walk(old...)

@@ -111,6 +111,7 @@ func (c *Collector) Read(ctx context.Context, scope Scope) (*snapshot.Snapshot, 
 		step(ctx)
 		r.relink()
 	}
+	r.lookUpOwners(ctx)
 	r.readEvents(ctx)
 	r.readAPIServices(ctx)
 	r.readLogs(ctx)

@@ -39,7 +39,7 @@ func (c *Collector) ReadManagers(ctx context.Context, s *snapshot.Snapshot) {
 }
 
 func (r *reading) lacksManager(o *graph.Object) bool {
-	_, found := r.graph.Manager(o)
+	_, found := r.graph.Awaited(o)
 	return !found && len(o.Pending()) > 0
 }
 
@@ -57,6 +57,9 @@ func (r *reading) dropBystanders() {
 	for _, o := range r.suspects {
 		if m, found := r.graph.Manager(o); found && !slices.ContainsFunc(involved, m.Is) {
 			involved = append(involved, r.graph.ManagersOf(o, o.Pending()[0])...)
+		}
+		if m, found := r.graph.Awaited(o); found {
+			involved = append(involved, m)
 		}
 	}
 	for _, w := range controllers.Webhooks {

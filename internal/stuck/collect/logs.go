@@ -1,7 +1,7 @@
 package collect
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -33,27 +33,45 @@ const (
 type logQuestion struct {
 	manager           capi.Manager
 	suspects, objects sets.Set[capi.Reference]
+	// since is when the first of the suspects was deleted.
+	since time.Time
 }
 
 func (r *reading) readLogs(ctx context.Context) {
 	questions := r.logQuestions()
 	answers := make([]snapshot.Log, len(questions))
 	inParallel(questions, func(i int, q logQuestion) {
-		answers[i] = snapshot.Log{Manager: q.manager.String(), Lines: snapshot.From(r.readLog(ctx, q))}
+		answers[i].Manager = q.manager.String()
+		if digest, err := r.readLog(ctx, q); err != nil {
+			answers[i].Lines = snapshot.Failed[[]snapshot.LogLine](err)
+		} else {
+			answers[i].Lines, answers[i].Gap = snapshot.Read(digest.Lines()), q.gapIn(digest)
+		}
 	})
 	r.s.Logs = answers
 }
 
+// gapIn is empty if the log has an error about a suspect, as that is then the newest word.
+func (q logQuestion) gapIn(digest *logs.Digest) string {
+	if slices.ContainsFunc(digest.Lines(), func(line snapshot.LogLine) bool { return line.Error && q.suspects.Has(line.Object) }) {
+		return ""
+	}
+	return digest.Gap(q.since)
+}
+
 func (r *reading) logQuestions() (questions []logQuestion) {
 	for _, suspect := range r.suspects {
-		m, found := r.graph.Manager(suspect)
+		m, found := r.graph.Awaited(suspect)
 		if !found || !m.Ready {
 			continue
 		}
 		i := slices.IndexFunc(questions, func(q logQuestion) bool { return q.manager.Is(m) })
 		if i < 0 {
 			i = len(questions)
-			questions = append(questions, logQuestion{m, sets.New[capi.Reference](), sets.New[capi.Reference]()})
+			questions = append(questions, logQuestion{m, sets.New[capi.Reference](), sets.New[capi.Reference](), suspect.Since()})
+		}
+		if suspect.Since().Before(questions[i].since) {
+			questions[i].since = suspect.Since()
 		}
 		questions[i].suspects.Insert(suspect.Reference())
 		for _, o := range append(graph.Where(r.graph.Neighbours(suspect), suspect.SharesProvider), suspect) {
@@ -64,7 +82,7 @@ func (r *reading) logQuestions() (questions []logQuestion) {
 }
 
 // readLog goes further back only if the recent lines have no error about a suspect, or only the end of a run of refused logins.
-func (r *reading) readLog(ctx context.Context, q logQuestion) ([]snapshot.LogLine, error) {
+func (r *reading) readLog(ctx context.Context, q logQuestion) (*logs.Digest, error) {
 	ctx, cancel := context.WithTimeout(ctx, logTime)
 	defer cancel()
 	pod, err := r.leader(ctx, q.manager)
@@ -81,21 +99,23 @@ func (r *reading) readLog(ctx context.Context, q logQuestion) ([]snapshot.LogLin
 		mayBeOlder := capi.InfrastructureType(line.Object.Kind).TellsOfRefusal(line.Text) && r.Now().Sub(line.First) < capi.Lasting
 		return line.Error && q.suspects.Has(line.Object) && !mayBeOlder
 	}
-	if slices.ContainsFunc(digest.Lines(), explains) || bytes.Count(recent, []byte("\n")) < recentLines {
-		return digest.Lines(), nil
+	if slices.ContainsFunc(digest.Lines(), explains) { // A short answer need not be the whole log: the kubelet counts fragments.
+		return digest, nil
 	}
 	older, _ := r.tail(ctx, q.manager, pod, mostLines) // If the time runs out, what has come still counts.
 	digest = logs.NewDigest(q.objects)
 	digest.Read(older)
 	digest.Read(recent) // The limit on bytes cuts off the newest lines.
-	return digest.Lines(), nil
+	return digest, nil
 }
 
 // leader returns the pod that holds the manager's Lease, or else one that runs.
 func (r *reading) leader(ctx context.Context, m capi.Manager) (pod string, err error) {
-	if lease, _ := r.graph.Controllers.LeaseOf(m); lease.Pod != "" {
+	lease, _ := r.graph.Controllers.LeaseOf(m)
+	if m.Owns(lease.Pod) {
 		return lease.Pod, nil
 	}
+	var leading string
 	query := kube.BuiltIn("", "pods")
 	query.Namespace = m.Namespace
 	query.Selector = labels.SelectorFromSet(m.PodLabels).String()
@@ -103,7 +123,11 @@ func (r *reading) leader(ctx context.Context, m capi.Manager) (pod string, err e
 		if m.Owns(p.Name) && (pod == "" || p.Status.Phase == corev1.PodRunning) {
 			pod = p.Name
 		}
+		if m.Owns(p.Name) && lease.Pod != "" && p.Spec.NodeName == lease.Pod { // On the host's network, a pod has its node's name.
+			leading = p.Name
+		}
 	})
+	pod = cmp.Or(leading, pod)
 	if err == nil && pod == "" {
 		err = errors.New("it has no pod")
 	}

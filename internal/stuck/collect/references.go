@@ -6,9 +6,13 @@ import (
 	"maps"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/topology-guard/topology-guard/internal/capi"
+	"github.com/topology-guard/topology-guard/internal/kube"
 	"github.com/topology-guard/topology-guard/internal/order"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
@@ -121,4 +125,32 @@ func leadsHere(t capi.Type, o *capi.Record, namespace string) bool {
 	return !t.Namespaced || slices.ContainsFunc(o.Credentials, func(to capi.Reference) bool {
 		return !to.IsSecret() || to.Namespace == namespace
 	})
+}
+
+// lookUpOwners finds which of the blockers' owners of other operators are gone. The snapshot does not hold all that are there.
+func (r *reading) lookUpOwners(ctx context.Context) {
+	asked := sets.New[types.UID]()
+	for _, o := range r.blockers {
+		for _, owner := range o.Meta.OwnerReferences {
+			group := schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).Group
+			if capi.IsInDomain(group) || r.graph.ByUID(owner.UID) != nil || asked.Has(owner.UID) || len(asked) == maxLookups {
+				continue
+			}
+			asked.Insert(owner.UID)
+			if r.isGone(ctx, group, o.Meta.Namespace, owner) {
+				r.s.OwnersGone = append(r.s.OwnersGone, owner.UID)
+			}
+		}
+	}
+}
+
+// isGone is false of an owner that could not be read.
+func (r *reading) isGone(ctx context.Context, group, namespace string, owner metav1.OwnerReference) bool {
+	resources, err := kube.Served(ctx, r.cluster.Discovery, group)
+	i := slices.IndexFunc(resources, func(resource capi.Resource) bool { return resource.Kind == owner.Kind })
+	if i < 0 {
+		return err == nil
+	}
+	found, err := Get(ctx, r.cluster, capi.NewType(resources[i], capi.Other), namespace, owner.Name)
+	return err == nil && (found == nil || found.Object.Meta.UID != owner.UID)
 }

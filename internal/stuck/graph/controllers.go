@@ -54,6 +54,9 @@ func (g *Graph) ManagersOf(o *Object, finalizer string) capi.Managers {
 	if finalizer != "*" && !o.CRD().Claims(finalizer) && !slices.Contains(o.Claimed(), finalizer) {
 		job = capi.Job{FieldManager: job.FieldManager} // The kind says nothing about a stranger.
 	}
+	if hosted := g.hosted[o.Meta.Namespace]; hosted != nil && o.IsInfrastructure() && job.Kind != "" {
+		return hosted
+	}
 	all := g.managersFor(job)
 	if own := all.Where(func(m capi.Manager) bool { return m.Namespace == o.Meta.Namespace }); len(own) > 0 {
 		return own
@@ -90,6 +93,30 @@ func (g *Graph) Manager(o *Object) (capi.Manager, bool) {
 		return capi.Manager{}, false
 	}
 	return append(managers.Ready(), managers...)[0], true
+}
+
+// HookManager returns the one that must remove a Machine's hook: that of its control plane, or the one that the hook names.
+func (g *Graph) HookManager(o *Object, hook capi.Hook) (m capi.Manager, isControlPlanes, found bool) {
+	for _, plane := range Where(o.owners, func(owner *Object) bool { return capi.IsControlPlane(owner.Kind) }) {
+		m, found = g.Manager(plane)
+		if hook.GuardsQuorum() || found && strings.Contains(m.Name+" "+m.Provider, strings.ToLower(hook.Owner)) {
+			return m, true, found
+		}
+	}
+	if named := g.Controllers.Named(hook.Owner); named != nil {
+		return named[0], false, true
+	}
+	return capi.Manager{}, hook.GuardsQuorum(), false
+}
+
+// Awaited is Manager, but for a Machine that waits for a hook it is whoever must remove that.
+func (g *Graph) Awaited(o *Object) (capi.Manager, bool) {
+	hooks := o.AwaitedHooks()
+	if len(hooks) == 0 {
+		return g.Manager(o)
+	}
+	m, _, found := g.HookManager(o, hooks[0])
+	return m, found
 }
 
 // Neighbours returns the objects on which a provider may report what holds up this one.

@@ -34,6 +34,8 @@ type Graph struct {
 	naming   map[capi.Reference][]*capi.Object
 	users    map[*Object]usage
 	managers map[capi.Job]capi.Managers
+	// hosted has, by namespace, the provider's manager that serves that namespace alone.
+	hosted map[string]capi.Managers
 }
 
 // New links a snapshot, which it does not change.
@@ -46,6 +48,12 @@ func New(s *snapshot.Snapshot) *Graph {
 		managers: map[capi.Job]capi.Managers{},
 	}
 	g.Controllers = controllersOf(s)
+	g.hosted = map[string]capi.Managers{}
+	for _, m := range g.Controllers.Managers {
+		if m.Name == capi.HostedProvider {
+			g.hosted[m.Namespace] = capi.Managers{m}
+		}
+	}
 	g.addContainers()
 	g.addKinds()
 	slices.SortFunc(g.Objects, compare)

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/topology-guard/topology-guard/internal/capi"
+	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 )
 
 // lookups serves the model's relations from a snapshot, as the service serves them from its watch.
@@ -109,12 +110,17 @@ func (o *Object) OtherCluster() string {
 	return ""
 }
 
-// GoneOwners returns the owners of Cluster API or a provider that are known not to exist.
+// GoneOwners returns the owners that are known not to exist.
 func (g *Graph) GoneOwners(o *Object) (gone []capi.Reference) {
 	for _, owner := range o.Meta.OwnerReferences {
 		reference := capi.Reference{Namespace: o.Meta.Namespace, Kind: owner.Kind, Name: owner.Name}
 		group := schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).Group
-		if _, presence := g.Find(reference); presence == Absent && capi.IsInDomain(group) {
+		_, presence := g.Find(reference)
+		isListed := func(k snapshot.Kind) bool {
+			return k.Type.Group == group && k.Type.Kind == owner.Kind && k.Objects.WasRead()
+		}
+		isMissingFromFiles := g.Dump && !capi.IsInDomain(group) && g.byUID[owner.UID] == nil && slices.ContainsFunc(g.Kinds, isListed)
+		if presence == Absent && capi.IsInDomain(group) || isMissingFromFiles || slices.Contains(g.OwnersGone, owner.UID) {
 			gone = append(gone, reference)
 		}
 	}

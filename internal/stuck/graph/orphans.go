@@ -17,7 +17,7 @@ func (o *Object) Orphans() []capi.Holding {
 	}
 	orphans := o.StandsFor()
 	if borrowed := ownersMachine(o); borrowed != nil { // That is the name by which Cluster API knows the same machine.
-		orphans = append(borrowed, slices.DeleteFunc(orphans, isMachine)...)
+		orphans = slices.Concat(borrowed, slices.DeleteFunc(orphans, isMachine))
 	}
 	if len(orphans) == 0 {
 		return o.Unidentified()

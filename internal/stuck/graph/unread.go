@@ -13,19 +13,29 @@ import (
 type Unread struct {
 	What  string `json:"what"`  // The kind or the source.
 	Error string `json:"error"` // Why not.
+	// IsRoutine says that the user's role never covers it, so that it is not worth a note each time.
+	IsRoutine bool `json:"-"`
 }
 
 type unreadList []Unread
 
 func (l *unreadList) add(what string, failure *snapshot.Failure) {
 	if failure != nil {
-		*l = append(*l, Unread{what, failure.Error})
+		*l = append(*l, Unread{What: what, Error: failure.Error})
 	}
 }
 
 func (l *unreadList) addKinds(g *Graph, role capi.Role) {
 	for _, kind := range g.UnreadKinds(role) {
 		l.add(kind.Type.GroupResource().String(), kind.Objects.Failure())
+	}
+}
+
+func (l *unreadList) addFiles(g *Graph, mayMatter bool) {
+	for _, file := range g.Skipped {
+		if file.MayMatter == mayMatter {
+			*l = append(*l, Unread{What: "the file " + file.Name, Error: file.Error})
+		}
 	}
 }
 
@@ -50,6 +60,7 @@ func (g *Graph) Hidden() []Unread {
 	var list unreadList
 	list.add("the list of CRDs", g.CRDs.Failure())
 	list.addKinds(g, capi.Own)
+	list.addFiles(g, true)
 	return list
 }
 
@@ -71,9 +82,10 @@ func (g *Graph) Unseen() []Unread {
 	if g.Dump {
 		list.addControllers(g)
 	}
-	var others unreadList
-	others.addKinds(g, capi.Other)
-	list = append(list, summed(others, "other kind")...)
+	var files unreadList
+	files.addFiles(g, false)
+	list = append(list, summed(files, "file")...)
+	list = append(list, g.unseenKinds()...)
 	var lookups unreadList
 	for _, lookup := range g.Lookups {
 		lookups.add(Describe(lookup.Reference), lookup.Result.Failure())
@@ -88,11 +100,31 @@ func (g *Graph) Unseen() []Unread {
 	list.add("APIServices", g.APIServices.Failure())
 	for _, log := range g.Logs {
 		list.add("the log of "+log.Manager, log.Lines.Failure())
+		if log.Gap != "" {
+			list = append(list, Unread{What: "part of the log of " + log.Manager, Error: log.Gap})
+		}
 	}
 	if i := slices.IndexFunc(g.Trials, func(trial snapshot.Trial) bool { return trial.Refusal.Failure() != nil }); i >= 0 {
 		list.add("the answer to a dry run, which would show a webhook in the way", g.Trials[i].Refusal.Failure())
 	}
 	return list
+}
+
+// unseenKinds keeps apart those that the user's role leaves out. Only a namespace waits for objects of every kind.
+func (g *Graph) unseenKinds() []Unread {
+	var failed, forbidden unreadList
+	for _, kind := range g.UnreadKinds(capi.Other) {
+		list := &failed
+		if kind.Objects.Failure().Forbidden {
+			list = &forbidden
+		}
+		list.add(kind.Type.GroupResource().String(), kind.Objects.Failure())
+	}
+	leftOut := summed(forbidden, "other kind")
+	for i := range leftOut {
+		leftOut[i].IsRoutine = !g.Subject.Type.Is(capi.NamespaceType)
+	}
+	return append(summed(failed, "other kind"), leftOut...)
 }
 
 // summed makes one entry of many, as a narrow role is refused dozens of kinds.
@@ -105,5 +137,5 @@ func summed(list []Unread, noun string) []Unread {
 		byName[u.What] = u.Error
 	}
 	names := slices.Sorted(maps.Keys(byName))
-	return []Unread{{text.Count(len(names), noun) + " (" + text.List(names, 3) + ")", byName[names[0]]}}
+	return []Unread{{What: text.Count(len(names), noun) + " (" + text.List(names, 3) + ")", Error: byName[names[0]]}}
 }

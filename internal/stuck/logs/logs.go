@@ -1,10 +1,11 @@
-// Package logs finds a manager's last word on some objects in its log, which is in klog's text form or in JSON.
+// Package logs finds a manager's last word on some objects in its log, which is in klog's text form, zap's console form or JSON.
 package logs
 
 import (
 	"bytes"
 	"cmp"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -27,9 +28,13 @@ const (
 
 // Digest holds the last word on each of the objects.
 type Digest struct {
-	wanted sets.Set[capi.Reference]
-	names  [][]byte
-	words  map[capi.Reference]lastWord
+	// wanted has each object under its kind in lower case, as some managers write that.
+	wanted map[capi.Reference]capi.Reference
+	// start is the time of the first line, and isUnderstood says that some line had a form that is known.
+	start        time.Time
+	isUnderstood bool
+	names        [][]byte
+	words        map[capi.Reference]lastWord
 }
 
 // lastWord is the last error about an object, and the last other line if that came from a later try.
@@ -52,16 +57,43 @@ func NewDigest(wanted sets.Set[capi.Reference]) *Digest {
 			names.Insert(object.Name)
 		}
 	}
-	d := &Digest{wanted: wanted, words: map[capi.Reference]lastWord{}}
+	d := &Digest{wanted: map[capi.Reference]capi.Reference{}, words: map[capi.Reference]lastWord{}}
+	for object := range wanted {
+		d.wanted[folded(object)] = object
+	}
 	for name := range names {
 		d.names = append(d.names, []byte(name+`"`), []byte(name+"/"))
 	}
 	return d
 }
 
+func folded(object capi.Reference) capi.Reference {
+	object.Kind = strings.ToLower(object.Kind)
+	return object
+}
+
+var firstWord = regexp.MustCompile(`^\S+`)
+
+// Gap says why the log may lack what was written since a time, or is empty if it does not.
+func (d *Digest) Gap(since time.Time) string {
+	switch {
+	case d.start.IsZero():
+		return "it is empty"
+	case !d.isUnderstood:
+		return "its form is not known"
+	case d.start.After(since.Add(time.Second)): // The time of a deletion is cut to the second.
+		return "it starts at " + d.start.Format(time.RFC3339) + ", after the deletion did"
+	}
+	return ""
+}
+
 // Read takes a log in which the kubelet has put the time before each line. It may overlap what was read before.
 func (d *Digest) Read(log []byte) {
+	if first, err := time.Parse(time.RFC3339Nano, string(firstWord.Find(log))); err == nil && (d.start.IsZero() || first.Before(d.start)) {
+		d.start = first.UTC()
+	}
 	for at, record := range records(log) {
+		d.isUnderstood = d.isUnderstood || knownForm.Match(record)
 		if !slices.ContainsFunc(d.names, func(name []byte) bool { return bytes.Contains(record, name) }) {
 			continue
 		}
@@ -70,10 +102,11 @@ func (d *Digest) Read(log []byte) {
 		if err != nil || strings.Contains(e.err, conflict) {
 			continue
 		}
-		for _, object := range e.subjects() {
-			if d.wanted.Has(object) {
+		for _, subject := range e.subjects() {
+			if object, isWanted := d.wanted[folded(subject)]; isWanted {
 				at := written.UTC()
-				d.add(snapshot.LogLine{Object: object, Text: text.Cut(e.text(), maxText), Error: e.failed, First: at, Last: at}, e.values["reconcileID"])
+				kept := snapshot.LogLine{Object: object, Text: text.Cut(e.text(), maxText), Error: e.failed, First: at, Last: at}
+				d.add(kept, e.values["reconcileID"])
 			}
 		}
 	}

@@ -53,6 +53,12 @@ func TestEachFormOfAnError(t *testing.T) {
 			`{"ts":1.7e12,"msg":"Reconciler error","controllerKind":"AWSMachine","AWSMachine":{"name":"m0","namespace":"team"},"err":"no route"}`,
 			"no route",
 		},
+		"zap's console form": {
+			"2026-12-26T11:58:00Z\tERROR\tReconciler error\t" + `{"controllerKind": "AWSMachine", "AWSMachine": {"name": "m0", "namespace": "team"}, ` +
+				`"error": "no route"}` + "\nsigs.k8s.io/controller-runtime.reconcileHandler\n\t/go/controller.go:329",
+			"no route",
+		},
+		"the kind in lower case": {`{"level":"error","msg":"no route","awsmachine":"team/m0"}`, "no route"},
 		"zap's JSON": {
 			`{"level":"error","msg":"Reconciler error","controllerKind":"AWSMachine","namespace":"team","name":"m0","error":"no route"}`, "no route",
 		},

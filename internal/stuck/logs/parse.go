@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"iter"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -69,11 +70,29 @@ func (e entry) subjects() (all []capi.Reference) {
 	return all
 }
 
+var (
+	consoleForm = regexp.MustCompile(`^\S+\t(?i:debug|info|warn|error|level\(-?\d+\))\t`)
+	knownForm   = regexp.MustCompile(`^\{.*"(msg|message)"|^[IWEF]\d{4} |` + consoleForm.String())
+)
+
+// parseConsole reads zap's console form, in which tabs part the time, the level, any logger and caller, the message, and JSON.
+func parseConsole(record []byte) entry {
+	line, _, _ := bytes.Cut(record, []byte("\n"))
+	head, values, _ := bytes.Cut(line, []byte("\t{"))
+	e := parseJSON(append([]byte("{"), values...))
+	columns := strings.Split(string(head), "\t")
+	e.message, e.failed = columns[len(columns)-1], strings.EqualFold(columns[1], "error")
+	return e
+}
+
 func parse(record []byte) entry {
 	var e entry
-	if bytes.HasPrefix(record, []byte("{")) {
+	switch {
+	case bytes.HasPrefix(record, []byte("{")):
 		e = parseJSON(record)
-	} else {
+	case consoleForm.Match(record):
+		e = parseConsole(record)
+	default:
 		e = parseKlog(string(record))
 	}
 	e.err = cmp.Or(e.values["err"], e.values["error"])

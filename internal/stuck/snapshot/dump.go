@@ -18,6 +18,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/topology-guard/topology-guard/internal/capi"
+	"github.com/topology-guard/topology-guard/internal/capi/providers"
 )
 
 var errNotInFiles = errors.New("the files have none")
@@ -31,6 +32,9 @@ type item struct {
 
 func newItem(h header, raw []byte) (item, error) {
 	var partial metav1.PartialObjectMetadata
+	if json.Unmarshal(raw, &partial) != nil {
+		raw = quoteMetadata(raw)
+	}
 	if err := json.Unmarshal(raw, &partial); err != nil {
 		return item{}, fmt.Errorf("an object of kind %s: %w", h.Kind, err)
 	}
@@ -38,6 +42,20 @@ func newItem(h header, raw []byte) (item, error) {
 		return item{}, fmt.Errorf("an object of kind %s has no name; the file may be cut short", h.Kind)
 	}
 	return item{schema.FromAPIVersionAndKind(h.APIVersion, h.Kind), partial.ObjectMeta, raw}, nil
+}
+
+// quoteMetadata makes text of each label and annotation. Some tools write YAML that loses the quotes around a number.
+func quoteMetadata(raw []byte) []byte {
+	var whole providers.Fields
+	_ = json.Unmarshal(raw, (*map[string]any)(&whole)) // Its header has been read.
+	for _, field := range []string{"labels", "annotations"} {
+		values := whole.Object("metadata").Object(field)
+		for key, value := range values {
+			values[key] = fmt.Sprint(value)
+		}
+	}
+	quoted, _ := json.Marshal(whole) // It came from JSON.
+	return quoted
 }
 
 func (i item) key() string {

@@ -14,7 +14,9 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
-	"k8s.io/apimachinery/pkg/util/yaml"
+
+	"github.com/topology-guard/topology-guard/internal/capi"
+	"github.com/topology-guard/topology-guard/internal/text"
 )
 
 const (
@@ -32,11 +34,17 @@ type saved struct {
 	*Snapshot
 }
 
-// Save writes a snapshot as JSON.
+// Save writes a snapshot as JSON, with the credentials masked that a controller may have quoted.
 func (s *Snapshot) Save(w io.Writer) error {
-	encoder := json.NewEncoder(w)
+	var encoded strings.Builder
+	encoder := json.NewEncoder(&encoded)
 	encoder.SetIndent("", " ")
-	return encoder.Encode(saved{savedKind, savedVersion, s})
+	encoder.SetEscapeHTML(false) // Or Mask would not see the & in a query.
+	if err := encoder.Encode(saved{savedKind, savedVersion, s}); err != nil {
+		return err
+	}
+	_, err := io.WriteString(w, text.Mask(encoded.String()))
+	return err
 }
 
 // Load reads a saved snapshot, or else kubectl's output as YAML or JSON. Each path is a file, a folder, or "-" for stdin.
@@ -53,6 +61,8 @@ func Load(stdin io.Reader, paths ...string) (*Snapshot, error) {
 		return l.snapshots[0], nil
 	case len(l.snapshots) > 0:
 		return nil, fmt.Errorf("%s: a saved snapshot must be read alone", all)
+	case len(l.items) == 0 && len(l.skipped) > 0:
+		return nil, fmt.Errorf("%s: %s", l.skipped[0].Name, l.skipped[0].Error)
 	case len(l.items) == 0:
 		return nil, fmt.Errorf("%s: it holds no object; give what why --save or kubectl get -o yaml wrote", all)
 	}
@@ -60,6 +70,7 @@ func Load(stdin io.Reader, paths ...string) (*Snapshot, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", all, err)
 	}
+	s.Skipped = l.skipped
 	return s, nil
 }
 
@@ -67,37 +78,39 @@ type loader struct {
 	room      int64
 	snapshots []*Snapshot
 	items     []item
+	skipped   []SkippedFile
 }
 
 func (l *loader) readPath(stdin io.Reader, path string) error {
 	if path == "-" {
-		return l.read("standard input", stdin)
+		return l.read("standard input", stdin, false)
 	}
 	info, err := os.Stat(path)
 	if err != nil {
 		return err
 	}
 	if !info.IsDir() {
-		return l.readFile(path)
+		return l.readFile(path, false)
 	}
 	return fs.WalkDir(os.DirFS(path), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() || !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))) {
 			return err
 		}
-		return l.readFile(filepath.Join(path, name))
+		return l.readFile(filepath.Join(path, name), true)
 	})
 }
 
-func (l *loader) readFile(path string) error {
+func (l *loader) readFile(path string, isOneOfMany bool) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = file.Close() }()
-	return l.read(path, file)
+	return l.read(path, file, isOneOfMany)
 }
 
-func (l *loader) read(name string, r io.Reader) error {
+// read passes over a file of a folder that it cannot make sense of, and notes that.
+func (l *loader) read(name string, r io.Reader, isOneOfMany bool) error {
 	content, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), l.room+1))
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
@@ -105,18 +118,16 @@ func (l *loader) read(name string, r io.Reader) error {
 	if l.room -= int64(len(content)); l.room < 0 {
 		return fmt.Errorf("%s: there is more than %d MiB to read; dump one namespace, or use why --save", name, maxBytes>>20)
 	}
-	decoder := yaml.NewYAMLOrJSONDecoder(bytes.NewReader(content), 4096)
-	for {
-		var document json.RawMessage
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return fmt.Errorf("%s: it is cut short, or is neither YAML nor JSON: %w", name, err)
-		}
-		if err := l.add(document, header{}); err != nil {
-			return fmt.Errorf("%s: %w", name, err)
-		}
+	err = eachDocument(content, func(document json.RawMessage) error { return l.add(document, header{}) })
+	switch {
+	case err == nil:
+	case isOneOfMany:
+		mayMatter := bytes.Contains(content, []byte(capi.Group)) || bytes.Contains(content, []byte("deletionTimestamp"))
+		l.skipped = append(l.skipped, SkippedFile{Name: name, Error: text.Line(err.Error(), 400), MayMatter: mayMatter})
+	default:
+		return fmt.Errorf("%s: %w", name, err)
 	}
+	return nil
 }
 
 // header is what tells documents apart.
@@ -124,12 +135,19 @@ type header struct {
 	APIVersion string            `json:"apiVersion"`
 	Kind       string            `json:"kind"`
 	Items      []json.RawMessage `json:"items"`
+	Metadata   struct {
+		Name string `json:"name"`
+	} `json:"metadata"`
 }
 
 // add takes a document, or an item of a list. The API server leaves the kind out of the items of a typed list.
 func (l *loader) add(document json.RawMessage, implied header) error {
 	if len(document) == 0 || string(document) == "null" {
 		return nil
+	}
+	var items []json.RawMessage
+	if json.Unmarshal(document, &items) == nil {
+		return l.addAll(items, implied)
 	}
 	h := implied
 	err := json.Unmarshal(document, &h)
@@ -140,13 +158,19 @@ func (l *loader) add(document json.RawMessage, implied header) error {
 		return errors.New("it is cut short: its list of items has no kind, which kubectl writes last")
 	case err != nil || h.Kind == "" || h.APIVersion == "":
 		return errors.New("it is neither a saved snapshot nor Kubernetes objects, which have an apiVersion and a kind")
-	case h.Items == nil:
-		one, err := newItem(h, document)
-		l.items = append(l.items, one)
-		return err
+	case h.Items != nil || strings.HasSuffix(h.Kind, "List") && h.Metadata.Name == "": // An empty list's items may be null.
+		return l.addAll(h.Items, header{APIVersion: h.APIVersion, Kind: strings.TrimSuffix(h.Kind, "List")})
 	}
-	for _, one := range h.Items {
-		if err := l.add(one, header{APIVersion: h.APIVersion, Kind: strings.TrimSuffix(h.Kind, "List")}); err != nil {
+	one, err := newItem(h, document)
+	if err == nil {
+		l.items = append(l.items, one)
+	}
+	return err
+}
+
+func (l *loader) addAll(items []json.RawMessage, implied header) error {
+	for _, one := range items {
+		if err := l.add(one, implied); err != nil {
 			return err
 		}
 	}

@@ -24,6 +24,9 @@ type Snapshot struct {
 	// Dump says that it comes from kubectl's output, which may cover any part of a cluster.
 	Dump bool `json:"dump,omitempty"`
 
+	// Skipped are the files of a folder that could not be read.
+	Skipped []SkippedFile `json:"skipped,omitempty"`
+
 	Guard Source[Guard] `json:"guard,omitzero"`
 	// CRDs are those that are being deleted. If they were not read, a provider's kinds may be missing from Kinds.
 	CRDs       Source[[]capi.Record] `json:"crds,omitzero"`
@@ -32,6 +35,8 @@ type Snapshot struct {
 
 	// Lookups are the references that lead out of Kinds.
 	Lookups []Lookup `json:"lookups,omitempty"`
+	// OwnersGone are the owners of blockers, of any kind, that were looked up and do not exist.
+	OwnersGone []types.UID `json:"ownersGone,omitempty"`
 	// Elsewhere are the objects in other namespaces that name credentials.
 	Elsewhere Source[[]Found] `json:"elsewhere,omitzero"`
 	Events    Source[[]Event] `json:"events,omitzero"`
@@ -49,6 +54,17 @@ type Snapshot struct {
 	// Searches look for what uses the templates that seem to have leaked.
 	Searches Source[[]Search] `json:"searches,omitzero"`
 }
+
+// SkippedFile is one that could not be read.
+type SkippedFile struct {
+	Name  string `json:"name"`
+	Error string `json:"error"`
+	// MayMatter says that it speaks of Cluster API, or of a deletion.
+	MayMatter bool `json:"mayMatter,omitempty"`
+}
+
+// KnowsTime reports whether Now is the time of the reading. In files it is only their newest time, unless a Lease shows the clock.
+func (s *Snapshot) KnowsTime() bool { return !s.Dump || len(s.Leases.OrEmpty()) > 0 }
 
 // Subject names an object.
 type Subject struct {
@@ -95,6 +111,8 @@ type Log struct {
 	// Manager is its namespace and name.
 	Manager string            `json:"manager"`
 	Lines   Source[[]LogLine] `json:"lines"`
+	// Gap says what of the log could not be taken in, so that its silence means nothing.
+	Gap string `json:"gap,omitempty"`
 }
 
 // LogLine is a manager's last error about an object, or its last other line.

@@ -28,7 +28,7 @@ func Read[T any](value T) Source[T] { return Source[T]{stored[T]{Read: true, Val
 
 // Failed returns a source that could not be read.
 func Failed[T any](err error) Source[T] {
-	return Source[T]{stored[T]{Failure: &Failure{Error: text.Line(err.Error(), 400), Forbidden: apierrors.IsForbidden(err)}}}
+	return Source[T]{stored[T]{Failure: &Failure{Error: text.Line(text.Mask(err.Error()), 400), Forbidden: apierrors.IsForbidden(err)}}}
 }
 
 // From takes the results of a read. Half an answer counts as none.

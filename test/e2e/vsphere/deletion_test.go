@@ -101,7 +101,7 @@ func TestAMoveKeepsTheVMsAndTheTargetDeletesThem(t *testing.T) {
 }
 
 // longRefused returns a tenant whose deletion has met a changed password for eleven minutes.
-func longRefused(t *testing.T, name string) (*customer, tenant.Blocker) {
+func longRefused(t *testing.T, name string) *customer {
 	n := running(t, name, ownSecret)
 	n.vCenter.setPassword("changed")
 	n.Await(func() error {
@@ -121,19 +121,19 @@ func longRefused(t *testing.T, name string) (*customer, tenant.Blocker) {
 	n.KubectlOn(stored, "replace", "--subresource=status", "-f", "-")
 	n.BackOff("vspherevms")
 	require.NotEmpty(t, n.AwaitCause(2, "VSphereVM", "credentials-refused").Cause.Releasable, "by the old reports")
-	return n, b
+	return n
 }
 
 func TestOneRunEndsADeletionWhosePasswordWasChanged(t *testing.T) {
 	t.Parallel()
-	n, _ := longRefused(t, "password")
+	n := longRefused(t, "password")
 	n.Record("vsphere-password-changed")
 	n.requireAllListed(n.ReleaseBlockers())
 }
 
 func TestADeletionWhosePasswordWasMendedIsLeft(t *testing.T) {
 	t.Parallel()
-	n, _ := longRefused(t, "mended")
+	n := longRefused(t, "mended")
 	resume := n.vCenter.holdPowerOff()
 	n.Kubectl("patch", "secret", "login", "-p", `{"stringData":{"password":"changed"}}`)
 	n.RequireNothingReleased()

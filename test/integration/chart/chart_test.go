@@ -136,7 +136,8 @@ func TestTheServiceGetsOnlyTheRightsThatItUses(t *testing.T) {
 		"[subjectaccessreviews] [create]", "[events] [create patch]", "[pods] [get]", "[machines] [get]", "[machinesets] [get]",
 		"[*] [get list watch]", "[clusters] [get]", "[*] [list]",
 		"[*] [get list watch]", "[namespaces] [get]", "[customresourcedefinitions] [get]", "[deployments] [list]",
-		"[machinedeployments] [list watch]", "[machinesets] [list watch]", "[clusters machines] [list watch]", "[validatingwebhookconfigurations] [get]",
+		"[machinedeployments] [list watch]", "[machinesets] [list watch]", "[clusters machines] [list watch]", "[*] [list]",
+		"[validatingwebhookconfigurations] [get]",
 	}, rights(""))
 	require.Contains(t, rights(suite.Injecting), "[machinesets] [list watch patch]")
 	require.Contains(t, rights(suite.Injecting+"\nmode: audit"), "[machinesets] [list watch]")
@@ -206,6 +207,8 @@ func TestEveryMetricInTheAlertsAndTheDashboardIsExported(t *testing.T) {
 	g.RequireRestores()
 	g.Add("Cluster", "prod", "terminating finalizer=test.io/a")
 	g.AwaitMetric(1, suite.Objects, `state="protected"`)
+	g.Add("AcmeCluster", "prod", "terminating finalizer=acme.test/network")
+	g.AwaitMetric(1, "topology_guard_stuck_deletions", `kind="AcmeCluster"`, `cluster_namespace="`+g.Name+`"`, `cluster_name="prod"`)
 	g.AwaitMetric(1, "topology_guard_stuck_deletions", `kind="Cluster"`, `cluster_namespace="`+g.Name+`"`, `cluster_name="prod"`)
 	page, err := plane.Get(http.DefaultClient, g.Pods[0].Metrics+"/metrics")
 	require.NoError(t, err)

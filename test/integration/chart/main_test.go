@@ -10,4 +10,4 @@ import (
 
 var ctx = context.Background()
 
-func TestMain(m *testing.M) { suite.Main(m) }
+func TestMain(m *testing.M) { suite.Main(m, func() error { return suite.Shared.InstallAcme() }) }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/topology-guard/topology-guard/internal/stuck/causes"
@@ -68,7 +69,9 @@ func TestAManagerWithNoLabelAndItsOwnWebhook(t *testing.T) {
 		require.Contains(t, request, "dryRun=All")
 	}
 
-	paste(t, cause.Remedies[1].Command)
+	for _, remedy := range cause.Remedies[:3] { // The Deployment, its log, and the webhook's removal.
+		paste(t, remedy.Command)
+	}
 	require.NoError(t, suite.Shared.AwaitWebhooks())
 	_, _, err = run(t, g, append(giveUp, "--stuck-after=0s")...)
 	require.NoError(t, err)
@@ -137,4 +140,56 @@ func TestAProvidersCRDIsBeingDeleted(t *testing.T) {
 	out, _, err := run(t, g, "scan", "-A", "--stuck-after=0s")
 	require.NoError(t, err)
 	require.Contains(t, out, "customresourcedefinitions/"+crd)
+}
+
+func TestALogThatSaysNothingIsNotTakenForSilence(t *testing.T) {
+	g, _ := ownProvider(t, "gap", "infrastructure-gap")
+	var log string
+	require.NoError(t, errors.Join(suite.Shared.ServeLog("gap", plane.ManagerPod("gap"), func() string { return log }),
+		suite.Shared.SetLease("gap", time.Now())))
+	line := func(age time.Duration) string {
+		return "I" + time.Now().Add(-age).Format(plane.KlogTime) + ` 1 main.go:1] "Starting"` + "\n"
+	}
+	for gap, content := range map[string]string{"it is empty": "", "its form is not known": "level=info msg=hello\n", "after the deletion did": line(-time.Minute)} {
+		log = content
+		out, notes, err := run(t, g, "why", "cluster/prod")
+		require.NoError(t, err)
+		require.NotContains(t, out, "reports no failure")
+		require.Contains(t, notes, gap)
+	}
+	log = line(time.Minute)
+	out, _, err := run(t, g, "why", "cluster/prod")
+	require.NoError(t, err)
+	require.Contains(t, out, "reports no failure")
+}
+
+func TestAManagerOnTheHostsNetworkAndAHooksOwner(t *testing.T) {
+	g, kind := ownProvider(t, "host", "infrastructure-host")
+	const onItsNode = `{"spec":{"template":{"spec":{"hostNetwork":true}}}}`
+	paste(t, "kubectl patch deployment host-controller-manager -n host-system -p '"+onItsNode+"'")
+	failure := func(kind, words string) string {
+		return fmt.Sprintf("2026-12-26T11:58:00Z\tERROR\tReconciler error\t{\"controllerKind\": %q, \"name\": \"m\", \"namespace\": %q, \"error\": %q}\n", kind, g.Name, words)
+	}
+	leader := metav1.ObjectMeta{Namespace: "host-system", Name: "host-controller-manager-6d9f7c-aaaaa", Labels: map[string]string{"app": "host"}}
+	require.NoError(t, errors.Join(suite.Shared.ServeLog("host", "host-controller-manager-6d9f7c-00000", func() string { return "" }),
+		suite.Shared.ServePodLog(leader, "manager", func() string { return failure(kind, "disk is locked") })))
+	// The holder is the name of the leader's node.
+	require.NoError(t, errors.Join(suite.Shared.Create(ctx, plane.Object(`{apiVersion: coordination.k8s.io/v1, kind: Lease,
+		metadata: {namespace: host-system, name: leader}, spec: {holderIdentity: node-`+leader.Name+`_0}}`))))
+	require.Contains(t, ask(t, g, kind+"/m").Blockers[0].Cause.Details[0], "disk is locked")
+
+	require.NoError(t, errors.Join(suite.Shared.SetManager("backup", "", 1),
+		suite.Shared.ServeLog("backup", plane.ManagerPod("backup"), func() string { return failure("Machine", "the bucket is full") })))
+	g.Add("Machine", "m", going+machine+"annotation=pre-terminate.delete.hook.machine.cluster.x-k8s.io/a=backup")
+	require.Contains(t, ask(t, g, "machine/m").Blockers[0].Cause.Details[0], "the bucket is full")
+}
+
+func TestAnOwnerOfAnotherOperatorWasForcedOut(t *testing.T) {
+	t.Parallel()
+	g := bare(t)
+	secret := plane.Object(`{apiVersion: v1, kind: Secret, metadata: {namespace: ` + g.Name + `, name: store, finalizers: [autoscaler.test/keep],
+		ownerReferences: [{apiVersion: autoscaler.test/v1beta2, kind: NodeClass, name: gone, uid: gone}]}}`)
+	require.NoError(t, errors.Join(suite.Shared.Create(ctx, secret), suite.Shared.Delete(ctx, secret)))
+	require.Equal(t, causes.OtherFinalizer, ask(t, g, "secret/store").Blockers[0].Cause.Reason, "its operator may still be at work")
+	require.Equal(t, causes.OwnerGone, ask(t, g, "secret/store", "--stuck-after=0s").Blockers[0].Cause.Reason)
 }

@@ -1,0 +1,21 @@
+package text
+
+import "regexp"
+
+// parameter begins a parameter of a URL's query. JSON may spell the ampersand as an escape.
+const parameter = `(?:[?&]|\\u0026)[-\w.]*`
+
+// No secret that these patterns match has a quote or a backslash, so JSON stays JSON when they are applied to it.
+var (
+	urlPassword = regexp.MustCompile(`(://[^/:@\s"\\]*:)[^/@\s"\\]+@`)
+	queryToken  = regexp.MustCompile(`(?i)(` + parameter + `(?:token|password|secret)=)[^&\s"'\\]+`)
+	// These words have harmless uses too, so only a long value counts.
+	longToken = regexp.MustCompile(`(?i)(` + parameter + `(?:key|sig|signature|credential)=|\bbearer[ :=]+)[^&\s"'\\]{8,}`)
+)
+
+// Mask hides the credentials that an error may quote: a URL's password, a token in a query, and a bearer token.
+func Mask(text string) string {
+	text = urlPassword.ReplaceAllString(text, "${1}MASKED@")
+	text = queryToken.ReplaceAllString(text, "${1}MASKED")
+	return longToken.ReplaceAllString(text, "${1}MASKED")
+}
