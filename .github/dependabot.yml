@@ -17,6 +17,3 @@ updates:
   - package-ecosystem: github-actions
     directories: [/, /.github/actions/setup]
     schedule: {interval: monthly}
-  - package-ecosystem: docker
-    directory: /
-    schedule: {interval: monthly}

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Builds the image for each platform, and pushes them under one tag. Usage: hack/image.sh REPOSITORY VERSION PLATFORM...
 # ENGINE picks docker, podman or buildah. BUILD_FLAGS and PUSH_FLAGS go to it.
+# By default it pulls the builder again, as a copy on this machine may have an older patch of Go.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 if [[ ! $1 =~ ^[^@[:space:]]*/[a-z0-9._-]+$ ]]; then
@@ -15,7 +16,7 @@ if [ -z "${ENGINE:-}" ]; then
     echo "this needs Podman, buildah, or a Docker that is running" >&2 && exit 1
   fi
 fi
-read -ra build <<<"--build-arg VERSION=$version ${BUILD_FLAGS:-}"
+read -ra build <<<"--build-arg VERSION=$version ${BUILD_FLAGS:---pull}"
 read -ra push <<<"${PUSH_FLAGS:-}"
 
 if [ "${ENGINE##*/}" = docker ]; then

@@ -34,6 +34,7 @@ jobs:
       - uses: actions/checkout@v5
         with:
           fetch-depth: 0 # The tests build the released commits.
+          persist-credentials: false
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - uses: ./.github/actions/setup
       - run: make debian-packages
