@@ -41,7 +41,7 @@ func NewServing(dir string, log logr.Logger) (*Serving, error) {
 // Start reloads the files until ctx ends.
 func (s *Serving) Start(ctx context.Context) error { return s.watcher.Start(ctx) }
 
-// GetCertificate is for tls.Config.
+// GetCertificate returns the pair in use. It fits tls.Config.GetCertificate.
 func (s *Serving) GetCertificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	return s.pick(), nil
 }
@@ -52,7 +52,7 @@ func (s *Serving) NotAfter() time.Time { return s.pick().Leaf.NotAfter }
 // Check fails if the certificate in use is not valid now.
 func (s *Serving) Check() error { return validNow(s.pick().Leaf) }
 
-// pick prefers the newest pair. The watcher keeps out one that does not parse, and this keeps out one that is out of date.
+// pick returns the newest pair that is valid now. The watcher already keeps out a pair that does not parse.
 func (s *Serving) pick() *tls.Certificate {
 	s.mu.Lock()
 	defer s.mu.Unlock()

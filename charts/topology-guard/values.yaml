@@ -26,7 +26,7 @@ rules:
     # Up to 1.14, two controllers of Cluster API each add a finalizer, and can overwrite the other's. So a releaser's write
     # that adds one of these to a live object gets back what it dropped.
     restoreWhenAdding: ["*"]
-    # Lets clusterctl move take the object away. It marks the object first, and needs this right anyway.
+    # Lets clusterctl move take the object away. It marks the object first, and needs this permission anyway.
     handover: &move
       annotation: clusterctl.cluster.x-k8s.io/delete-for-move
       requires: {verb: delete, group: cluster.x-k8s.io, resource: clusters}
@@ -50,7 +50,7 @@ rules:
     # resource: "*"
     # finalizers: ["*"]
     # Beside the releasers, any ServiceAccount may remove, and is logged. A person needs a reason. So does a tool: an account
-    # with rights on every API group, outside the namespaces cap*-system, that removes a finalizer named after cluster.x-k8s.io.
+    # with permissions on every API group, outside the namespaces cap*-system, that removes a finalizer named after cluster.x-k8s.io.
     # If you give this rule releasers of its own, the default is false, and only they may remove.
     # anyController: true
     # restoreWhenAdding: [machineset.topology.cluster.x-k8s.io, machinedeployment.topology.cluster.x-k8s.io]
@@ -120,7 +120,7 @@ expectations:
     - {group: cluster.x-k8s.io, resource: machinesets}
 
 events:
-  # Puts restores, denials and releases on the object, for kubectl describe.
+  # Puts restores, denials and permitted removals on the object as Events, for kubectl describe.
   enabled: true
 
 tls:
@@ -142,10 +142,10 @@ tls:
 
 webhook:
   port: 9443
-  # How long the API server waits for a replica that hangs. The chart lowers it where the entries of one resource
+  # How long the API server waits for a replica that hangs. The chart lowers it where the webhooks of one resource
   # would add up past a request's deadline: to 10 for one rule that restores, 6 for two, 4 for three.
   timeoutSeconds: 5
-  # Limits every entry, and backfill, to the namespaces that match.
+  # Limits every webhook, and backfill, to the namespaces that match.
   namespaceSelector: {}
   # For both webhook configurations.
   annotations: {}
@@ -186,7 +186,7 @@ selfTest:
   interval: 1m
 
 helmTest:
-  # helm test runs doctor, under a ServiceAccount of its own. Turn this off to do without that account and its rights,
+  # helm test runs doctor, under a ServiceAccount of its own. Turn this off to do without that account and its permissions,
   # or if you apply the output of helm template, which includes the test's pod.
   enabled: true
 
@@ -250,5 +250,5 @@ podLabels: {}
 commonLabels: {}
 nameOverride: ""
 fullnameOverride: ""
-# Where the namespaced objects go, in place of the release's namespace. It must exist.
+# Where the namespaced objects go, in place of the Helm release's namespace. It must exist.
 namespaceOverride: ""

@@ -1,4 +1,4 @@
-// Command webhook is the same program as cmd/topology-guard, at the path that existing builds name.
+// Command webhook is cmd/topology-guard under a second name, as go install names a binary after its folder.
 package main
 
 import "github.com/topology-guard/topology-guard/internal/cli"

@@ -8,7 +8,7 @@
 # names every API group it is refused, and topology-guard release ends such a deletion and lists what is left. To let it
 # strip, add system:serviceaccount:hypershift:operator below.
 
-# These pass whatever their rights. A list replaces the one beneath it, so OpenShift's own are repeated.
+# These pass whatever their permissions. A list replaces the one beneath it, so OpenShift's own are repeated.
 releasers:
   - system:serviceaccount:openshift-cluster-api:capi-manager
   - system:serviceaccount:openshift-cluster-api:capi-controllers

@@ -3,7 +3,7 @@ rules:
   # Its Cluster API has ClusterTopology off, so these would protect nothing.
   machinesets: {enabled: false}
   machinedeployments: {enabled: false}
-# These pass whatever their rights. The second removes finalizers from the paused mirrors of the migration from the Machine API.
+# These pass whatever their permissions. The second removes finalizers from the paused mirrors of the migration from the Machine API.
 releasers:
   - system:serviceaccount:openshift-cluster-api:capi-manager
   - system:serviceaccount:openshift-cluster-api:capi-controllers

@@ -40,7 +40,7 @@ func Decode(t Type, raw []byte) (Record, error) {
 	if t.Is(CRDType) {
 		r.Defines = definedBy(&whole.Metadata, object.Object("spec"))
 	}
-	if t.IsOwn() {
+	if t.BelongsToClusterAPI() {
 		r.References = References(object.Object("spec"), r.Meta.Namespace)
 	}
 	if t.IsCore() {

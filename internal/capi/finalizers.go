@@ -8,7 +8,7 @@ import (
 // MachineSetTopologyFinalizer is, up to Cluster API 1.14, removed only from a MachineSet that has a MachineDeployment owner.
 const MachineSetTopologyFinalizer = "machineset.topology.cluster.x-k8s.io"
 
-// NeedsTopology reports whether it is a topology finalizer. Up to Cluster API 1.14, only the controllers behind the
+// NeedsTopology reports whether the finalizer is a topology finalizer. Up to Cluster API 1.14, only the controllers behind the
 // ClusterTopology gate remove those.
 func NeedsTopology(finalizer string) bool { return strings.HasSuffix(finalizer, ".topology."+Group) }
 

@@ -57,14 +57,14 @@ func (o *Object) Unidentified() []Holding {
 	return []Holding{{Type: what, Name: o.Meta.Name, Place: o.Place, Machine: facts.IsMachine || IsMachine(o.Kind)}}
 }
 
-// MayBorrowID reports whether it may do a machine's work while an owner has the provider ID, as a VSphereVM does.
+// MayBorrowID reports whether the object may do a machine's work while an owner has the provider ID, as a VSphereVM does.
 func (o *Object) MayBorrowID() bool {
 	_, facts := o.Facts()
 	mayBeMachine := facts.IsMachine || facts.IsGuess && o.MayBeCustom() && !o.IsCore() && !o.isAccessory()
 	return len(o.ProviderIDs) == 0 && mayBeMachine
 }
 
-// IsGuessed reports whether it is of a provider's kind that is not known, so that it may stand for more than it is seen to.
+// IsGuessed reports whether the object is of a provider's kind that is not known, and so may stand for more than we can see.
 func (o *Object) IsGuessed() bool {
 	_, facts := o.Facts()
 	return facts.IsGuess && o.IsProviders() && !o.isAccessory()
@@ -99,7 +99,7 @@ func Located(holdings []Holding, parts []*Object) []Holding {
 	return holdings
 }
 
-// IDs returns those of the holdings that have one.
+// IDs returns the ID of each holding that has one.
 func IDs(holdings []Holding) (ids []string) {
 	for _, h := range holdings {
 		if h.ID != "" {

@@ -20,7 +20,7 @@ const (
 // Hook is an annotation that holds up a Machine's deletion until its owner removes it.
 type Hook struct{ Annotation, Owner string }
 
-// Hooks returns those that a terminating Machine waits for. Cluster API skips the pre-drain ones whenever it skips the drain.
+// Hooks returns the hooks that a terminating Machine waits for. Cluster API skips the pre-drain ones whenever it skips the drain.
 func Hooks(annotations map[string]string, state State) (hooks []Hook) {
 	phase := "pre-terminate"
 	if state.Deleting().Reason == "WaitingForPreDrainHook" || state.unmet("PreDrainDeleteHookSucceeded").Type != "" {
@@ -45,7 +45,7 @@ func IsHook(annotation string) bool {
 	return strings.Contains(annotation, ".delete.hook.machine."+Group)
 }
 
-// etcdHookOwner returns who removes a hook whose name ends so, if that is one that guards etcd.
+// etcdHookOwner returns who removes a hook whose name has that ending, if the hook guards etcd.
 func etcdHookOwner(ending string) string {
 	hasHook := func(p *providers.Provider) bool { return p.EtcdHook != "" && p.EtcdHook == ending }
 	if slices.ContainsFunc(providers.Known(), hasHook) {

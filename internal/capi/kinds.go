@@ -53,14 +53,14 @@ func IsInDomain(group string) bool { return strings.HasSuffix("."+group, "."+Gro
 // StoresNothing reports whether an API group only computes its answers, so that no deletion waits for an object of it.
 func StoresNothing(group string) bool { return strings.HasSuffix("."+group, ".metrics.k8s.io") }
 
-// IsOwn reports whether it is of Cluster API or a provider.
-func (t Type) IsOwn() bool { return t.Role == Own }
+// BelongsToClusterAPI reports whether the type belongs to Cluster API or a provider.
+func (t Type) BelongsToClusterAPI() bool { return t.Role == Own }
 
-// IsCore reports whether it is of Cluster API's own group.
+// IsCore reports whether the type is in Cluster API's own API group.
 func (t Type) IsCore() bool { return t.Group == Group }
 
 // IsProviders reports whether it is a provider's.
-func (t Type) IsProviders() bool { return t.IsOwn() && !t.IsCore() }
+func (t Type) IsProviders() bool { return t.BelongsToClusterAPI() && !t.IsCore() }
 
 // IsCluster reports whether it is Cluster API's Cluster.
 func (t Type) IsCluster() bool { return t.GroupResource() == Clusters }
@@ -71,7 +71,7 @@ func (t Type) IsSecret() bool { return t.Is(SecretType) }
 // IsContainer reports whether it is a namespace or a CRD, which Kubernetes empties before it lets it go.
 func (t Type) IsContainer() bool { return t.Is(NamespaceType) || t.Is(CRDType) }
 
-// MayBeCustom reports whether its group is one that a CRD can have.
+// MayBeCustom reports whether a CRD can have the type's API group.
 func (t Type) MayBeCustom() bool { return strings.Contains(t.Group, ".") }
 
 // IsTemplateResource is IsTemplate for a type whose kind may be unknown, as it is not served.
@@ -110,7 +110,7 @@ func (t Type) isAccessory() bool {
 
 func (t Type) isIn(area string) bool { return t.Group == area+"."+Group }
 
-// Depth is roughly how far beneath a Cluster its objects are.
+// Depth is roughly how far beneath a Cluster the type's objects are.
 func (t Type) Depth() int {
 	upper := []string{NamespaceType.Kind, CRDType.Kind, ClusterKind, MachineDeploymentKind, "MachinePool", "MachineSet"}
 	switch i := slices.Index(upper, t.Kind); {
@@ -126,7 +126,7 @@ func (t Type) Depth() int {
 
 // SharesProvider reports whether one provider has both types. Without their CRDs' labels, it goes by their kinds.
 func (t Type) SharesProvider(other Type) bool {
-	if !other.IsOwn() {
+	if !other.BelongsToClusterAPI() {
 		return false
 	}
 	if t.Provider != "" && other.Provider != "" {
@@ -164,7 +164,7 @@ func InfrastructureType(kind string) Type {
 func (t Type) Owns(finalizer string) bool {
 	provider, facts := t.Facts()
 	switch {
-	case !t.IsOwn():
+	case !t.BelongsToClusterAPI():
 		return false
 	case t.CRD().Claims(finalizer), provider.Finalizers != nil && provider.Finalizers.MatchString(finalizer):
 		return true
@@ -174,7 +174,7 @@ func (t Type) Owns(finalizer string) bool {
 	return facts.IsGuess && !t.IsCore() && (isNamed(providers.Stem(t.Kind)) || isNamed(labelsName))
 }
 
-// DoesMachinesWork reports whether it is a provider's machine or pool, or an object beneath one that stands for the same VM.
+// DoesMachinesWork reports whether the type is a provider's machine or pool, or an object beneath one that stands for the same VM.
 func (t Type) DoesMachinesWork() bool {
 	_, facts := t.Facts()
 	return t.IsProviders() && (facts.IsMachine || IsMachine(t.Kind))
@@ -186,8 +186,8 @@ func (t Type) NeedsItsCluster() bool {
 	return t.IsCore() || t.DoesMachinesWork() || t.IsProviders() && (IsProviderCluster(t.Kind) || IsControlPlane(t.Kind))
 }
 
-// IsInfrastructure reports whether it is of an infrastructure provider.
-func (t Type) IsInfrastructure() bool { return t.IsOwn() && t.isIn("infrastructure") }
+// IsInfrastructure reports whether the type belongs to an infrastructure provider.
+func (t Type) IsInfrastructure() bool { return t.BelongsToClusterAPI() && t.isIn("infrastructure") }
 
 // IsBootstrapConfig reports whether a kind that a Machine refers to is its bootstrap config.
 func IsBootstrapConfig(kind string) bool { return strings.HasSuffix(kind, "Config") }

@@ -32,7 +32,7 @@ type Manager struct {
 	// Provider is its ProviderLabel. It is empty if it is not known to be a provider's manager.
 	Provider string `json:"provider,omitempty"`
 	Account  string `json:"account"`
-	// Ready says that a replica is. The times are zero if the Deployment does not say.
+	// Ready says that the Deployment has a ready replica. The times are zero if it does not give them.
 	Ready            bool      `json:"ready"`
 	UnavailableSince time.Time `json:"unavailableSince,omitzero"`
 	AvailableSince   time.Time `json:"availableSince,omitzero"`
@@ -44,7 +44,7 @@ type Manager struct {
 	HostNetwork bool              `json:"hostNetwork,omitempty"`
 	PodLabels   map[string]string `json:"podLabels,omitempty"`
 	Container   string            `json:"container"`
-	// Args are those of its first container. They are never saved, as they may hold a secret.
+	// Args are the arguments of the first container. They are never saved, as they may hold a secret.
 	Args []string `json:"-"`
 }
 
@@ -137,10 +137,10 @@ func (m Manager) Owns(pod string) bool {
 	return named && strings.Count(rest, "-") == 1
 }
 
-// Managers are those of a cluster.
+// Managers is a list of a cluster's managers.
 type Managers []Manager
 
-// Where returns those that pass the test.
+// Where returns the managers that pass the test.
 func (ms Managers) Where(test func(Manager) bool) (found Managers) {
 	for _, m := range ms {
 		if test(m) {
@@ -153,8 +153,8 @@ func (ms Managers) Where(test func(Manager) bool) (found Managers) {
 // Ready returns the managers that have a ready replica.
 func (ms Managers) Ready() Managers { return ms.Where(func(m Manager) bool { return m.Ready }) }
 
-// Of returns those that remove a finalizer from the kind, or with "*" any finalizer. The CRD's provider removes all,
-// even those whose names it has borrowed. The exceptions are the two IPAM kinds: they are core's, which removes nothing there.
+// Of returns the managers that remove a finalizer from the kind, or with "*" any finalizer. The CRD's provider removes all, even
+// finalizers whose names it has borrowed. The exceptions are the two IPAM kinds: they are core's, which removes nothing there.
 func (ms Managers) Of(crd CRD, finalizer string) Managers {
 	if crd.Group != "ipam."+Group || !strings.HasPrefix(crd.Resource, "ipaddress") {
 		return ms.Where(func(m Manager) bool { return m.Provider != "" && m.Provider == crd.Provider })

@@ -92,7 +92,7 @@ func Names(l Lookups, holder, target *Object) (bool, error) {
 // finalizer does not count: that operator may be waiting to delete the same Secret. An externally managed
 // provider's cluster has no finalizer, but its Cluster's machines log in through it.
 func HasCleanupAhead(l Lookups, o *Object) (bool, error) {
-	isProviders := func(finalizer string) bool { return o.Owns(finalizer) || !o.IsOwn() }
+	isProviders := func(finalizer string) bool { return o.Owns(finalizer) || !o.BelongsToClusterAPI() }
 	if slices.ContainsFunc(o.Finalizers(), isProviders) {
 		return true, nil
 	}

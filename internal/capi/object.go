@@ -13,7 +13,7 @@ import (
 type Object struct {
 	*Type
 	*Record
-	// Cluster names the one that it belongs to, if any.
+	// Cluster names the Cluster that the object belongs to, if any.
 	Cluster string
 }
 
@@ -37,7 +37,7 @@ func (o *Object) NamedClusters() []string {
 	}
 	var owners []string
 	for _, owner := range o.Meta.OwnerReferences {
-		if o.IsOwn() && IsClusterOwner(owner) {
+		if o.BelongsToClusterAPI() && IsClusterOwner(owner) {
 			owners = append(owners, owner.Name)
 		}
 	}

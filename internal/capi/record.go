@@ -63,7 +63,7 @@ func (r *Record) Changed() (newest time.Time) {
 // Has reports whether it has an annotation.
 func (r *Record) Has(annotation string) bool { return metav1.HasAnnotation(r.Meta, annotation) }
 
-// Finalizers leaves out those of the garbage collector, which removes them by itself.
+// Finalizers returns the object's finalizers, less the garbage collector's, which it removes by itself.
 func (r *Record) Finalizers() []string {
 	return slices.DeleteFunc(slices.Clone(r.Meta.Finalizers), func(name string) bool {
 		return name == metav1.FinalizerOrphanDependents || name == metav1.FinalizerDeleteDependents

@@ -42,7 +42,7 @@ func References(spec providers.Fields, namespace string) (all []Reference) {
 	return sorted(all)
 }
 
-// Mentions returns those of the templates, which are by name, that a spec may use. A name alone counts in the spec's own
+// Mentions returns the templates that a spec may use, among the given ones, which are by name. A name alone counts in the spec's own
 // namespace, and in any other that the spec names too. An object that has no namespace may mean any.
 func Mentions(spec providers.Fields, namespace string, templates map[string][]Reference) (found []Reference) {
 	namespaces := sets.New(namespace)

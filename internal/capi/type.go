@@ -13,9 +13,9 @@ type Role string
 const (
 	// Own is a kind of Cluster API or a provider. While one is hidden, nothing is released.
 	Own Role = "own"
-	// Asked is one that the user or a rule names, or that a terminating namespace still holds.
+	// Asked is a kind that the user or a rule names, or that a terminating namespace still holds.
 	Asked Role = "asked"
-	// Other is any other. Only those of its objects that have to do with a Cluster are kept.
+	// Other is any other kind. Of its objects, only those that have to do with a Cluster are kept.
 	Other Role = "other"
 )
 

@@ -26,7 +26,7 @@ type ServiceName struct {
 
 func (s ServiceName) String() string { return s.Namespace + "/" + s.Name }
 
-// Service is one that was looked up.
+// Service is a Service that a webhook calls, as it was looked up.
 type Service struct {
 	ServiceName
 	Gone     bool              `json:"gone,omitempty"`

@@ -11,8 +11,8 @@ import (
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
-// builtInGroups says of each whether its kinds refuse a finalizer that has no "/". The chart's files/built-in.yaml has
-// the same.
+// builtInGroups says of each API group whether its kinds refuse a finalizer that has no "/". The chart's files/built-in.yaml has the
+// same list.
 var builtInGroups = map[string]bool{
 	"": true, "apps": true, "autoscaling": true, "batch": true, "certificates.k8s.io": true, "discovery.k8s.io": true,
 	"events.k8s.io": true, "flowcontrol.apiserver.k8s.io": true, "networking.k8s.io": true, "rbac.authorization.k8s.io": true,

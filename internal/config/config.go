@@ -49,11 +49,11 @@ type Config struct {
 
 	// Rules are the enabled rules, sorted by name.
 	Rules []*policy.Rule
-	// Named are those with no wildcard, once for each of their groups.
+	// Named holds the rules with no wildcard, once for each of their API groups.
 	Named []*policy.Rule
-	// Releasers are those of each rule that names none of its own.
+	// Releasers are the releasers of each rule that names none of its own.
 	Releasers []string
-	// Managers are the users that those stand for.
+	// Managers are the users that Releasers match.
 	Managers users.Set
 	// Namespaces selects the namespaces in which the rules apply.
 	Namespaces labels.Selector
@@ -108,7 +108,8 @@ func Parse(text []byte) (*Config, error) { return Strict.Parse(text, nil) }
 // rules, if given, replace the default rules, and those of the additions join them.
 func (r Reading) Parse(text, additions []byte) (*Config, error) { return r.parse(text, additions, nil) }
 
-// parse leaves the later file out of the digest, as the entries that were stored with such a config do.
+// parse checks the three parts of a config. The digest leaves the later file out, to match the webhooks that were rendered with such
+// a config.
 func (r Reading) parse(text, additions, later []byte) (*Config, error) {
 	var f file
 	var unknown []error

@@ -73,7 +73,7 @@ func (r Reading) LoadText(path string) (Text, *Config, error) {
 	return text, c, nil
 }
 
-// TextOf takes the data of the chart's ConfigMap.
+// TextOf returns the config in the data of the chart's ConfigMap.
 func TextOf(data map[string]string) Text {
 	text := Text{File: data[configMapKey]}
 	for _, part := range []string{additionsPart, laterPart} {

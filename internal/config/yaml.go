@@ -49,7 +49,8 @@ func toJSON(text []byte) ([]byte, error) {
 // textKeys, like matchLabels, hold names and label values, which YAML may have taken for numbers or booleans.
 var textKeys = []string{"annotation", "finalizers", "matchExpressions", "releasers", "restoreWhenAdding"}
 
-// untype turns such scalars back into text. It leaves a number that may have lost digits, to be refused.
+// untype turns the numbers and booleans under textKeys back into text. It leaves a number that may have lost digits, so that it is
+// refused.
 func untype(value any, isText bool) any {
 	switch value := value.(type) {
 	case map[string]any:

@@ -1,5 +1,5 @@
-// Package entries names the webhook entries, their paths, and the marks on the two configurations that hold them.
-// The chart's _webhooks.tpl renders the same.
+// Package entries names the chart's webhooks, their paths, and the marks on the two configurations that hold them. An entry is one
+// webhook in a configuration. The chart's _webhooks.tpl renders the same names.
 package entries
 
 import (
@@ -14,7 +14,7 @@ const (
 	InstallationLabel = "topology-guard.io/installation"
 	// ConfigAnnotation is the namespace/name of the ConfigMap.
 	ConfigAnnotation = "topology-guard.io/config"
-	// DigestAnnotation identifies the config that the entries were rendered from.
+	// DigestAnnotation identifies the config that the webhooks were rendered from.
 	DigestAnnotation = "topology-guard.io/digest"
 	// TLSSourceAnnotation is the value tls.source.
 	TLSSourceAnnotation = "topology-guard.io/tls-source"
@@ -24,7 +24,7 @@ const (
 
 const domain = ".topology-guard.io"
 
-// The entries that belong to no rule.
+// The webhooks that belong to no rule.
 const (
 	Observer     = "observer" + domain
 	ObserverPath = "/observe"
@@ -48,10 +48,10 @@ const (
 	OrderUnready = "topology-guard cannot check deletes: "
 )
 
-// IsOurs reports whether an entry of that name is.
+// IsOurs reports whether a webhook of that name is one of the chart's.
 func IsOurs(name string) bool { return strings.HasSuffix(name, domain) }
 
-// Role is what one of a rule's entries is for.
+// Role is what one of a rule's webhooks is for.
 type Role string
 
 // The roles.
@@ -61,16 +61,16 @@ const (
 	Witness Role = "witness"
 )
 
-// Name is the name of a rule's entry.
+// Name returns the name of a rule's webhook.
 func Name(rule string, role Role) string { return rule + "." + string(role) + domain }
 
-// Stamp is what a path says of the config that its entry was rendered from.
+// Stamp is what a path says of the config that its webhook was rendered from.
 type Stamp struct {
 	Digest   string
 	Enforces bool
 }
 
-// StampOf returns the stamp of a rule's entries.
+// StampOf returns the stamp of a rule's webhooks.
 func StampOf(rule *policy.Rule, digest string) Stamp {
 	return Stamp{Digest: digest, Enforces: rule.Mode != policy.ModeAudit}
 }
@@ -89,7 +89,7 @@ func ParseStamp(text string) (Stamp, bool) {
 	return stamp, stamp.String() == text
 }
 
-// Path is where a rule's entry sends its reviews.
+// Path returns where a rule's webhook sends its reviews.
 func Path(rule string, role Role, stamp Stamp) string {
 	switch role {
 	case Guard:

@@ -10,10 +10,10 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// ProbeReply is what a replica says of itself. It is zero if none was reached.
+// ProbeReply is what a replica says of itself. It is zero if no replica was reached.
 type ProbeReply struct {
 	Digest string
-	// Checks says what it checks deletes against, and CannotCheck why it cannot. One that checks none says neither.
+	// Checks says what the replica checks deletes against, and CannotCheck why it cannot. Both are empty if the check is off.
 	Checks, CannotCheck string
 }
 

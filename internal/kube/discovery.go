@@ -27,7 +27,7 @@ func Find(ctx context.Context, client *discovery.DiscoveryClient, resource schem
 	return capi.Resource{}, cmp.Or(err, fmt.Errorf("%s: %w", resource, ErrAbsent))
 }
 
-// Served returns the resources of a group that are stored, and so can be listed. With an error, it returns those that it found.
+// Served returns the resources of a group that are stored, and so can be listed. With an error, it returns what it has found.
 func Served(ctx context.Context, client *discovery.DiscoveryClient, name string) (all []capi.Resource, err error) {
 	root, versions := "/api", []metav1.GroupVersionForDiscovery{{Version: "v1"}}
 	if name != "" {

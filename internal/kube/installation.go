@@ -82,7 +82,7 @@ func (c *Cluster) Installation(ctx context.Context, name string) (*Installation,
 	return found, nil
 }
 
-// otherNamespace returns that of a Service which the entries call, if it is not the one that the chart was rendered for.
+// otherNamespace returns the namespace of a Service that the webhooks call, if the chart was rendered for another.
 func (i *Installation) otherNamespace() string {
 	for _, entry := range i.Validating.Webhooks {
 		if service := entry.ClientConfig.Service; service != nil && service.Namespace != i.Key.Namespace {

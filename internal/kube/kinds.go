@@ -52,7 +52,7 @@ func (c *Reader) CRD(ctx context.Context, resource schema.GroupResource) (capi.C
 	return crd, err
 }
 
-// CRDs returns those of Cluster API and its providers, sorted by name.
+// CRDs returns the CRDs of Cluster API and its providers, sorted by name.
 func (c *Reader) CRDs(ctx context.Context) (crds []capi.CRD, err error) {
 	err = c.EachCRD(ctx, func(meta *metav1.ObjectMeta) {
 		if crd, ours := capi.ReadCRD(meta); ours {
@@ -91,7 +91,7 @@ func (c *Reader) Deployments(ctx context.Context) (all capi.Managers, err error)
 	return all, err
 }
 
-// Leases returns all but those of the nodes.
+// Leases returns every Lease but the nodes'.
 func (c *Reader) Leases(ctx context.Context) (all []capi.Lease, err error) {
 	query := BuiltIn("coordination.k8s.io", "leases")
 	query.Fields = "metadata.namespace!=" + corev1.NamespaceNodeLease
@@ -109,7 +109,7 @@ func (c *Reader) Webhooks(ctx context.Context, kind string) (all []capi.Webhook,
 	return all, err
 }
 
-// Services looks up those that the webhooks call.
+// Services looks up the Services that the webhooks call.
 func (c *Reader) Services(ctx context.Context, webhooks []capi.Webhook) (services []capi.Service, err error) {
 	for _, w := range webhooks {
 		if w.Service.Name == "" || slices.ContainsFunc(services, func(s capi.Service) bool { return s.ServiceName == w.Service }) {

@@ -21,7 +21,7 @@ type World interface {
 	capi.Lookups
 	// Objects returns the metadata of all that are of a type.
 	Objects(t capi.Type) ([]*capi.Object, error)
-	// Clusters returns those in a namespace.
+	// Clusters returns the Clusters in a namespace.
 	Clusters(namespace string) ([]*capi.Object, error)
 	// IsGoing reports whether a namespace is being deleted.
 	IsGoing(namespace string) (bool, error)
@@ -79,7 +79,7 @@ func protectorOf(req Request, w World) (*capi.Object, error) {
 	switch {
 	case o.Is(capi.NamespaceType):
 		clusters, err = w.Clusters(o.Meta.Name)
-	case o.IsOwn() && o.Cluster != "" && (o.TakesMachinesForGood() || IsNamespaceController(req.User)):
+	case o.BelongsToClusterAPI() && o.Cluster != "" && (o.TakesMachinesForGood() || IsNamespaceController(req.User)):
 		var cluster *capi.Object
 		if cluster, err = w.Find(o.ClusterReference()); cluster != nil {
 			clusters = append(clusters, cluster)

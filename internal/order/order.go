@@ -54,7 +54,8 @@ const (
 // Refuses reports whether the delete is held up.
 func (r Result) Refuses() bool { return r == Refused || r == Protected || r == Postponed }
 
-// ErrRestarting marks a read that failed because the API server is restarting, so that the same delete can be judged in a moment.
+// ErrRestarting marks a read that failed because the API server is restarting or slow, so that the same delete can be judged
+// in a moment.
 var ErrRestarting = errors.New("the API server is restarting")
 
 // Facts are all that a decision goes by.

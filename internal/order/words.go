@@ -23,12 +23,12 @@ func (f Facts) NeededBy() (names []string) {
 	return names
 }
 
-// Sentence is the one with which each refusal starts.
+// Sentence returns the sentence with which each refusal starts.
 func Sentence(reason policy.Reason, subject string, neededBy []string) string {
 	subject = text.Safe(subject)
 	switch {
 	case reason == Restarting:
-		return subject + " cannot be checked while the API server restarts."
+		return subject + " cannot be checked while the API server restarts, or is slow to answer."
 	case reason == InUse:
 		return subject + " is still needed by " + text.List(neededBy, Few) + "."
 	case slices.Contains(neededBy, subject):

@@ -21,7 +21,7 @@ const accessTimeout = 3 * time.Second
 // AccessReviewer creates SubjectAccessReviews.
 type AccessReviewer = authorizationv1client.SubjectAccessReviewInterface
 
-// EveryGroup is the API group in which IsTool asks for a right. Only a role that names "*" grants one there.
+// EveryGroup is the API group in which IsTool asks for a permission. Only a role that names "*" grants one there.
 const EveryGroup = "*"
 
 // IsTool reports whether a user may write a resource in every API group. The chart's CEL asks the same.
@@ -53,7 +53,7 @@ func (r *Review) Identify(ctx context.Context, reviews AccessReviewer) (err erro
 	return err
 }
 
-// Authorized asks the API server whether a user has a right on an object, or with no name on a whole namespace.
+// Authorized asks the API server whether a user has a permission on an object, or with no name on a whole namespace.
 func Authorized(
 	ctx context.Context, reviews AccessReviewer, user authenticationv1.UserInfo, need policy.Permission, on types.NamespacedName,
 ) (bool, error) {

@@ -60,12 +60,12 @@ func (r *Review) Names(v policy.Verdict) string {
 	return cmp.Or(text.List(v.Finalizers, few), "of rule "+text.Safe(r.Rule.Name))
 }
 
-// Warning returns one that starts with our name. The API server drops a warning that has a control character.
+// Warning returns a warning that starts with our name. It escapes control characters, for which the API server would drop it.
 func Warning(format string, args ...any) string {
 	return text.Cut(text.Safe("topology-guard"+fmt.Sprintf(format, args...)), maxWarning)
 }
 
-// warnings are in the order of a denial, each on its own, as the API server takes no long one.
+// warnings returns the parts of a denial as separate warnings, since the API server takes no long one.
 func (r *Review) warnings(v policy.Verdict) (warnings []string) {
 	add := func(format string, args ...any) {
 		warnings = append(warnings, Warning(format, args...))
@@ -97,7 +97,7 @@ func (r *Review) warnings(v policy.Verdict) (warnings []string) {
 
 func (r *Review) terminating() bool { return r.Old != nil && r.Old.DeletionTimestamp != nil }
 
-// progress is all that reads more of an object than its metadata. None of it goes into the audit log.
+// progress says what the deletion waits for, and what it would orphan. None of this text goes into the audit log.
 func (r *Review) progress() (waits, orphans string) {
 	state := capi.ReadState(r.Admission.OldObject.Raw)
 	waits = "It waits for the controllers behind its finalizers."
@@ -123,7 +123,8 @@ func (r *Review) command(verb string, flags ...string) string {
 	return text.Command(slices.Concat([]string{"topology-guard", verb}, r.target(), flags)...)
 }
 
-// releaseCommand names the finalizers, unless the rule is known to name them: release takes no other unless it is asked to.
+// releaseCommand returns the command that releases the finalizers. It names them unless the rule does, as release takes only a
+// rule's named finalizers by default.
 func (r *Review) releaseCommand(v policy.Verdict) string {
 	which := "--finalizer=" + strings.Join(v.Finalizers, ",")
 	if sets.New(r.Rule.Finalizers...).HasAll(v.Finalizers...) {

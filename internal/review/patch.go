@@ -35,7 +35,7 @@ func FinalizersPatch(obj *metav1.ObjectMeta, finalizers []string, reason string,
 	return text
 }
 
-// statedOrphans returns those that FinalizersPatch was given.
+// statedOrphans returns the identifiers that FinalizersPatch put on the object.
 func statedOrphans(obj *metav1.ObjectMeta) []string {
 	return strings.FieldsFunc(obj.Annotations[orphansAnnotation], func(r rune) bool { return r == '\n' })
 }

@@ -26,7 +26,7 @@ type Review struct {
 	policy.Request
 }
 
-// Resource is that of the request, with no version.
+// Resource returns the request's resource, with no version.
 func Resource(req *admission.Request) schema.GroupResource {
 	return schema.GroupResource{Group: req.Resource.Group, Resource: req.Resource.Resource}
 }
@@ -125,8 +125,8 @@ func Stored(req *admission.Request, meta *metav1.ObjectMeta) (*capi.Object, erro
 	return new(capi.NewObject(&t, &record)), err
 }
 
-// leftBehind returns the IDs of what a terminating object stands for at its provider, or with none what to look for there.
-// What is being moved is the target's.
+// leftBehind returns the IDs of what a terminating object stands for at its provider, or with no ID what to look for there. An
+// object that is being moved leaves nothing behind, as the target cluster has it.
 func (r *Review) leftBehind(v policy.Verdict) (ids, mayRemain []string) {
 	if !r.terminating() || metav1.HasAnnotation(*r.Old, capi.MoveAnnotation) {
 		return nil, nil

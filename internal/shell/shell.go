@@ -7,15 +7,15 @@ import (
 	"github.com/topology-guard/topology-guard/internal/text"
 )
 
-// Shell holds the flags that each program needs for that.
+// Shell holds the flags with which each program reaches that cluster.
 type Shell struct{ KubectlFlags, HelmFlags, OwnFlags []string }
 
-// Kubectl returns a command line.
+// Kubectl returns a command line of kubectl.
 func (s Shell) Kubectl(args ...string) string {
 	return text.Command(slices.Concat([]string{"kubectl"}, s.KubectlFlags, args)...)
 }
 
-// Helm returns a command line.
+// Helm returns a command line of Helm.
 func (s Shell) Helm(args ...string) string {
 	return text.Command(slices.Concat([]string{"helm"}, s.HelmFlags, args)...)
 }

@@ -1,6 +1,9 @@
 package text
 
-import "regexp"
+import (
+	"regexp"
+	"strings"
+)
 
 // parameter begins a parameter of a URL's query. JSON may spell the ampersand as an escape.
 const parameter = `(?:[?&]|\\u0026)[-\w.]*`
@@ -15,7 +18,14 @@ var (
 
 // Mask hides the credentials that an error may quote: a URL's password, a token in a query, and a bearer token.
 func Mask(text string) string {
+	if !mayHaveCredential(text) { // Nearly no text has, and the patterns are slow.
+		return text
+	}
 	text = urlPassword.ReplaceAllString(text, "${1}MASKED@")
 	text = queryToken.ReplaceAllString(text, "${1}MASKED")
 	return longToken.ReplaceAllString(text, "${1}MASKED")
+}
+
+func mayHaveCredential(text string) bool {
+	return strings.ContainsAny(text, "@=") || strings.Contains(strings.ToLower(text), "bearer")
 }

@@ -17,7 +17,7 @@ func Safe(text string) string {
 	return Escape(text, func(r rune) string { return strings.Trim(strconv.QuoteRune(r), "'") })
 }
 
-// Escape has spell write each rune that cannot be printed.
+// Escape replaces each rune that cannot be printed with what spell returns for it.
 func Escape(text string, spell func(rune) string) string {
 	var out strings.Builder
 	out.Grow(len(text))
@@ -88,7 +88,7 @@ func Count(n int, noun string) string {
 	return fmt.Sprint(n, " ", noun)
 }
 
-// Command joins words for a shell. One that cannot be printed is in $'...', which bash and zsh read.
+// Command quotes and joins words for a shell. A word that cannot be printed is put in $'...', which bash and zsh read.
 func Command(words ...string) string {
 	quoted := make([]string, len(words))
 	for i, word := range words {

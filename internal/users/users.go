@@ -6,16 +6,16 @@ import (
 	"strings"
 )
 
-// ServiceAccount is how the name of each one starts.
+// ServiceAccount is how the user name of every ServiceAccount starts.
 const ServiceAccount = "system:serviceaccount:"
 
-// AnyServiceAccount is the pattern that matches them all.
+// AnyServiceAccount is the pattern that matches every ServiceAccount.
 const AnyServiceAccount = ServiceAccount + "*:*"
 
-// IsServiceAccount reports whether a user is one.
+// IsServiceAccount reports whether a user is a ServiceAccount.
 func IsServiceAccount(user string) bool { return strings.HasPrefix(user, ServiceAccount) }
 
-// Set is some users. Its zero value has none.
+// Set is a set of users, given by patterns. Its zero value is empty.
 type Set struct{ pattern *regexp.Regexp }
 
 // Compile takes whole user names, in which * matches within one colon-separated part. The chart's CEL does the same.
@@ -31,5 +31,5 @@ func Compile(names []string) (Set, error) {
 	return Set{pattern}, err
 }
 
-// Has reports whether the user is in it.
+// Has reports whether the user is in the set.
 func (s Set) Has(user string) bool { return s.pattern != nil && s.pattern.MatchString(user) }

@@ -11,7 +11,7 @@ type entries struct {
 	search *search
 	// held is the block, or the long line, that has not ended yet.
 	held []byte
-	// last is the last character of its last line, and midLine says that this line goes on.
+	// last is the last character of held's last line, and midLine says that this line goes on.
 	last    byte
 	midLine bool
 }
@@ -68,8 +68,8 @@ func (e *entries) flush() {
 // doubled matches where JSON never has two quotes, and a table's cell has them for one.
 var doubled = regexp.MustCompile(`""[\w"\\@]`)
 
-// undouble undoes the quoting of a table's cells. It needs to know neither what parts them, nor where one ends, so a
-// quote that is never closed does no harm.
+// undouble undoes the quoting of a table's cells. It needs to know neither the separator nor where a cell ends, so a quote that is
+// never closed does no harm.
 func undouble(text []byte) []byte {
 	hasPlainRecord := bytes.Contains(text, []byte(`"requestUID":`))
 	if hasPlainRecord || !doubled.Match(text) {

@@ -8,7 +8,7 @@ import (
 	"slices"
 )
 
-// line is one without its ending, or a piece of one that is too long to hold. Its text lasts until the next is read.
+// line is a line without its ending, or a piece of a line that is too long to hold. Its text lasts until the next is read.
 type line struct {
 	text []byte
 	// goesOn says that the next piece is of the same line.
@@ -18,11 +18,11 @@ type line struct {
 // lines cuts a text into lines.
 type lines struct {
 	scanner *bufio.Scanner
-	// count is how many there have been, blank ones aside.
+	// count is the number of lines so far that were not blank.
 	count int
-	// goesOn is that of the piece which was scanned last.
+	// goesOn says that the piece which was scanned last did not end its line.
 	goesOn bool
-	// afterCR says that the last line ended in one, so that a line feed now is part of that ending.
+	// afterCR says that the last line ended in a carriage return, so that a line feed now is part of that ending.
 	afterCR bool
 	// searched is how much of the next line is known to have no ending.
 	searched int
@@ -37,7 +37,7 @@ func newLines(text io.Reader) *lines {
 	return l
 }
 
-// split is bufio.ScanLines, but that a bare CR ends a line too, and no line is too long.
+// split is like bufio.ScanLines, except that a bare CR ends a line too, and no line is too long.
 func (l *lines) split(data []byte, atEOF bool) (advance int, token []byte, err error) {
 	start := 0
 	if l.afterCR && bytes.HasPrefix(data, []byte("\n")) {
@@ -56,7 +56,8 @@ func (l *lines) split(data []byte, atEOF bool) (advance int, token []byte, err e
 	return min(end+1, len(data)), data[start:end], nil
 }
 
-// lengthOfLine looks at a little at a time, so that a log with only one of the two endings is not searched to its end for the other.
+// lengthOfLine finds the first line ending. It looks at a little at a time, so that a log with only one of the two endings is not
+// searched to its end for the other.
 func lengthOfLine(data []byte) (length int) {
 	for chunk := range slices.Chunk(data, 512) {
 		before, _, hasLF := bytes.Cut(chunk, []byte("\n"))
@@ -69,7 +70,7 @@ func lengthOfLine(data []byte) (length int) {
 	return length
 }
 
-// next returns io.EOF at the end.
+// next returns the next line, or io.EOF.
 func (l *lines) next() (line, error) {
 	for {
 		begins := !l.goesOn

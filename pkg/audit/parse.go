@@ -56,7 +56,7 @@ func parseTime(text string) (time.Time, error) {
 	return time.Time{}, fmt.Errorf("%q is not a time", text)
 }
 
-// isCopyOf allows for a shipper that has rounded the time of its copy.
+// isCopyOf reports whether two records are of one decision. It allows for a log shipper that has rounded the time of its copy.
 func (r Record) isCopyOf(other Record) bool {
 	return r.RequestUID == other.RequestUID && r.Decision == other.Decision && r.Rule == other.Rule && r.UID == other.UID &&
 		r.Name == other.Name && r.User == other.User && r.Time.Sub(other.Time).Abs() < time.Second

@@ -9,7 +9,7 @@ import (
 	"strings"
 )
 
-// row is one of a table. It is broken if it has a quote that is never closed, so that its cells cannot be told apart.
+// row is a row of a table. It is broken if it has a quote that is never closed, so that its cells cannot be told apart.
 type row struct {
 	cells  []string
 	broken bool

@@ -6,13 +6,13 @@ import (
 	"slices"
 )
 
-// copies is how many of an item's records are remembered, to know a copy by.
+// copies is how many of an item's records are remembered, so that a second copy is recognised.
 const copies = 8
 
-// search takes the records out of the entries of a log, or out of the text of one string, and counts those that it cannot.
+// search takes the records out of the entries of a log, or out of the text of one string, and counts the damaged records.
 type search struct {
 	yield *yield
-	// wraps is how many strings deep its text is.
+	// wraps is how many strings deep the searched text is.
 	wraps   int
 	decoder decoder
 
@@ -26,7 +26,7 @@ type search struct {
 	split splitRecord
 }
 
-// entry searches a whole one.
+// entry searches one whole entry.
 func (s *search) entry(text []byte) {
 	if trimmed := bytes.TrimSpace(text); len(trimmed) > 1 && bytes.HasPrefix([]byte(firstKey), trimmed) {
 		s.damaged = true
@@ -89,7 +89,7 @@ func (s *search) add(r Record) {
 	s.recent = append(s.recent[max(0, len(s.recent)-copies):], r)
 }
 
-// endItem counts what was lost of it. A damaged copy is no loss beside a whole one.
+// endItem counts the records of the item that were lost. A damaged copy is no loss beside a whole one.
 func (s *search) endItem() {
 	lost := max(s.starts, s.ends)
 	if s.damaged && len(s.recent) == 0 {
@@ -101,7 +101,7 @@ func (s *search) endItem() {
 	s.starts, s.ends = 0, 0
 }
 
-// finish is for the end of the log.
+// finish settles what is still open at the end of the log.
 func (s *search) finish() {
 	s.endItem()
 	s.endSplit()

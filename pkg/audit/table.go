@@ -10,19 +10,19 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// table reads one that has a column for each field, as a log console saves the fields that it has parsed.
+// table reads a table that has a column for each field, as a log console saves the fields that it has parsed.
 type table struct {
 	*rows
 	search *search
 	header []string
-	// fields has each column's, or "" if it is someone else's.
+	// fields has the record's field for each column, or "" for a column that is not ours.
 	fields []string
 }
 
-// separators go from a column's name, and so does its case, which the JSON decoder ignores.
+// separators takes the separators out of a column's name. Its case needs no care, as the JSON decoder ignores that.
 var separators = strings.NewReplacer(" ", "", "_", "", "-", "")
 
-// newTable returns nil unless the line is such a header.
+// newTable returns a table for the header, or nil if the line is not the header of a table of records.
 func newTable(header []byte, more *lines, s *search) *table {
 	if bytes.ContainsAny(header, "{}") {
 		return nil
@@ -38,7 +38,8 @@ func newTable(header []byte, more *lines, s *search) *table {
 	return nil
 }
 
-// fieldsOf returns nil unless there are columns for the decision and the user. They may share a prefix, as in jsonPayload.decision.
+// fieldsOf returns the field of each column, or nil unless there are columns for the decision and the user. The names may share a
+// prefix, as in jsonPayload.decision.
 func fieldsOf(header []string) (fields []string) {
 	var names []string
 	for _, column := range header {

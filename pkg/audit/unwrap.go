@@ -14,11 +14,11 @@ import (
 // maxWraps is how many strings deep a record may be.
 const maxWraps = 8
 
-// candidate is an object that has been opened.
+// candidate is a JSON object whose start has been read, and that may turn out to be a record.
 type candidate struct {
 	start                        int
 	logger, decision, requestUID bool
-	// holdsRecord says that there is one within it, of which this is at most a copy.
+	// holdsRecord says that the object has a record within it, and so is at most a copy of that.
 	holdsRecord bool
 }
 
@@ -52,7 +52,7 @@ func (s *search) object(text []byte) {
 	}
 }
 
-// isKey reports whether the string that was just read is one.
+// isKey reports whether the string that was just read is a key of an object.
 func isKey(tokens *jsontext.Decoder) bool {
 	within, read := tokens.StackIndex(tokens.StackDepth())
 	return within == '{' && read%2 == 1
@@ -108,7 +108,7 @@ func isUsersText(key string) bool {
 	return slices.Contains([]string{"note", "user", "fieldmanager", "name", "providerids"}, strings.ToLower(key))
 }
 
-// splitRecord is one that a shipper has cut into strings, each under the same key of an entry of its own.
+// splitRecord is a record that a log shipper has cut into strings, each under the same key of an entry of its own.
 type splitRecord struct {
 	key  string
 	text []byte
@@ -147,7 +147,8 @@ func (s *search) unwrap(key string, text []byte) {
 	}
 }
 
-// endSplit searches the parts that have come. They belong to earlier items, so they are no copies of this one's.
+// endSplit searches the parts of a split record that have come. They belong to earlier items, so they are not taken for copies of
+// the current item's records.
 func (s *search) endSplit() {
 	if !s.split.isOpen() {
 		return

@@ -14,7 +14,7 @@ type value struct{ start, end int }
 // rereads is how many times over a text may be read in the search for what is whole inside broken values.
 const rereads = 8
 
-// values finds those of one text, from left to right.
+// values finds the values in one text, from left to right.
 type values struct {
 	text []byte
 	at   int
@@ -63,8 +63,8 @@ func startsObject(text []byte) bool {
 	return bytes.HasPrefix(bytes.TrimLeft(text[1:], " \t\r\n"), []byte(`"`))
 }
 
-// measureString takes the escapes of Go and logfmt too. A string with no quote in it holds no record, and may be the space
-// between two stray quotes.
+// measureString is measure for a string. It takes the escapes of Go and logfmt too. A string with no quote in it holds no record,
+// and may be the space between two stray quotes.
 func measureString(text []byte) (length int, isWhole bool) {
 	hasQuote := false
 	for i := 1; i < len(text); i++ {
@@ -93,7 +93,7 @@ func keyOf(text []byte, of value) string {
 	return ""
 }
 
-// decoder is kept from one value to the next, as a new one costs more than a line does.
+// decoder is a JSON decoder that is kept from one value to the next, as a new one costs more than a line does.
 type decoder struct{ tokens jsontext.Decoder }
 
 func (d *decoder) of(text []byte) *jsontext.Decoder {

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// fewOwners is how many may each make reads of their own on the timer.
+	// fewOwners is the most owners that make reads of their own on the timer. More share a census.
 	fewOwners     = 5
 	censusTimeout = time.Minute
 )
@@ -21,7 +21,7 @@ const (
 // only spares the read of a child that is as expected. A nil census spares none.
 type census struct {
 	taken time.Time
-	// doublings is how many times the wait for the next has been doubled.
+	// doublings is how many times the wait for the next census has been doubled.
 	doublings int
 	failed    bool
 
@@ -59,7 +59,7 @@ func (c *census) sparesOwner(l *ledger) bool {
 	return c != nil && (c.owners.Has(l.owner.UID) || l.since.After(c.taken))
 }
 
-// censusFor returns nil while few owners have a ledger, or if the lists cannot be had.
+// censusFor returns the controller's census. It is nil while few owners have a ledger, or if a list fails.
 func (t *Tracker[T]) censusFor(c *controller) *census {
 	owners := 0
 	t.locked(func() { owners = c.ledgers })
@@ -79,7 +79,7 @@ func (t *Tracker[T]) censusFor(c *controller) *census {
 	return latest
 }
 
-// takeCensus backs off for as long as one follows straight on another.
+// takeCensus makes the two lists. It backs off for as long as one census follows straight on another.
 func (t *Tracker[T]) takeCensus(c *controller, before *census) *census {
 	fresh := &census{taken: t.now(), children: map[types.UID]standing{}, owners: sets.New[types.UID]()}
 	if before != nil && fresh.taken.Sub(before.taken) <= 2*t.recheck<<before.doublings {

@@ -20,35 +20,10 @@ import (
 //	deleting      Terminating  Delete
 //	deleteUnsure  Terminating
 //	doubted       as cached    a receipt or a takeover that says a cached child may have gone
-//	terminating   Terminating  Expect of a child that is
+//	terminating   Terminating  Expect of a child that is terminating
 //	left          nowhere
 //	gone          nowhere      a read that finds a cached child's name free or taken
 //	ended         as cached
-//
-// These are all the transitions. Any other event leaves the state as it is. "Open" is every state that a read can tell more
-// of: all but creating, deleting, left, gone and ended.
-//
-//	Event               From                                              To
-//	callSucceeded       creating                                          pending
-//	                    deleting                                          terminating
-//	callUnsure          creating                                          createUnsure
-//	                    deleting                                          deleteUnsure
-//	callRefused         creating, deleting                                ended; the entry that it replaced comes back
-//	callMissed          deleting                                          gone
-//	cachedLive          pending, inherited, left                          ended
-//	cachedAfterReceipt  pending, inherited                                doubted
-//	                    left                                              ended
-//	cachedTerminating   pending, inherited, left, doubted, terminating    ended
-//	cacheDropped        inherited, left, gone, doubted, terminating       ended; a pending child is read first
-//	readNothing         createUnsure                                      vacant; the next create takes its name
-//	readGone            open                                              gone
-//	readOtherOwner      open                                              left
-//	readTerminating     open                                              terminating
-//	readCached          open                                              ended
-//	readUnselected      open                                              ended
-//	readLive            open, but for inherited                           pending
-//	expired             vacant, left, gone                                ended
-//	discarded           any                                               ended
 type state int
 
 const (
@@ -100,7 +75,7 @@ const (
 	discarded
 )
 
-// next is the table of transitions, row by row.
+// next has all the transitions. Any other event leaves the state as it is.
 func next(from state, on event) state {
 	switch {
 	case on == callSucceeded && from == creating:

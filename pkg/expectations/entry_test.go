@@ -1,55 +1,82 @@
 package expectations
 
 import (
-	"os"
-	"regexp"
-	"slices"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 )
 
 var (
-	stateNames = strings.Fields("creating createUnsure vacant pending inherited deleting deleteUnsure doubted terminating left gone ended")
-	eventNames = strings.Fields("nothingNew callSucceeded callUnsure callRefused callMissed cachedLive cachedAfterReceipt cachedTerminating " +
-		"cacheDropped readNothing readGone readOtherOwner readTerminating readCached readUnselected readLive expired discarded")
+	reads       = []event{readNothing, readGone, readOtherOwner, readTerminating, readCached, readUnselected, readLive}
+	cacheEvents = []event{cachedLive, cachedAfterReceipt, cachedTerminating, cacheDropped}
 )
 
-// statesIn reads the column From.
-func statesIn(from string) []string {
-	const open = "createUnsure, vacant, pending, deleteUnsure, doubted, terminating"
-	spelledOut := strings.NewReplacer("any", strings.Join(stateNames, ", "), "open, but for inherited", open, "open", open+", inherited")
-	return strings.Split(spelledOut.Replace(from), ", ")
+// A View shows a child in one of these ways.
+const (
+	asUnlisted    = "unlisted"
+	asTerminating = "terminating"
+	asCached      = "as the cache has it"
+	nowhere       = "nowhere"
+)
+
+func shown(s state) string {
+	switch {
+	case s.expected():
+		return asUnlisted
+	case s.leaving():
+		return asTerminating
+	case s.hidden():
+		return nowhere
+	}
+	return asCached
 }
 
-// The rows are read from the comment in entry.go, so that the two cannot drift apart.
-func TestEachRowOfTheTableAndNoOther(t *testing.T) {
-	source, err := os.ReadFile("entry.go")
-	require.NoError(t, err)
-	_, table, _ := strings.Cut(string(source), "//\tEvent ")
-	rows := regexp.MustCompile(`(?m)^//\t(\w*) {2,}(\S.*?) {2,}(\w+)`).FindAllStringSubmatch(table, -1)
-	require.Len(t, rows, 20)
-	require.Equal(t, []int{int(ended), int(discarded)}, []int{len(stateNames) - 1, len(eventNames) - 1})
+func TestHowAChildIsShownAfterItsHistory(t *testing.T) {
+	for name, tc := range map[string]struct {
+		from    state
+		history []event
+		want    string
+	}{
+		"a create counts until the cache shows it":   {creating, []event{callSucceeded, readLive, expired}, asUnlisted},
+		"the cache then takes over":                  {creating, []event{callSucceeded, cachedLive}, asCached},
+		"a refused create leaves nothing":            {creating, []event{callRefused}, asCached},
+		"a create whose reply was lost counts":       {creating, []event{callUnsure}, asUnlisted},
+		"it stops counting if a read finds nothing":  {creating, []event{callUnsure, readNothing}, nowhere},
+		"and counts again if it lands late":          {creating, []event{callUnsure, readNothing, readLive}, asUnlisted},
+		"a child that went unseen stays hidden":      {pending, []event{readGone, cachedLive}, nowhere},
+		"until the cache has dropped it too":         {pending, []event{readGone, cacheDropped}, asCached},
+		"a child that another owner took is hidden":  {pending, []event{readOtherOwner}, nowhere},
+		"a receipt has a cached child read":          {pending, []event{cachedAfterReceipt, readGone}, nowhere},
+		"a forged receipt changes nothing":           {pending, []event{cachedAfterReceipt, readCached}, asCached},
+		"a delete outlasts a stale cache":            {deleting, []event{callSucceeded, cachedLive}, asTerminating},
+		"the cache takes over when it knows":         {deleting, []event{callSucceeded, cachedTerminating}, asCached},
+		"a delete of what is gone hides it":          {deleting, []event{callMissed}, nowhere},
+		"a delete whose reply was lost is in force":  {deleting, []event{callUnsure}, asTerminating},
+		"until a read finds the child alive":         {deleting, []event{callUnsure, readLive}, asUnlisted},
+		"an earlier leader's child counts":           {inherited, []event{readLive}, asUnlisted},
+		"a child that left the selector is replaced": {pending, []event{readUnselected}, asCached},
+	} {
+		now := tc.from
+		for _, on := range tc.history {
+			now = next(now, on)
+		}
+		require.Equal(t, tc.want, shown(now), name)
+	}
+}
 
-	want, on := map[[2]string]string{}, ""
-	for _, row := range rows {
-		if row[1] != "" {
-			on = row[1]
-		}
-		require.Contains(t, eventNames, on)
-		for _, from := range statesIn(row[2]) {
-			require.Contains(t, stateNames, from)
-			want[[2]string{from, on}] = row[3]
+func TestWhatHoldsInEveryState(t *testing.T) {
+	for from := range ended + 1 {
+		require.Equal(t, ended, next(from, discarded), "state %d can be forgotten", from)
+		if !from.hidden() {
+			require.Equal(t, from, next(from, expired), "time alone ends state %d", from)
 		}
 	}
-	for from, fromName := range stateNames {
-		for on, eventName := range eventNames {
-			to, listed := want[[2]string{fromName, eventName}]
-			if !listed {
-				to = fromName
-			}
-			require.Equal(t, state(slices.Index(stateNames, to)), next(state(from), event(on)), "%s on %s", fromName, eventName)
-		}
+	for on := range discarded + 1 {
+		require.Equal(t, ended, next(ended, on), "event %d revives an entry", on)
 	}
+	for _, on := range append(reads, cacheEvents...) {
+		require.Equal(t, creating, next(creating, on), "event %d settles a create that is under way", on)
+		require.Equal(t, deleting, next(deleting, on), "event %d settles a delete that is under way", on)
+	}
+	require.Equal(t, pending, next(pending, cacheDropped), "only a read clears a create")
 }

@@ -72,7 +72,7 @@ func (l *ledger) isGone(child client.Object) bool {
 // finding is what a read has found under one name. Its child is nil if there is none.
 type finding struct {
 	child client.Object
-	// whole says that it is more than the metadata.
+	// whole says that the child was read in full, and not only its metadata.
 	whole bool
 }
 
@@ -128,7 +128,7 @@ func (l *ledger) inRead(e *entry, live client.Object, seen *snapshot) event {
 	return readLive
 }
 
-// hideNamesake covers another child that the cache has under the name, and that the read has shown to be gone.
+// hideNamesake hides another child that the cache has under the entry's name, and that the read has shown to be gone.
 func (l *ledger) hideNamesake(e *entry, live client.Object, seen *snapshot, now time.Time) {
 	namesake := seen.children[e.key]
 	if namesake == nil || uidOf(namesake) == e.uid || live != nil && uidOf(live) == uidOf(namesake) {

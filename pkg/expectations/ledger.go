@@ -19,13 +19,13 @@ type ledger struct {
 	controller *controller
 	observing  sync.Mutex
 
-	// since is when it was opened, and users counts the calls that hold it.
+	// since is when the ledger was opened, and users counts the calls that hold it.
 	since time.Time
 	users int
 	timer *time.Timer
 	// lists counts the rechecks in a row that took a list. Each doubles the wait for the next.
 	lists int
-	// entries are in order, and may hold some that have ended. byName holds only the others.
+	// entries are in order, and may include entries that have ended. byName holds only the open ones.
 	entries   []*entry
 	byName    map[client.ObjectKey][]*entry
 	vacancies []*entry
@@ -55,7 +55,7 @@ func (l *ledger) apply(e *entry, on event) {
 	}
 }
 
-// discard passes over nil.
+// discard ends the entries. It skips any that is nil.
 func (l *ledger) discard(entries ...*entry) {
 	for _, e := range entries {
 		if e != nil {
@@ -107,7 +107,7 @@ func (l *ledger) attemptBefore(again *entry) (earlier *entry) {
 		if e.prefix != again.prefix || e.key.Namespace != again.key.Namespace {
 			continue
 		}
-		// Any name will do, but that of the same index or group does best.
+		// Any name will do, but the name of a child with the same labels, and so the same index or group, does best.
 		if earlier == nil || maps.Equal(e.object.GetLabels(), again.object.GetLabels()) {
 			earlier = e
 		}
@@ -122,7 +122,7 @@ func (l *ledger) replace(e *entry) (earlier *entry) {
 	return earlier
 }
 
-// takeOut discards an entry, and returns a copy that putBack can restore. Both take nil.
+// takeOut discards an entry, and returns a copy that putBack can restore. Both accept nil.
 func (l *ledger) takeOut(e *entry) *entry {
 	if e == nil {
 		return nil

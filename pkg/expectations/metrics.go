@@ -17,7 +17,7 @@ var (
 		"Owners for which state is held.", []string{"kind"}, nil)
 )
 
-// metricsIn returns the registry's collector, which its trackers share. With no registry, it is one that nobody reads.
+// metricsIn returns the registry's collector, which its trackers share. With no registry, it returns a collector that nobody reads.
 func metricsIn(registry prometheus.Registerer) (*collector, error) {
 	c := &collector{running: map[*controller]func() usage{}, cleared: prometheus.NewCounterVec(prometheus.CounterOpts{
 		Name: "topology_guard_expectations_cleared_total",

@@ -40,7 +40,7 @@ func (t *Tracker[T]) Observe(ctx context.Context, owner client.Object, opts ...c
 		return View[T]{}, err
 	}
 	defer t.close(l)
-	// One at a time, or an older list could be counted after a newer one had fulfilled a create.
+	// Calls take turns, or an older list could be counted after a newer one had fulfilled a create.
 	l.observing.Lock()
 	defer l.observing.Unlock()
 
@@ -82,7 +82,7 @@ func (t *Tracker[T]) Observe(ctx context.Context, owner client.Object, opts ...c
 // group is the part of an owner's children that a caller asks about.
 type group struct {
 	*client.ListOptions
-	// matching are those that meet its field selector, if it has one.
+	// matching holds the children that meet the caller's field selector, if there is one.
 	matching *snapshot
 }
 

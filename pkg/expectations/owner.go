@@ -26,7 +26,8 @@ func revisionOf(owner client.Object) *revision {
 	return &revision{owner.GetGeneration(), owner.GetResourceVersion()}
 }
 
-// isAhead goes by the version only for a kind that has no generation, as a change of the status changes no wish.
+// isAhead reports whether the revision is newer than the given owner. It compares generations where the kind has them, as a change
+// of the status does not change what the owner asks for.
 func (r *revision) isAhead(of client.Object) bool {
 	if r.generation > 0 {
 		return r.generation > of.GetGeneration()
@@ -34,7 +35,7 @@ func (r *revision) isAhead(of client.Object) bool {
 	return newer(r.version, of.GetResourceVersion())
 }
 
-// noteRevisions lists the owners at a takeover. A controller that may not has each read by its first Observe.
+// noteRevisions lists the owners at a takeover. If the controller may not list them, the first Observe of each owner reads it.
 func (t *Tracker[T]) noteRevisions(ctx context.Context, c *controller, namespace string, owners sets.Set[types.UID]) error {
 	if len(owners) == 0 {
 		return nil

@@ -19,7 +19,7 @@ import (
 type progress struct {
 	// reached has a version for each namespace, and under "" one for all. It is nil if versions mean nothing.
 	reached map[string]string
-	// exact says that it is the store's own version, which moves on even when nothing changes.
+	// exact says that reached has the store's own version, which moves on even when nothing changes.
 	exact bool
 }
 
@@ -74,7 +74,7 @@ type snapshot struct {
 
 // snapshot lists all of the owner's children, whatever group the caller asks about.
 func (t *Tracker[T]) snapshot(ctx context.Context, l *ledger, opts ...client.ListOption) (*snapshot, error) {
-	seen := &snapshot{progress: t.progress(l.owner.Namespace)} // First, so that the list is at least that new.
+	seen := &snapshot{progress: t.progress(l.owner.Namespace)} // Progress is read first, so that the list is at least that new.
 	options := (&client.ListOptions{Namespace: l.owner.Namespace, UnsafeDisableDeepCopy: new(true)}).ApplyOptions(opts)
 	if t.index != "" {
 		owned := fields.OneTermEqualSelector(t.index, string(l.owner.UID))

@@ -27,11 +27,11 @@ import (
 type controller struct {
 	ctx  context.Context
 	wake func(owner client.ObjectKey)
-	// kind and clusterScoped are of its owners.
+	// kind and clusterScoped describe the controller's owners.
 	kind          schema.GroupVersionKind
 	clusterScoped bool
 	takeover      takeover
-	// ledgers counts those of its owners. Tracker.mu guards it.
+	// ledgers counts the ledgers of the controller's owners. Tracker.mu guards it.
 	ledgers int
 	// counting is held while a census is taken.
 	counting sync.Mutex
@@ -68,7 +68,7 @@ func (t *Tracker[T]) Receipts(owner client.Object) source.Source {
 	})
 }
 
-// register lasts until the controller stops.
+// register adds the controller to the tracker, until the controller stops.
 func (t *Tracker[T]) register(c *controller) error {
 	kind, taken := c.kind.GroupKind(), false
 	t.locked(func() {
@@ -100,7 +100,7 @@ func (t *Tracker[T]) watchReceipts(ctx context.Context) error {
 	return nil
 }
 
-// receiptInformer is not from the manager's cache, which would hold every Event in the cluster.
+// receiptInformer returns an informer on receipts alone. The manager's cache would hold every Event in the cluster.
 func (t *Tracker[T]) receiptInformer(namespace string) toolscache.SharedIndexInformer {
 	events := t.events.Events(namespace)
 	return monotonic.NewInformer(&toolscache.ListWatch{
@@ -115,7 +115,7 @@ func (t *Tracker[T]) receiptInformer(namespace string) toolscache.SharedIndexInf
 	}, &corev1.Event{}, 0, nil)
 }
 
-// onReceipt only cues a check, as anyone who may create Events can forge one.
+// onReceipt cues a check of the child. It does no more, as anyone who may create Events can forge a receipt.
 func (t *Tracker[T]) onReceipt(ctx context.Context, event *corev1.Event) {
 	if event.Related == nil || event.Reason != receipt.Reason {
 		return

@@ -18,12 +18,13 @@ import (
 // old leader created and deleted. That leader may not have used the tracker, so no label is asked for.
 type takeover struct {
 	mu sync.Mutex
-	// listed has the namespaces that have been compared, with "" for all. If that is false, each needs a list of its own.
+	// listed has the namespaces that have been compared, with "" for all. If the item for "" is false, each namespace needs a list of
+	// its own.
 	listed map[string]bool
 	// differences wait, by owner, for its first Observe.
 	differences map[types.UID][]*entry
-	// revisions are those of the owners that had children, until a caller has one that is as new. One is nil if it is yet
-	// to be read.
+	// revisions holds the live revision of each owner that had children, until a caller passes an owner that is as new. An item is nil
+	// if the owner is yet to be read.
 	revisions map[types.UID]*revision
 	gaps      []gap
 }
@@ -33,7 +34,7 @@ type gap struct {
 	namespace string
 	from      progress
 	until     string
-	// checked are its children that need no read: those that outlived it, and those that have had one.
+	// checked holds the children that need no read, as they outlived the gap or have been read.
 	checked sets.Set[types.UID]
 }
 
@@ -129,10 +130,10 @@ func (t *Tracker[T]) compareOnce(ctx context.Context, c *controller, own string)
 	return err
 }
 
-// comparison is one of the cache with the API server, in one namespace or in all.
+// comparison is a comparison of the cache with the API server, in one namespace or in all.
 type comparison struct {
 	gap
-	// cached are the cache's children, in its order, and alike those that the API server has in the same standing.
+	// cached holds the cache's children, in its order. alike holds the children that the API server has in the same standing.
 	cached []client.Object
 	alike  sets.Set[types.UID]
 	// missing are the live children that the cache has yet to see.

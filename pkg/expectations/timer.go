@@ -39,8 +39,9 @@ func (t *Tracker[T]) tick(l *ledger) {
 	}
 }
 
-// stillWaiting settles the ledger first, which costs no request, as the controller may have no reason to call Observe again.
-// It leaves out the entries that were just made, so that an owner which is only busy costs no request either.
+// stillWaiting returns the entries that are due for a recheck. It settles the ledger first, which costs no request, as the
+// controller may have no reason to call Observe again. It leaves out the entries that were just made, so that an owner which is only
+// busy costs no request either.
 func (t *Tracker[T]) stillWaiting(l *ledger) (waiting []*entry) {
 	var seen *snapshot
 	if l.observing.TryLock() {

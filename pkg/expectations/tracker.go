@@ -50,7 +50,7 @@ func WithoutReceipts() Option {
 	return func(o *options) { o.withoutReceipts = true }
 }
 
-// WithRegistry puts the metrics there, in place of controller-runtime's registry.
+// WithRegistry puts the metrics in that registry, in place of controller-runtime's.
 func WithRegistry(registry prometheus.Registerer) Option {
 	return func(o *options) { o.registry = registry }
 }
@@ -227,7 +227,7 @@ func (t *Tracker[T]) open(owner client.Object) (*ledger, error) {
 	return l, nil
 }
 
-// close frees a ledger that is empty, and keeps a timer running for one that is not.
+// close frees a ledger that is empty, and keeps a timer running for any other.
 func (t *Tracker[T]) close(l *ledger) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

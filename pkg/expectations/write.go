@@ -39,7 +39,7 @@ func (t *Tracker[T]) Create(ctx context.Context, owner client.Object, child T, o
 	if err := controllerutil.SetControllerReference(owner, child, t.scheme); err != nil {
 		return fmt.Errorf("expectations: %w", err)
 	}
-	labels := map[string]string{} // A copy: callers often share one map with a template or a selector.
+	labels := map[string]string{} // This is a copy, as callers often share one map with a template or a selector.
 	maps.Copy(labels, child.GetLabels())
 	labels[receipt.ExpectedLabel] = "true"
 	child.SetLabels(labels)
@@ -105,7 +105,7 @@ func (l *ledger) created(e *entry, reply client.Object) {
 	}
 }
 
-// send also creates a metadata-only child, which the client would refuse.
+// send makes the create call. It can create a metadata-only child, which the client would refuse.
 func (t *Tracker[T]) send(ctx context.Context, child client.Object, opts []client.CreateOption) error {
 	partial, ok := child.(*metav1.PartialObjectMetadata)
 	if !ok {

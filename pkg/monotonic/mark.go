@@ -14,9 +14,9 @@ type phase int
 
 const (
 	ordered phase = iota
-	// streamingList ends with a marked bookmark.
+	// streamingList is a list sent as initial events, which ends with a marked bookmark.
 	streamingList
-	// syntheticAdds, from version "" or "0", have no marked end. The first event of another type is past it.
+	// syntheticAdds are the initial events of a watch from version "" or "0". They end with the first event of another type.
 	syntheticAdds
 )
 

@@ -71,7 +71,7 @@ type Handover struct {
 	Requires   Permission `json:"requires"`
 }
 
-// Permission is an RBAC right. Resource may name a subresource, as in "machinesets/finalizers".
+// Permission is an RBAC permission. Resource may name a subresource, as in "machinesets/finalizers".
 type Permission struct {
 	Verb     string `json:"verb"`
 	Group    string `json:"group"`

@@ -62,7 +62,7 @@ type Request struct {
 type Verdict struct {
 	Decision Decision
 	Reason   Reason
-	// Finalizers are those that the decision is about.
+	// Finalizers are the finalizers that the decision is about.
 	Finalizers []string
 	// Repaired is the object's whole finalizer list after an injection or a restore.
 	Repaired []string
@@ -102,8 +102,8 @@ func (r *Rule) Decide(req Request) Verdict {
 		if req.Authorized {
 			v.Decision, v.Reason = Released, ReasonStated
 		}
-	// A releaser goes before a handover. It need not hold the handover right, and an annotation left by an aborted
-	// handover must not stop it from finishing a deletion.
+	// A releaser goes before a handover. It need not hold the handover's permission, and an annotation left by an aborted handover
+	// must not stop it from finishing a deletion.
 	case releaser && (!live || escapes || !r.dropsByAccident(req)):
 		v.Decision, v.Reason = Released, ReasonReleaser
 	case r.handedOver(req.Old):

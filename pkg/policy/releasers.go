@@ -10,14 +10,15 @@ import (
 const (
 	// reservedDomain is in the name of each finalizer of Cluster API and its providers. A tool's own finalizers lack it.
 	reservedDomain = "cluster.x-k8s.io"
-	// providerAccounts are those in the namespaces that providers usually run in. Some are given every right.
+	// providerAccounts matches the ServiceAccounts in the namespaces that providers usually run in. Some are given every permission.
 	providerAccounts = users.ServiceAccount + "cap*-system:*"
 )
 
-// releasers are the users that a rule admits, whatever their rights.
+// releasers are the users that a rule admits, whatever their permissions.
 type releasers struct {
 	admitted users.Set
-	// known are taken to be controllers. The pattern for every ServiceAccount says no such thing of those that it matches.
+	// known holds the releasers that are taken to be controllers. The pattern for every ServiceAccount is left out, as it matches
+	// tools too.
 	known users.Set
 }
 
@@ -34,7 +35,7 @@ func compileReleasers(spec Spec) (r releasers, err error) {
 	return r, err
 }
 
-// IsReleaser reports whether the rule admits the user by name. Under AnyController it admits others by their rights.
+// IsReleaser reports whether the rule admits the user by name. Under AnyController it admits others by their permissions.
 func (r *Rule) IsReleaser(user string) bool {
 	return r.releasers.admitted.Has(user)
 }
@@ -56,7 +57,7 @@ func (r *Rule) MayBeTool(req Request) bool {
 
 func isReserved(finalizer string) bool { return strings.Contains(finalizer, reservedDomain) }
 
-// admits reports whether the user is a releaser, by name or by its rights.
+// admits reports whether the user is a releaser, by name or by its permissions.
 func (r *Rule) admits(user string, isTool bool) bool {
 	isController := users.IsServiceAccount(user) && !isTool
 	return r.IsReleaser(user) || r.AnyController && isController

@@ -17,9 +17,9 @@ type Rule struct {
 	selector   labels.Selector
 	finalizers sets.Set[string]
 	releasers  releasers
-	// ownReleasers says that the rule does not take the config's.
+	// ownReleasers says that the rule has releasers of its own, in place of the config's.
 	ownReleasers bool
-	// ahead are the rules whose finalizers this one's Any leaves to them.
+	// ahead holds the rules that take precedence: Any in this rule does not cover their finalizers.
 	ahead []*Rule
 }
 

@@ -17,10 +17,10 @@ type AccessReviewer interface {
 	Create(context.Context, *authorizationv1.SubjectAccessReview, metav1.CreateOptions) (*authorizationv1.SubjectAccessReview, error)
 }
 
-// authorized asks what the chart's CEL asks: keep the two alike.
+// authorized asks the API server whether the user has the permission. The chart's CEL asks the same: keep the two alike.
 func authorized(ctx context.Context, reviews AccessReviewer, r *review.Review, need policy.Permission) (bool, error) {
 	name := ""
-	if strings.Contains(need.Resource, "/") { // The right to release can be granted for one object.
+	if strings.Contains(need.Resource, "/") { // The permission to release can be granted for one object.
 		name = r.Old.Name
 	}
 	return review.Authorized(ctx, reviews, r.Admission.UserInfo, need, types.NamespacedName{Namespace: r.Admission.Namespace, Name: name})

@@ -18,11 +18,11 @@ func denial(r *review.Review, v policy.Verdict, cause error) string {
 	case policy.ReasonPlaceholder:
 		what = fmt.Sprintf("give %q as the reason. That word only shows where a real reason goes", v.Note)
 	case policy.ReasonReleaseForbidden:
-		what = "state a reason without the right to " + describe(v.Needs)
+		what = "state a reason without permission to " + describe(v.Needs)
 	case policy.ReasonHandoverForbidden:
-		what = "hand the object over without the right to " + describe(v.Needs)
+		what = "hand the object over without permission to " + describe(v.Needs)
 	case reasonUnverified:
-		what = fmt.Sprintf("remove it while its rights cannot be checked (%s)", text.Line(cause.Error(), 300))
+		what = fmt.Sprintf("remove it while its permissions cannot be checked (%s)", text.Line(cause.Error(), 300))
 	case policy.ReasonEscape:
 		what = fmt.Sprintf("change the labels so that they no longer match %q, which would strand it", r.Rule.Scope())
 	case reasonNotRestored:
@@ -47,7 +47,7 @@ func adviceToAccount(r *review.Review, v policy.Verdict) []string {
 		return []string{"If that is the finalizer's controller, " + admit}
 	}
 	return []string{
-		"It has rights on every API group, as Flux, Argo CD and cluster-admin jobs do, so it needs a reason like a person.",
+		"It has permissions on every API group, as Flux, Argo CD and cluster-admin jobs do, so it needs a reason like a person.",
 		"Only if it is the finalizer's own controller, and has done the cleanup, " + admit,
 	}
 }

@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	// reasonNotRestored: the mutating call failed, or a later mutator stripped the finalizer again.
+	// reasonNotRestored says that the mutating call failed, or that a later webhook stripped the finalizer again.
 	reasonNotRestored policy.Reason = "not-restored"
-	// reasonUnverified: the SubjectAccessReview failed.
+	// reasonUnverified says that the SubjectAccessReview failed.
 	reasonUnverified policy.Reason = "authorization-failed"
 )
 
@@ -46,7 +46,7 @@ func NewGuard(rule *policy.Rule, reviews AccessReviewer, recorder audit.Recorder
 			}
 		case v.Decision == policy.Injected: // A missed injection is no reason to refuse a write.
 		case auditOnly || v.Decision == policy.Released:
-			// A release comes here only when the API server's filter disagreed, and so did not call the witness.
+			// A release comes here only when the matchCondition disagreed, and so did not call the witness.
 			r.Report(recorder, v, &resp)
 		default:
 			if v.Decision == policy.Restored {
@@ -82,8 +82,8 @@ func NewWitness(rule *policy.Rule, reviews AccessReviewer, recorder audit.Record
 	})
 }
 
-// afterMutation returns the rule for a write that has been through the mutator. A rule for any controller refuses none, so
-// an overwrite that could not be put back is released. The chart's filter does the same.
+// afterMutation returns the rule for a write that has been through the mutator. A rule for any controller refuses none, so an
+// overwrite that could not be put back is released. The chart's CEL does the same.
 func afterMutation(rule *policy.Rule) *policy.Rule {
 	if !rule.AnyController || rule.Mode == policy.ModeAudit {
 		return rule
@@ -93,7 +93,8 @@ func afterMutation(rule *policy.Rule) *policy.Rule {
 	return &lenient
 }
 
-// decide asks the API server only when the verdict depends on a permission. On an error the verdict is a denial.
+// decide returns the rule's verdict. It asks the API server only when that depends on a permission. On an error the verdict is a
+// denial.
 func decide(ctx context.Context, r *review.Review, reviews AccessReviewer) (policy.Verdict, error) {
 	err := r.Identify(ctx, reviews)
 	v := r.Rule.Decide(r.Request)

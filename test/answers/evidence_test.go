@@ -170,8 +170,8 @@ var findings = []finding{
 
 	{situation{"the provider's manager runs in the cluster's namespace", func(w *world) {
 		w.deleteCluster(time.Hour)
-		w.managers["hosted"] = &capi.Manager{Namespace: home, Name: "capi-provider", Container: "manager"}
-	}, "AcmeMachine/m0 controller-not-ready"}, `(?s)team/capi-provider, is not ready.*kubectl logs deployment/capi-provider -n team`},
+		w.managers["hosted"] = &capi.Manager{Namespace: home, Name: "capi-provider", Container: "manager", PodLabels: map[string]string{"app": "capi"}}
+	}, "AcmeMachine/m0 controller-not-ready"}, `(?s)team/capi-provider, is not ready.*kubectl logs -n team -l app=capi -c manager`},
 
 	{situation{"a manager with no label has never started", func(w *world) {
 		w.deleteCluster(time.Hour)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -248,8 +249,15 @@ func (w *world) addWebhook(name, app string) {
 	w.services = append(w.services, capi.Service{ServiceName: entries[0].Service, Selector: map[string]string{"app": app}})
 }
 
+// asJSON remembers each conversion, as the seeded worlds repeat the same few texts.
+var asJSON sync.Map
+
 func (w *world) json(text string) []byte {
+	if converted, isKnown := asJSON.Load(text); isKnown {
+		return converted.([]byte)
+	}
 	converted, err := yaml.YAMLToJSON([]byte(text))
 	require.NoError(w.t, err)
+	asJSON.Store(text, converted)
 	return converted
 }

@@ -64,7 +64,11 @@ func TestTheLifeOfACluster(t *testing.T) {
 			seen := stop()
 			t.Logf("versions: %+v; %d injected, %d restored, %d released",
 				seen, len(f.audit(policy.Injected)), len(f.audit(policy.Restored)), len(f.audit(policy.Released)))
-			require.Zero(t, seen.lost, "one controller overwrote the other's finalizer")
+			require.Zero(t, seen.lostTopology, "the other controller overwrote the topology finalizer")
+			require.Zero(t, seen.unmended, "an overwritten finalizer never came back")
+			if setup.alive || setup.values == optionalRules { // Otherwise nothing can restore it, and to refuse would block Cluster API.
+				require.Zero(t, seen.lost, "one controller overwrote the other's finalizer")
+			}
 			require.Equal(t, strings.HasPrefix(setup.values, suite.Injecting), seen.bare == 0, "only a rule that injects adds anything")
 			if !setup.alive {
 				return
@@ -129,7 +133,8 @@ func TestForceRemovingFinalizers(t *testing.T) {
 	t.Run("leaks none with it", func(t *testing.T) {
 		f := newFleet(t, source).guard(true, "")
 		require.Equal(t, 10, f.forceOut())
-		require.Equal(t, slices.Repeat([]string{"stuck cluster-paused"}, 10), slices.Collect(maps.Values(f.scan())))
+		want := append(slices.Repeat([]string{"stuck cluster-paused"}, 10), "at-risk cluster-paused")
+		require.ElementsMatch(t, want, slices.Collect(maps.Values(f.scan())))
 		f.pause(false)
 		f.awaitGroups(5)
 		require.Empty(t, f.scan())

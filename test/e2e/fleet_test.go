@@ -48,6 +48,10 @@ func newFleet(t *testing.T, m *management) *fleet {
 			left, _ := m.Kubectl("get", "-n", f.namespace, strings.Join(layers, ","), "-o",
 				`jsonpath={range .items[*]}{.kind} {.metadata.name} {.metadata.deletionTimestamp} {.metadata.finalizers} {.status.conditions[?(@.type=="Deleting")].message}{"\n"}{end}`)
 			t.Logf("what is left:\n%s", left.Stdout)
+			t.Logf("calls that failed open:\n%s", m.FailedOpen(f.namespace))
+			for _, pod := range f.pods {
+				t.Logf("the service's logs:\n%s\n%s", pod.Stdout(), pod.Stderr())
+			}
 		}
 	})
 	return f
@@ -241,8 +245,10 @@ func (f *fleet) audit(decision policy.Decision) (records []audit.Record) {
 // versions counts the stored versions of live MachineSets and MachineDeployments.
 type versions struct {
 	all int
-	// bare have no topology finalizer, and lost have dropped a finalizer that the version before had.
-	bare, lost int
+	// bare have no topology finalizer. lost have dropped a finalizer that the version before had, and lostTopology that one.
+	bare, lost, lostTopology int
+	// unmended counts the objects whose last live version lacks a finalizer that they once had.
+	unmended int
 }
 
 // watchWorkers counts until it is stopped.
@@ -254,6 +260,7 @@ func (f *fleet) watchWorkers() (stop func() versions) {
 		watches      []watch.Interface
 		seen         versions
 		before       = map[types.UID][]string{}
+		ever         = map[types.UID][]string{}
 		stopped, cut bool
 	)
 	for kind, finalizer := range workerFinalizers {
@@ -268,11 +275,15 @@ func (f *fleet) watchWorkers() (stop func() versions) {
 					seen.all++
 					if !slices.Contains(obj.GetFinalizers(), finalizer) {
 						seen.bare++
+						if slices.Contains(before[obj.GetUID()], finalizer) {
+							seen.lostTopology++
+						}
 					}
 					if !sets.New(obj.GetFinalizers()...).HasAll(before[obj.GetUID()]...) {
 						seen.lost++
 					}
 					before[obj.GetUID()] = obj.GetFinalizers()
+					ever[obj.GetUID()] = append(ever[obj.GetUID()], obj.GetFinalizers()...)
 					mu.Unlock()
 				}
 			}
@@ -290,6 +301,11 @@ func (f *fleet) watchWorkers() (stop func() versions) {
 		}
 		group.Wait()
 		require.False(f.t, cut, "a watch ended early")
+		for uid, last := range before {
+			if !sets.New(last...).HasAll(ever[uid]...) {
+				seen.unmended++
+			}
+		}
 		return seen
 	}
 }

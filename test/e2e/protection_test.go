@@ -86,7 +86,7 @@ func TestTheStepsForAClusterThatWasDeletedByMistake(t *testing.T) {
 	follow(steps[0])
 	f.kubectl("wait", "machines", "--all", "--for=condition=Paused", "--timeout="+plane.Patience.String())
 	f.kubectl("annotate", "machines", "--all", hook+"-")
-	require.Contains(t, follow(steps[1]), "That destroys 2 machines")
+	require.Contains(t, follow(steps[1]+" --installation="+f.release.Name), "That destroys 2 machines")
 	follow(steps[2])
 	require.Len(t, machinesAt(f.namespace), 2)
 	require.Equal(t, "Cluster", f.audit(audit.Deleted)[0].Kind)

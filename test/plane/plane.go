@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -147,6 +148,16 @@ func (p *Plane) StartAPIServer() (err error) {
 		return err
 	}
 	return p.apiserver.AwaitOK(httpClient, p.Config.Host+"/readyz")
+}
+
+// FailedOpen returns the API server's log lines on the calls to a release that it went on without.
+func (p *Plane) FailedOpen(release string) (lines string) {
+	for line := range strings.Lines(p.apiserver.Stderr()) {
+		if strings.Contains(line, "failing open") && strings.Contains(line, release) {
+			lines += line
+		}
+	}
+	return lines
 }
 
 // KillAPIServer ends the API server, and leaves etcd running.

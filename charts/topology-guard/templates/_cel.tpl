@@ -39,7 +39,7 @@ false
 (size(oldObject.metadata.?finalizers.orValue([])) + size(object.metadata.?finalizers.orValue([])) > 300)
 {{- end -}}
 
-{{/* Another rule, which is given, protects the finalizer f of the old object. */}}
+{{/* The given rule protects the finalizer f of the old object. */}}
 {{- define "topology-guard.cel.claims" -}}
 (request.resource.group in {{ toJson .groups }} &&
  {{- if ne .resource "*" }} request.resource.resource == {{ toJson .resource }} &&{{ end }}
@@ -47,7 +47,7 @@ false
 {{- end -}}
 
 {{/*
-The request drops a protected finalizer, or escapes. An ordinary update is settled by the first comparison. Lists so long
+The request drops a protected finalizer, or takes the object out of the selector. An ordinary update is settled by the first comparison. Lists so long
 that a search could exhaust the API server's budget for CEL are left to the service.
 */}}
 {{- define "topology-guard.cel.loses" -}}
@@ -68,7 +68,7 @@ that a search could exhaust the API server's budget for CEL are left to the serv
 {{- end -}}
 {{- end -}}
 
-{{/* The reason missing, but for being live. */}}
+{{/* The object lacks a finalizer that the rule injects. The caller checks that it is live. */}}
 {{- define "topology-guard.cel.missing" -}}
 {{- if .inject -}}
 ({{ toJson .finalizers }}.exists(f, !(f in object.metadata.?finalizers.orValue([]))) &&
@@ -156,7 +156,7 @@ so where a handover will ask once, this leaves out the verb that few tools have 
    {{- end }})
 {{- end -}}
 
-{{/* A permitted loss is not sent, or a replica with an older config could put the finalizer back. */}}
+{{/* The mutating webhook's condition. A permitted loss is not sent, or a replica with an older config could put the finalizer back. */}}
 {{- define "topology-guard.cel.mutate" -}}
 {{ include "topology-guard.cel.live" . }} &&
 ({{ include "topology-guard.cel.loses" . }}
@@ -164,7 +164,7 @@ so where a handover will ask once, this leaves out the verb that few tools have 
 : {{ include "topology-guard.cel.missing" . }})
 {{- end -}}
 
-{{/* In audit mode the other entries are dormant, and the guard reports for them. */}}
+{{/* The guard's condition. In mode audit the rule's other webhooks are off, and the guard reports for them. */}}
 {{- define "topology-guard.cel.guard" -}}
 {{ include "topology-guard.cel.loses" . }}
 {{- if eq .mode "audit" }} ||
@@ -203,7 +203,7 @@ oldObject != null && !has(oldObject.metadata.deletionTimestamp) &&
  {{ include "topology-guard.cel.user" (list "system:serviceaccount:kube-system:namespace-controller" "system:kube-controller-manager") }})
 {{- end -}}
 
-{{/* An object of Cluster API's own group is one whose delete is checked or logged. The entry protect has the protected Clusters. */}}
+{{/* An object of Cluster API's own group is one whose delete is checked or logged. Protected Clusters go to the webhook protect. */}}
 {{- define "topology-guard.cel.coreMatters" -}}
 (request.resource.resource == "clusters"
  ? !{{ include "topology-guard.cel.matches" (list .Values.protection "oldObject") }}
@@ -213,7 +213,7 @@ oldObject != null && !has(oldObject.metadata.deletionTimestamp) &&
    {{ include "topology-guard.cel.swept" . }})
 {{- end -}}
 
-{{/* The same for a provider's object. */}}
+{{/* A provider's object is one whose delete is checked. */}}
 {{- define "topology-guard.cel.providersMatters" -}}
 (request.kind.kind.matches("(Cluster|ControlPlane|Identity|DeploymentZone|FailureDomain|MachinePool)$") ||
  !request.kind.kind.endsWith("Template") && oldObject.metadata.?ownerReferences.orValue([]).exists(o, o.kind == "Cluster") ||

@@ -23,7 +23,7 @@
 {{- $groups = concat $groups (dig "cluster-api" "groups" list .Values.rules) -}}
 {{- $builtIn := (.Files.Get "files/built-in.yaml" | fromYaml).groups -}}
 {{- $groups = without $groups "cluster.x-k8s.io" "bootstrap.cluster.x-k8s.io" "ipam.cluster.x-k8s.io" "addons.cluster.x-k8s.io" -}}
-{{- /* The service gets the right to read these, so never one of Kubernetes' own. */ -}}
+{{- /* The service may read every kind in these groups, so Kubernetes' own are left out. */ -}}
 {{- range keys $builtIn }}{{ $groups = without $groups . }}{{ end -}}
 {{- uniq $groups | toJson -}}
 {{- end -}}
@@ -34,7 +34,7 @@
 {{- concat (list "cluster.x-k8s.io" "ipam.cluster.x-k8s.io" "addons.cluster.x-k8s.io") $providers | toJson -}}
 {{- end -}}
 
-{{/* internal/config computes the same. */}}
+{{/* The digest of the config file. internal/config computes the same. */}}
 {{- define "topology-guard.digest" -}}
 {{- include "topology-guard.config" . | sha256sum | trunc 12 -}}
 {{- end -}}

@@ -1,11 +1,11 @@
-{{/* A label value. .Chart.Name is a subchart's alias, which may have capitals and underscores anywhere. */}}
+{{/* The chart's name, as a label value. .Chart.Name is a subchart's alias, which may have capitals and underscores anywhere. */}}
 {{- define "topology-guard.name" -}}
 {{- regexReplaceAll "[^-A-Za-z0-9_.]" (.Values.nameOverride | default .Chart.Name) "-" | trunc 63 | trimAll "-_." | default "topology-guard" -}}
 {{- end -}}
 
 {{/*
-Cut at 52 characters, which leaves room for the suffixes. It names a Service, so it must be a DNS label that starts with
-a letter. One that has to be changed for that gets a hash, so that a.b and a-b stay apart.
+The name of the installation, cut at 52 characters to leave room for the suffixes. It names a Service, so it must be a
+DNS label that starts with a letter. A name that has to be changed for that gets a hash, so that a.b and a-b stay apart.
 */}}
 {{- define "topology-guard.fullname" -}}
 {{- $name := .Values.nameOverride | default .Chart.Name | trunc 63 | trimSuffix "-" -}}
@@ -68,7 +68,7 @@ metadata:
 {{- toJson (dict "registry" ($global.imageRegistry | default $nested.registry) "pullSecrets" ($global.imagePullSecrets | default $nested.pullSecrets)) -}}
 {{- end -}}
 
-{{/* A global registry takes the place of the one in image.repository. */}}
+{{/* The image's reference. A global registry takes the place of the one in image.repository. */}}
 {{- define "topology-guard.image" -}}
 {{- $repository := .Values.image.repository -}}
 {{- with (include "topology-guard.globalImage" . | fromJson).registry -}}
@@ -105,7 +105,7 @@ resources: {{ .Values.resources | default dict | toJson }}
 terminationMessagePolicy: FallbackToLogsOnError
 {{- end -}}
 
-{{/* RBAC rules to read each rule's objects, and to patch those that it injects into. A wildcard gets none. */}}
+{{/* RBAC rules to read each rule's objects, and to patch them if it injects. A rule with a wildcard gets none. */}}
 {{- define "topology-guard.backfillRights" -}}
 {{- if .Values.backfill.enabled }}
 {{- range include "topology-guard.rules" . | fromJson }}

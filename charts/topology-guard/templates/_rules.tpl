@@ -1,13 +1,10 @@
-{{/* These take a rule, and give "true" or nothing. */}}
-{{- define "topology-guard.anyFinalizer" -}}
-{{- if has "*" .finalizers }}true{{ end -}}
-{{- end -}}
+{{/* Whether a rule covers every resource or every finalizer: "true", or nothing. Takes the rule. */}}
 {{- define "topology-guard.isWildcard" -}}
 {{- if or (eq .resource "*") (has "*" .finalizers) }}true{{ end -}}
 {{- end -}}
 
 {{/*
-The enabled rules as JSON, as the service is to read them. A rule that injects into a kind of which the release itself
+The enabled rules as JSON, as the service is to read them. A rule that injects into a kind of which the Helm release itself
 has objects leaves those out: a finalizer on them would hang a rollout, an uninstall or the off switch.
 */}}
 {{- define "topology-guard.enabledRules" -}}
@@ -53,8 +50,8 @@ has objects leaves those out: a finalizer on them would hang a rollout, an unins
 {{- end -}}
 
 {{/*
-The same for the templates. Each has its groups, mode and releasers filled in; roles, the entries that can ever act; and
-rank, by which a rule for any finalizer gives way to another, as in pkg/policy.
+The enabled rules as JSON, for the templates. Each has its groups, mode and releasers filled in, and two more keys: roles,
+which are its webhooks that can ever act, and rank.
 */}}
 {{- define "topology-guard.rules" -}}
 {{- $rules := include "topology-guard.enabledRules" . | fromJson -}}
@@ -68,10 +65,23 @@ rank, by which a rule for any finalizer gives way to another, as in pkg/policy.
 {{- $repairsInDeny := or $rule.inject $rule.restoreWhenAdding -}}
 {{- if or (eq $rule.mode "restore") (and (eq $rule.mode "deny") $repairsInDeny) }}{{ $roles = append $roles "mutate" }}{{ end -}}
 {{- $_ = set $rule "roles" $roles -}}
-{{- $everything := not (or (dig "selector" "matchLabels" nil $rule) (dig "selector" "matchExpressions" nil $rule)) -}}
-{{- $_ = set $rule "rank" (printf "%t %t %t %03d %t %s" (has "*" $rule.finalizers) (eq $rule.resource "*") $everything (len $rule.groups) (eq $rule.mode "audit") $name) -}}
+{{- $_ = set $rule "rank" (include "topology-guard.rank" (list $name $rule)) -}}
 {{- end -}}
 {{- toJson $rules -}}
+{{- end -}}
+
+{{/*
+A rule's sort key. A rule for any finalizer gives way to each rule that sorts before it, as in pkg/policy. "false" sorts
+before "true", so the narrower rule comes first. Takes (list name rule).
+*/}}
+{{- define "topology-guard.rank" -}}
+{{- $rule := last . -}}
+{{- $anyFinalizer := has "*" $rule.finalizers -}}
+{{- $anyResource := eq $rule.resource "*" -}}
+{{- $anyObject := not (or (dig "selector" "matchLabels" nil $rule) (dig "selector" "matchExpressions" nil $rule)) -}}
+{{- $groupCount := printf "%03d" (len $rule.groups) -}}
+{{- $onlyAudits := eq $rule.mode "audit" -}}
+{{- list $anyFinalizer $anyResource $anyObject $groupCount $onlyAudits (first .) | join " " -}}
 {{- end -}}
 
 {{/* Whether two rules have a resource in common: "true", or nothing. Takes (list rule rule). */}}
@@ -81,7 +91,7 @@ rank, by which a rule for any finalizer gives way to another, as in pkg/policy.
 {{- if and (or (has "*" $resources) (eq (len (uniq $resources)) 1)) (lt (len (uniq $groups)) (len $groups)) }}true{{ end -}}
 {{- end -}}
 
-{{/* The most mutating entries that one write under a rule may call. Takes (list rules rule). */}}
+{{/* The most mutating webhooks that one write under a rule may call. Takes (list rules rule). */}}
 {{- define "topology-guard.mutators" -}}
 {{- $counts := dict "*" 0 -}}
 {{- range first . -}}

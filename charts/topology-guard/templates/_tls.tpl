@@ -21,7 +21,7 @@ the newcomer's name has a suffix.
 {{- include "topology-guard.fullname" . }}.{{ include "topology-guard.namespace" . }}.svc
 {{- end -}}
 
-{{/* The Secret of the CA that cert-manager made for this release, as JSON, if the entries trust it. Takes (list root liveValidatingConfiguration). */}}
+{{/* The Secret of the CA that cert-manager made for this release, as JSON, if the webhooks trust it. Takes (list root liveValidatingConfiguration). */}}
 {{- define "topology-guard.trustedCA" -}}
 {{- $trusted := dig "clientConfig" "caBundle" "" ((last .).webhooks | default (list dict) | first) | b64dec -}}
 {{- $secret := lookup "v1" "Secret" (include "topology-guard.namespace" (first .)) (print (include "topology-guard.fullname" (first .)) "-ca") -}}
@@ -30,7 +30,7 @@ the newcomer's name has a suffix.
 {{- end -}}
 
 {{/*
-The Secret's data under tls.source helm, as JSON: what it has already, or a new certificate. If the entries trust the CA
+The Secret's data under tls.source helm, as JSON: what it has already, or a new certificate. If the webhooks trust the CA
 that cert-manager made for this release, that CA signs it. Then the bundle, which cert-manager's injector co-owns, need
 not change, and the old pods and the new are both trusted. Takes (list root liveValidatingConfiguration).
 */}}
@@ -72,8 +72,8 @@ empty the bundle until the injector came by. Takes (list root liveValidatingConf
 {{- end -}}
 
 {{/*
-One entry's caBundle where Helm writes it. A live bundle that has the CA stays as it is. One from another source stays
-beside it, for the pods that have yet to be replaced. Takes a dict: ca, name, and live, the configuration.
+One webhook's caBundle where Helm writes it. A live bundle that has the CA stays as it is. A bundle from another
+source stays beside it, for the pods that have yet to be replaced. Takes a dict: ca, name, and live, the configuration.
 */}}
 {{- define "topology-guard.helmBundle" -}}
 {{- $bundle := "" -}}

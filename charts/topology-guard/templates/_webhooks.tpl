@@ -1,9 +1,10 @@
 {{/*
-The entries of one configuration. internal/entries has the same names and paths.
+The webhooks of one configuration, which the templates call its entries. internal/entries has the same names and paths.
 
-An entry never leaves: cert-manager's injector co-owns each one, so a server-side apply that dropped it would leave a
-stub that the API server refuses. One that is not wanted is dormant: it has no rules, and is never called.
-Takes a dict: root; roles, those of a rule; others, the entries of no rule; live, the configuration in the cluster; ca.
+A webhook never leaves: cert-manager's injector co-owns each one, so a server-side apply that dropped it would leave a
+stub that the API server refuses. A webhook that is not wanted has no rules, and is never called.
+Takes a dict: root; roles, the roles that a rule has here; others, the webhooks of no rule;
+live, the configuration in the cluster; ca.
 */}}
 {{- define "topology-guard.entries" -}}
 {{- $root := .root -}}
@@ -45,7 +46,7 @@ Takes a dict: root; roles, those of a rule; others, the entries of no rule; live
 {{- end }}
 {{- end -}}
 
-{{/* What all entries have in common. Takes a dict: root, path and caBundle. */}}
+{{/* What all webhooks have in common. Takes a dict: root, path and caBundle. */}}
 {{- define "topology-guard.entry" -}}
 admissionReviewVersions: [v1]
 sideEffects: NoneOnDryRun
@@ -61,7 +62,7 @@ clientConfig:
   {{- end }}
 {{- end -}}
 
-{{/* An entry of a rule. Takes a dict: root, caBundle, rules, digest, name and role. */}}
+{{/* One webhook of a rule. Takes a dict: root, caBundle, rules, digest, name and role. */}}
 {{- define "topology-guard.ruleEntry" -}}
 {{- $rule := get .rules .name -}}
 {{- $audit := eq $rule.mode "audit" -}}
@@ -72,8 +73,11 @@ clientConfig:
 {{- range .rules -}}
 {{- if and (has "*" $rule.finalizers) (lt .rank $rule.rank) (include "topology-guard.overlap" (list . $rule)) }}{{ $ahead = append $ahead . }}{{ end -}}
 {{- end -}}
-{{- /* A request gets about 34 s. Each mutator may be called twice, in turn, and then the validating entries all at once. */ -}}
-{{- $share := include "topology-guard.mutators" (list .rules $rule) | mul 2 | add1 | div 30 | max 1 -}}
+{{- /* A request gets about 34 s. Each mutating webhook may be called twice, in turn, and then the validating ones all at once. */ -}}
+{{- $secondsForWebhooks := 30 -}}
+{{- $mutatingCalls := mul 2 (include "topology-guard.mutators" (list .rules $rule)) -}}
+{{- $callsInTurn := add1 $mutatingCalls -}}
+{{- $secondsPerCall := max 1 (div $secondsForWebhooks $callsInTurn) -}}
 {{- $filter := merge (dict "ahead" $ahead) $rule -}}
 {{- /* A rule for any controller refuses none, so an overwrite that could not be put back is released, as in pkg/validate. */ -}}
 {{- if and $rule.anyController (ne .role "mutate") }}{{ $filter = omit $filter "restoreWhenAdding" }}{{ end -}}
@@ -81,7 +85,7 @@ failurePolicy: {{ ternary "Fail" "Ignore" (and (eq .role "guard") (not $audit)) 
 {{- if eq .role "mutate" }}
 reinvocationPolicy: IfNeeded
 {{- end }}
-timeoutSeconds: {{ min $share .root.Values.webhook.timeoutSeconds }}
+timeoutSeconds: {{ min $secondsPerCall .root.Values.webhook.timeoutSeconds }}
 {{ include "topology-guard.entry" (set . "path" (get $paths .role)) }}
 rules:
 {{- range $group := $rule.groups }}
@@ -152,7 +156,7 @@ matchConditions:
     expression: |- {{- include "topology-guard.cel.order" .root | nindent 6 }}
 {{- end -}}
 
-{{/* Only the delete of a protected Cluster reaches this, so it can fail closed. */}}
+{{/* Only the delete of a protected Cluster reaches this webhook, so it can fail closed. */}}
 {{- define "topology-guard.protectEntry" -}}
 {{- $mode := .root.Values.deletionOrder.mode -}}
 failurePolicy: {{ ternary "Fail" "Ignore" (eq $mode "deny") }}
@@ -169,7 +173,7 @@ matchConditions:
     expression: |- {{- include "topology-guard.cel.checked" .root.Values | nindent 6 }}
 {{- end -}}
 
-{{/* doctor's way to make the API server call a pod, in any mode. Nothing uses PodTemplates, so it costs no other write. */}}
+{{/* The probe lets doctor make the API server call a pod, in any mode. Nothing uses PodTemplates, so it costs no other write. */}}
 {{- define "topology-guard.probeEntry" -}}
 failurePolicy: Fail
 timeoutSeconds: {{ min 10 .root.Values.webhook.timeoutSeconds }}

@@ -18,7 +18,7 @@
 {{- else if eq .Values.tls.source "secret" }}
 {{- $ca = nospace (.Values.tls.caBundle | default "") }}
 {{- else }}
-{{- /* The Secret is made here because the entries need the same CA, and each template would generate its own. */}}
+{{- /* The Secret is made here because the webhooks need the same CA, and each template would generate its own. */}}
 {{- $data := include "topology-guard.helmCertificate" (list . $validating) | fromJson }}
 {{- $ca = get $data "ca.crt" }}
 apiVersion: v1

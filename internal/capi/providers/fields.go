@@ -26,7 +26,7 @@ func (f Fields) Object(key string) Fields {
 // for all that start so, and one in brackets may have dots of its own.
 type Path string
 
-// Value is one that a Path has led to.
+// Value is a value that a Path has led to.
 type Value struct {
 	// Text is a string, a number or a boolean as text. It is empty for an object.
 	Text   string

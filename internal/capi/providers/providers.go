@@ -3,6 +3,7 @@
 package providers
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,7 +17,7 @@ type Provider struct {
 	Kinds map[string]Kind
 	// Operators are the API groups of the operators that it works through. The chart's files/operators.yaml has them too.
 	Operators []string
-	// Finalizers matches those of its own that are not named after Cluster API's domain.
+	// Finalizers matches the provider's finalizers that are not named after Cluster API's domain.
 	Finalizers *regexp.Regexp
 	// Keeps matches the finalizers by which it keeps credentials for as long as an object names them.
 	Keeps *regexp.Regexp
@@ -92,9 +93,14 @@ var known []*Provider
 // needed has the kinds in any Kind's Needs, and failureDomains those in any FailureDomain.
 var needed, failureDomains = map[string]bool{}, map[string]bool{}
 
+// byKind has each provider under the keys of its Kinds, and byLabel under its Label.
+var byKind, byLabel = map[string]*Provider{}, map[string]*Provider{}
+
 func add(p *Provider) {
 	known = append(known, p)
-	for _, facts := range p.Kinds {
+	byLabel[p.Label] = p
+	for name, facts := range p.Kinds {
+		byKind[name] = p
 		for _, link := range facts.Needs {
 			needed[link.Kind] = true
 		}
@@ -115,7 +121,7 @@ func OperatorGroups() (groups []string) {
 	return groups
 }
 
-// usualGroups are those that all providers share.
+// usualGroups are the API groups that all providers share.
 var usualGroups = []string{"infrastructure.cluster.x-k8s.io", "controlplane.cluster.x-k8s.io"}
 
 // Of returns the facts of a kind, and its provider. The label, which may be empty, finds the provider of a kind that is not known.
@@ -125,18 +131,12 @@ func Of(group, kind, label string) (*Provider, Kind) {
 	if slices.Contains(usualGroups, group) {
 		names = append(names, kind)
 	}
-	provider := Unknown
-	for _, p := range known {
-		for _, name := range names {
-			if facts, found := p.Kinds[name]; found {
-				return p, facts
-			}
-		}
-		if p.Label == label {
-			provider = p
+	for _, name := range names {
+		if p := byKind[name]; p != nil {
+			return p, p.Kinds[name]
 		}
 	}
-	return provider, Kind{IsGuess: true}
+	return cmp.Or(byLabel[label], Unknown), Kind{IsGuess: true}
 }
 
 // IsNeeded reports whether a kind that is no credential is one that some deletion needs.

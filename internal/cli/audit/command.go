@@ -18,14 +18,14 @@ import (
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
-// decisions starts with those on a strip or a delete.
+// decisions are the values of --decision. The decisions on a strip or a delete come first.
 var decisions = []string{
 	string(policy.Restored), string(policy.Denied), string(policy.Released),
 	string(audit.Deleted), string(audit.Unprotected),
 	string(policy.Injected), string(audit.Backfilled), string(audit.Cleared),
 }
 
-// byDefault is how many of those the summary counts.
+// byDefault is how many of the decisions, from the first, the summary counts when --decision is not given.
 const byDefault = 5
 
 // run is one use of the command.
@@ -118,7 +118,7 @@ func (r *run) note(format string, args ...any) {
 	r.cmd.PrintErrln("note:", text.Safe(fmt.Sprintf(format, args...)))
 }
 
-// read returns how many records the log has.
+// read takes in the records of one log, and returns how many it has.
 func (r *run) read(log io.Reader) (int, error) {
 	found, lost, err := r.Read(log, func(record audit.Record) error {
 		r.matched++

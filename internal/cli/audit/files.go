@@ -15,7 +15,7 @@ func (r *run) readFiles(ctx context.Context, files []string) (failures error) {
 	for _, file := range files {
 		log := openLog(ctx, file)
 		found, err := r.read(log)
-		_ = log.Close() // It only ends the copying.
+		_ = log.Close() // Closing only ends the copying.
 		switch {
 		case ctx.Err() != nil && file == "-": // That is how kubectl logs --follow ends.
 			return failures
@@ -36,7 +36,7 @@ func (r *run) readFiles(ctx context.Context, files []string) (failures error) {
 	return failures
 }
 
-// logFile ends at Ctrl-C, even while the file blocks.
+// logFile is a file whose reads end at Ctrl-C, even while the file blocks.
 type logFile struct {
 	*io.PipeReader
 	size int

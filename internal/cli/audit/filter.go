@@ -59,7 +59,7 @@ func parseTime(flag, text string) (time.Time, error) {
 	if age, err := time.ParseDuration(text); err == nil && age >= 0 {
 		return time.Now().Add(-age), nil
 	}
-	if age, err := model.ParseDuration(text); err == nil { // It knows days and weeks.
+	if age, err := model.ParseDuration(text); err == nil { // This parser knows days and weeks.
 		return time.Now().Add(-time.Duration(age)), nil
 	}
 	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05", time.DateOnly} {

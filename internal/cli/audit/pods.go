@@ -75,7 +75,8 @@ func (r *run) readPods(ctx context.Context, conn *connection.Flags) (failures er
 	return failures
 }
 
-// managerUsers returns those of Cluster API and its providers. If they cannot be read, each user just gets a line.
+// managerUsers returns the user names of the managers of Cluster API and its providers. If the managers cannot be read, it returns
+// none, and each user gets a line of the table.
 func managerUsers(ctx context.Context, c *kube.Cluster) sets.Set[string] {
 	users := sets.New[string]()
 	found, _ := c.Managers(ctx)
@@ -85,7 +86,7 @@ func managerUsers(ctx context.Context, c *kube.Cluster) sets.Set[string] {
 	return users
 }
 
-// containers says of each one that has a log whether it is the previous one, which comes first.
+// containers returns an item for each log that the pod has: true for the previous container's, which comes first.
 func containers(pod corev1.Pod) (previous []bool) {
 	for _, status := range pod.Status.ContainerStatuses {
 		// While a container waits to start again, both requests give the one that ended.
@@ -99,7 +100,7 @@ func containers(pod corev1.Pod) (previous []bool) {
 	return previous
 }
 
-// readLog returns the time of the log's first line. It gives up on a node that stays silent.
+// readLog takes in one container's log, and returns the time of its first line. It gives up on a node that stays silent.
 func (r *run) readLog(ctx context.Context, request *rest.Request, patience time.Duration) (first time.Time, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()

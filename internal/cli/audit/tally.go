@@ -57,7 +57,7 @@ type Key struct {
 	Rule         string          `json:"rule"`         // The rule's name.
 	Resource     string          `json:"resource"`     // The plural, with no group.
 
-	// These are for the table alone.
+	// These fields are for the table, and are not in the JSON.
 	rank rank
 	note string
 }
@@ -68,7 +68,7 @@ type rank int
 const (
 	person rank = iota
 	controller
-	// releaser has the permitted removals of one user, and managers those of all the known managers.
+	// The rank releaser holds the permitted removals of one user. The rank managers holds the removals of all known managers.
 	releaser
 	managers
 	overflow
@@ -142,7 +142,7 @@ type Tally struct {
 
 	groups map[Key]*Offender
 	held   int
-	// orphans are the provider IDs that some group lists, and orphanBytes their size.
+	// orphans are the provider IDs that some group lists, and orphanBytes is their size.
 	orphans     sets.Set[string]
 	orphanBytes int
 }
@@ -202,7 +202,7 @@ func (t *Tally) groupOf(r audit.Record, size int) *Offender {
 	return t.groups[key]
 }
 
-// addOrphans lists each once, though a write gives a record for each rule and each try.
+// addOrphans lists each provider ID once, though one write gives a record for each rule and each try.
 func (t *Tally) addOrphans(o *Offender, ids []string) {
 	for _, id := range ids {
 		switch {

@@ -15,7 +15,7 @@ import (
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 )
 
-// writeBackup never overwrites a file: that of an interrupted run may be all that is left of some templates.
+// writeBackup saves the templates. It never overwrites a file, as the backup of an interrupted run may be all that is left of some.
 func (r *run) writeBackup(ctx context.Context, templates []*graph.Object) error {
 	var manifests []byte
 	for _, o := range templates {
@@ -25,7 +25,7 @@ func (r *run) writeBackup(ctx context.Context, templates []*graph.Object) error 
 		} else if err != nil {
 			return err
 		}
-		// With an owner that has gone meanwhile, the garbage collector would delete it again at once.
+		// Owner references go too. If the owner has gone, the garbage collector would delete the restored template at once.
 		for _, field := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "ownerReferences"} {
 			unstructured.RemoveNestedField(obj.Object, "metadata", field)
 		}

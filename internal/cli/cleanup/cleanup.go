@@ -101,7 +101,7 @@ func (r *run) prepare(ctx context.Context, d *causes.Diagnosis, leaks causes.Lea
 	return nil
 }
 
-// deleteBatch reads again, and deletes those that have still leaked.
+// deleteBatch reads the cluster again, and deletes the templates of the batch that are still unused.
 func (r *run) deleteBatch(ctx context.Context, batch []*graph.Object) (results []Result, err error) {
 	d, leaks, err := r.read(ctx)
 	if err != nil {
@@ -137,7 +137,7 @@ func (r *run) result(o *graph.Object, err error) Result {
 	return result
 }
 
-// delete has preconditions, which make sure that what goes is what was planned, and backed up.
+// delete deletes one template. Its preconditions make sure that this is the version that was planned and backed up.
 func (r *run) delete(ctx context.Context, o *graph.Object) error {
 	options := metav1.DeleteOptions{
 		Preconditions: &metav1.Preconditions{UID: &o.Meta.UID, ResourceVersion: &o.Meta.ResourceVersion}, DryRun: r.consent.DryRunOption(),

@@ -28,7 +28,7 @@ import (
 // requestTimeout applies when --request-timeout is 0, so that a silent server cannot hang a command.
 const requestTimeout = 20 * time.Second
 
-// Flags are those of a command that talks to a cluster.
+// Flags are the flags of a command that talks to a cluster.
 type Flags struct {
 	cmd           *cobra.Command
 	loading       *clientcmd.ClientConfigLoadingRules
@@ -39,7 +39,7 @@ type Flags struct {
 	Format        *output.Format
 }
 
-// AddFlags adds them to a command, with the formats table and json, and any more.
+// AddFlags adds the Flags to a command. Its --output takes table, json and the formats in more.
 func AddFlags(cmd *cobra.Command, more ...output.Format) *Flags {
 	c := AddReachFlags(cmd)
 	c.Format = output.AddFlag(cmd, more...)
@@ -48,7 +48,7 @@ func AddFlags(cmd *cobra.Command, more ...output.Format) *Flags {
 	return c
 }
 
-// AddReachFlags adds those that find a cluster and an installation, but for any whose name the command has taken.
+// AddReachFlags adds the flags that find a cluster and an installation. It skips a flag whose name the command has taken.
 func AddReachFlags(cmd *cobra.Command) *Flags {
 	c := &Flags{cmd: cmd, loading: clientcmd.NewDefaultClientConfigLoadingRules()}
 	flags, all := pflag.NewFlagSet("", pflag.ContinueOnError), clientcmd.RecommendedConfigOverrideFlags("")
@@ -56,7 +56,7 @@ func AddReachFlags(cmd *cobra.Command) *Flags {
 	all.ClusterOverrideFlags.APIServer.ShortName = "s"
 	clientcmd.BindOverrideFlags(&c.overrides, flags, all)
 	flags.String("cache-dir", "", "nothing is cached")
-	// The usual ones stay in the help.
+	// Only the usual flags stay in the help.
 	flags.VisitAll(func(f *pflag.Flag) {
 		f.Hidden = !slices.Contains([]string{"namespace", "context", "as", "as-group", "request-timeout", "cluster", "user"}, f.Name)
 	})
@@ -103,7 +103,7 @@ func (c *Flags) kubeconfig() clientcmd.ClientConfig {
 	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(c.loading, &c.overrides)
 }
 
-// RESTConfig says what to do when no cluster is configured.
+// RESTConfig loads the kubeconfig. When no cluster is configured, its error says what to do.
 func RESTConfig(kubeconfig clientcmd.ClientConfig) (*rest.Config, error) {
 	config, err := kubeconfig.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
@@ -112,7 +112,7 @@ func RESTConfig(kubeconfig clientcmd.ClientConfig) (*rest.Config, error) {
 	return config, err
 }
 
-// Connect also returns the namespace of -n, or else of the context.
+// Connect returns the cluster, and the namespace of -n or else of the context.
 func (c *Flags) Connect() (_ *kube.Cluster, namespace string, err error) {
 	// The libraries would log the errors that they also return.
 	klog.SetLogger(logr.Discard())

@@ -16,12 +16,12 @@ import (
 type Session struct {
 	*kube.Cluster
 	shell.Shell
-	// Namespace is that of -n or the context, or empty with -A.
+	// Namespace comes from -n or the context. It is empty with -A.
 	Namespace string
-	// Rules are those of --config, or else the installed ones, or else the defaults.
+	// Rules come from --config, or else from the installation, or else are the defaults.
 	Rules     *config.Config
 	RulesText config.Text
-	// Installed is nil unless Rules come from it.
+	// Installed is the installation that Rules come from, or nil.
 	Installed *kube.Installation
 	// RulesErr says why the rules of an installation that may be there were not read.
 	RulesErr error
@@ -65,7 +65,7 @@ func (c *Flags) installedRules(s *Session) error {
 		return err
 	case errors.Is(err, kube.ErrNotInstalled):
 	case installed != nil && apierrors.IsNotFound(err):
-		s.Note("the ConfigMap %s is gone, but topology-guard's webhook entries remain, and may still refuse writes. "+
+		s.Note("the ConfigMap %s is gone, but topology-guard's webhooks remain, and may still refuse writes. "+
 			"Going on with the default rules. To finish the uninstall, run: %s", installed.Key, s.SwitchOff(installed.Validating.Name))
 	default:
 		s.RulesErr = err

@@ -18,7 +18,7 @@ import (
 	"github.com/topology-guard/topology-guard/internal/shell"
 )
 
-// Check names a check. Each has an entry in docs/troubleshooting.md.
+// Check names a check. Each has a row in docs/commands.md.
 type Check string
 
 const (
@@ -53,7 +53,7 @@ const (
 
 // Result is the outcome of one check.
 type Result struct {
-	Check  Check  `json:"check"`  // Its name, as on the troubleshooting page.
+	Check  Check  `json:"check"`  // Its name, as on the commands page.
 	Status Status `json:"status"` // One of ok, warning, failed and not checked.
 	Detail string `json:"detail"` // What was found.
 	// Fix makes the check pass. Every failure has one. A warning has none if doctor cannot know the remedy.
@@ -84,7 +84,7 @@ type Options struct {
 	shell.Shell
 }
 
-// doctor concludes.
+// doctor turns facts into results.
 type doctor struct {
 	facts
 	Options
@@ -115,7 +115,7 @@ func conclude(f facts, o Options) []Result {
 	return d.results
 }
 
-// service checks the entries, and what the API server needs in order to call them.
+// service checks the webhooks, and what the API server needs in order to call them.
 func (d *doctor) service() {
 	if d.installed == nil {
 		d.certManagerPresent()
@@ -147,7 +147,7 @@ func (d *doctor) stopped(check Check, err error, fix string) bool {
 	return true
 }
 
-// fixOf returns the first fix that one of these checks has printed, as their failures cause others.
+// fixOf returns the first fix that one of the given checks has printed. Their failures cause later checks to fail too.
 func (d *doctor) fixOf(checks ...Check) string {
 	for _, r := range d.results {
 		if r.Fix != "" && slices.Contains(checks, r.Check) {

@@ -80,10 +80,12 @@ func render(t *testing.T, name string, w wanted, ca []byte) entry {
 			Rule:       registrationv1.Rule{APIGroups: []string{resource.Group}, Resources: []string{resource.Resource}},
 		})
 	}
-	if w.rule != nil {
+	if w.objects != nil {
 		var err error
-		e.ObjectSelector, err = metav1.ParseToLabelSelector(w.rule.Scope().String())
+		e.ObjectSelector, err = metav1.ParseToLabelSelector(w.objects.String())
 		require.NoError(t, err)
+	}
+	if w.rule != nil {
 		e.MatchConditions = []registrationv1.MatchCondition{{Expression: `"foregroundDeletion" "` + w.rule.Finalizers[0] + `"`}}
 	}
 	return e
@@ -190,9 +192,9 @@ func TestWhatEachFaultLeadsTo(t *testing.T) {
 		{"a releaser that does not exist, and no manager", func(f *facts) { f.accounts[manager], f.managers.value = reading[bool]{}, nil },
 			"(?s)providers not checked.*releasers failed .*releasers={USER}"},
 		{"a manager with every right", func(f *facts) { f.addAcme(readingOf(true, nil)) },
-			"releasers failed .*acme-system:manager, which has rights on every API group.*'releasers={" + manager + ",.*:acme-system:manager}'"},
+			"releasers failed .*acme-system:manager, which has permissions on every API group.*'releasers={" + manager + ",.*:acme-system:manager}'"},
 		{"a manager whose rights may not be asked for", func(f *facts) { f.addAcme(readingOf(false, error(forbidden))) },
-			"releasers not checked whether .*acme-system:manager has rights on every API group"},
+			"releasers not checked whether .*acme-system:manager has permissions on every API group"},
 		{"injection with the topology gate off", func(f *facts) { f.inject("1.14.2", false) }, "topology-gate failed .*ClusterTopology=true"},
 		{"injection on 1.15", func(f *facts) { f.inject("1.15.0", true) }, "topology-gate failed .*does not use.*rules.machinesets.inject=false"},
 		{"injection on an unknown version", func(f *facts) { f.inject("", true) }, "topology-gate warning .*does not tell its version"},

@@ -27,19 +27,19 @@ func (d *doctor) webhookEntries() {
 		d.report(checkEntries, Failed, strings.Join(found.problems, "; "), d.fixReapply(found.remove...))
 		return
 	}
-	detail := fmt.Sprintf("%d entries match the config", len(d.entries.value))
+	detail := fmt.Sprintf("%d webhooks match the config", len(d.entries.value))
 	if found.excluded != nil {
 		detail += "; the cluster limits them to namespaces that match " + labels.NewSelector().Add(found.excluded...).String()
 	}
 	d.report(checkEntries, OK, detail, "")
 }
 
-// comparison is how the entries differ from what the config asks for.
+// comparison is how the installed webhooks differ from what the config asks for.
 type comparison struct {
 	problems []string
-	// remove are the entries that applying the release again would not put right.
+	// remove holds the webhooks that applying the Helm release again would not put right.
 	remove []entry
-	// excluded are the terms that the cluster has added to their namespaceSelector, as AKS and GKE Autopilot do.
+	// excluded holds the terms that the cluster has added to the webhooks' namespaceSelector, as AKS and GKE Autopilot do.
 	excluded labels.Requirements
 }
 
@@ -67,7 +67,7 @@ func (f *facts) compareEntries() (found comparison) {
 	return found
 }
 
-// difference names the first part of the entry, other than its path, that is not as wanted.
+// difference names the first part of the webhook, other than its path, that is not as wanted.
 func (c *comparison) difference(e entry, w wanted, ours client.ObjectKey) string {
 	service := e.ClientConfig.Service
 	switch {
@@ -79,11 +79,9 @@ func (c *comparison) difference(e entry, w wanted, ours client.ObjectKey) string
 		return "rules"
 	case !c.acceptNamespaces(e.NamespaceSelector, w.namespaces):
 		return "namespaceSelector"
-	case w.rule == nil:
-		return ""
-	case !sameSelector(e.ObjectSelector, w.rule.Scope()):
+	case w.objects != nil && !sameSelector(e.ObjectSelector, w.objects):
 		return "objectSelector"
-	case !namesFinalizers(e, w.rule):
+	case w.rule != nil && !namesFinalizers(e, w.rule):
 		return "matchConditions"
 	}
 	return ""
@@ -116,7 +114,7 @@ func namesFinalizers(e entry, rule *policy.Rule) bool {
 	return true
 }
 
-// acceptNamespaces reports whether the selector is the wanted one, but for exclusions, which it notes.
+// acceptNamespaces reports whether the selector is the wanted one plus exclusions. It notes the exclusions.
 func (c *comparison) acceptNamespaces(selector *metav1.LabelSelector, want labels.Selector) bool {
 	got, err := metav1.LabelSelectorAsSelector(selector)
 	if err != nil {

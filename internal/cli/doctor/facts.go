@@ -17,7 +17,7 @@ import (
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
-// reading is a value, or why it could not be had.
+// reading is a value, or the error that kept it from being read.
 type reading[T any] struct {
 	value T
 	err   error
@@ -32,43 +32,44 @@ type facts struct {
 
 	// installed is nil in a preflight, and has no Config if its ConfigMap could not be read.
 	installed *kube.Installation
-	// installErr is nil if there is an installation or a given config, and namespaceGone says more of a failure.
+	// installErr is nil if there is an installation or a given config. namespaceGone says that the installation's namespace is
+	// missing.
 	installErr    error
 	namespaceGone bool
 	// config is the one that is checked: the given one, the installed one, or the default. Without one, nothing below is read.
 	config *config.Config
 
-	// These are of an installation. The entries leave out the dormant ones, which are never called.
+	// These fields describe an installation. entries leaves out the webhooks with no rules, which are never called.
 	entries     reading[[]entry]
 	deployment  reading[*appsv1.Deployment]
 	chain       reading[[]byte]
 	certificate reading[*certmanagerv1.Certificate]
 	answer      reading[entries.ProbeReply]
-	// certManagerErr is of a preflight, and nil if cert-manager's CRDs are there.
+	// certManagerErr is set only in a preflight, when cert-manager's CRDs could not be found.
 	certManagerErr error
 
 	crds     reading[[]capi.CRD]
 	managers reading[capi.Managers]
 	// accounts says of each releaser that is a ServiceAccount, or a pattern of them, whether one exists.
 	accounts map[string]reading[bool]
-	// tools says of each manager that a rule admits by its rights alone, whether it has too many. It is by the user's name.
+	// tools says, by user name, whether a manager that a rule admits only by its permissions has so many that it counts as a tool.
 	tools map[string]reading[bool]
-	// coverage is by the rule's name.
+	// coverage holds what each rule covers, by the rule's name.
 	coverage reading[map[string]coverage]
 
 	protection reading[protection]
 
-	// watch is nil unless it was asked for.
+	// watch is nil unless --probe-watch was given.
 	watch *reading[deleteVersions]
 }
 
-// The kinds of an entry's configuration, as kubectl takes them.
+// The kinds of the two webhook configurations, as kubectl takes them.
 const (
 	mutatingKind   = "mutatingwebhookconfiguration"
 	validatingKind = "validatingwebhookconfiguration"
 )
 
-// entry holds a mutating webhook too, as far as the two kinds agree.
+// entry is one webhook, validating or mutating, with the fields that both kinds have.
 type entry struct {
 	registrationv1.ValidatingWebhook
 	kind string
@@ -76,17 +77,17 @@ type entry struct {
 
 // coverage is what one rule covers.
 type coverage struct {
-	// kinds counts the resources that are served for it.
+	// kinds counts the served resources that the rule covers.
 	kinds  reading[int]
 	census reading[census]
-	// strip is nil if none was tried.
+	// strip is the dry run under this rule, or nil if none was tried.
 	strip *strip
 }
 
 // census counts a rule's objects.
 type census struct {
 	protected, missing int
-	// excluded are in scope by the config, in namespaces that the cluster keeps from the entries.
+	// excluded counts the objects that the config covers, in namespaces that the cluster keeps from the webhooks.
 	excluded int
 	// sample is a live object to try a strip on.
 	sample  *metav1.ObjectMeta
@@ -105,7 +106,7 @@ type strip struct {
 	warnings string
 }
 
-// deleteVersions are those of a ConfigMap when it was created, and in its DELETED event.
+// deleteVersions are the resourceVersions of a ConfigMap when it was created, and in its DELETED event.
 type deleteVersions struct{ created, deleted string }
 
 // host is the name that the API server verifies.
@@ -118,7 +119,7 @@ func (f *facts) injectedFrom() (key client.ObjectKey, managed bool) {
 	return key, managed
 }
 
-// servingSecret names the one that the Deployment mounts.
+// servingSecret names the Secret that the Deployment mounts.
 func (f *facts) servingSecret() client.ObjectKey {
 	key := client.ObjectKey{Namespace: f.deployment.value.Namespace}
 	for _, volume := range f.deployment.value.Spec.Template.Spec.Volumes {

@@ -1,7 +1,7 @@
 package doctor
 
-// Every fix is a function here whose name starts with "fix", and test/integration/commands follows each to the letter.
-// A command comes last, after "run: ". A word in capitals is one that the sentence tells the reader to replace.
+// Every fix is a function here, and test/integration/commands follows each to the letter. A command comes last, after "run: ". A
+// word in capitals is one that the sentence tells the reader to replace.
 
 import (
 	"encoding/json"
@@ -36,8 +36,8 @@ func fixRenderNamespace(namespace string) string {
 	return "in kustomization.yaml, give the chart's item under helmCharts the key namespace: " + namespace + ". Then apply it again"
 }
 
-// fixReapply rolls the release back to its own revision, which needs neither the chart nor the values. Helm leaves in
-// place what someone else has added, so the entries that are named are removed first.
+// fixReapply rolls the Helm release back to its own revision, which needs neither the chart nor the values. Helm leaves in place
+// what someone else has added, so the given webhooks are removed first.
 func (d *doctor) fixReapply(remove ...entry) string {
 	var commands []string
 	for _, kind := range []string{mutatingKind, validatingKind} {
@@ -135,7 +135,7 @@ func (d *doctor) fixBundle() string {
 		d.fixValues(shell.Setting{Key: "tls.caBundle", Scalar: "BUNDLE"})
 }
 
-// fixRenewHelms sets tls.source to what it is, as any upgrade makes a certificate when the Secret is gone.
+// fixRenewHelms deletes the Secret and upgrades with an unchanged value, as any upgrade makes a certificate when the Secret is gone.
 func (d *doctor) fixRenewHelms(secret client.ObjectKey) string {
 	return strings.Replace(d.fixValues(shell.Setting{Key: "tls.source", Scalar: "helm"}), "run: ",
 		"run: "+d.Kubectl("delete", "secret", secret.Name, "-n", secret.Namespace)+" && ", 1)

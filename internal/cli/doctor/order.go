@@ -11,7 +11,7 @@ import (
 	"github.com/topology-guard/topology-guard/internal/text"
 )
 
-// deletionOrder matters as the entry fails open: nothing else shows that it checks no delete.
+// deletionOrder checks that a replica can judge deletes. That webhook fails open, so nothing else shows when it cannot.
 func (d *doctor) deletionOrder() {
 	settings := d.config.DeletionOrder
 	switch {
@@ -32,7 +32,7 @@ func (d *doctor) deletionOrder() {
 		d.report(checkOrder, NotChecked, "no replica answered, and every delete goes through while none does", "")
 	case answer.CannotCheck != "":
 		d.report(checkOrder, status, "the service cannot read all that it needs, so deletes may go through unchecked: "+answer.CannotCheck,
-			"if that names a provider's webhook, get that provider running. If it names a right, "+d.fixReapply())
+			"if that names a provider's webhook, get that provider running. If it names a permission, "+d.fixReapply())
 	case answer.Checks == "":
 		d.report(checkOrder, status, "the replica that answered checks no delete, as its config is older than the chart",
 			"wait for the rollout. If there is none, "+cmp.Or(d.fixOf(checkReachable), d.fixRestart()))
@@ -50,7 +50,7 @@ func (d *doctor) deletionOrder() {
 	d.uncheckedGroups()
 }
 
-// uncheckedGroups finds a provider's cluster, control plane or identity in a group that the entry leaves out.
+// uncheckedGroups finds a provider's cluster, control plane or identity in an API group that the webhook on deletes leaves out.
 func (d *doctor) uncheckedGroups() {
 	groups := sets.New[string]()
 	for _, crd := range d.crds.value {

@@ -37,7 +37,7 @@ func (d *doctor) reachable() {
 	case entries.ProbeFailed(err):
 		d.report(checkReachable, Failed, "the API server cannot call the pods: "+firstLine(err), d.reachFix(err))
 	case err == nil:
-		d.report(checkReachable, NotChecked, "the API server did not call the entry "+entries.Probe, "")
+		d.report(checkReachable, NotChecked, "the API server did not call the webhook "+entries.Probe, "")
 	case isTransient(err) && !fromWebhook(err):
 		d.report(checkReachable, Failed, firstLine(err), fixTryAgain())
 	default:
@@ -63,7 +63,7 @@ func (d *doctor) imageFix() string {
 var byProxy = regexp.MustCompile(
 	`": (Service Unavailable|Bad Gateway|Gateway Time-?out|Forbidden|Proxy Authentication Required|proxyconnect)`)
 
-// reachFix goes by the API server's words, which are all that it tells of a failed call.
+// reachFix picks a fix by the text of the API server's error, which is all that it tells of a failed call.
 func (d *doctor) reachFix(err error) string {
 	says := func(words string) bool { return strings.Contains(err.Error(), words) }
 	switch {

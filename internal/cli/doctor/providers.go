@@ -46,7 +46,7 @@ func (f *facts) covered(rule *policy.Rule) []capi.CRD {
 	return slices.DeleteFunc(slices.Clone(f.crds.value), func(crd capi.CRD) bool { return rule.For(crd.GroupResource) == nil })
 }
 
-// severity is that of a fault which these rules would act on.
+// severity returns the status of a fault under these rules: a failure if one of them enforces, and otherwise a warning.
 func severity(rules []*policy.Rule) Status {
 	if slices.ContainsFunc(rules, func(r *policy.Rule) bool { return r.Mode != policy.ModeAudit }) {
 		return Failed
@@ -62,7 +62,7 @@ func names(rules []*policy.Rule) string {
 	return strings.Join(names, ", ")
 }
 
-// move checks the handovers. clusterctl move strips every finalizer of what it takes, as the person who runs it.
+// move checks that each rule lets clusterctl move through. It strips every finalizer of what it takes, as the person who runs it.
 func (d *doctor) move() {
 	var blocking []*policy.Rule
 	var settings []shell.Setting
@@ -115,7 +115,7 @@ func (d *doctor) uncoveredKinds() {
 	d.report(checkCoverage, Warning, detail, d.coverFix(groups))
 }
 
-// coverFix has none where a rule of the user's own has the shipped one's name.
+// coverFix says how to cover more API groups. It is empty where a rule of the user's own has the shipped rule's name.
 func (d *doctor) coverFix(groups sets.Set[string]) string {
 	isNamesake := func(r *policy.Rule) bool { return r.Name == wholeStack }
 	switch {
@@ -127,7 +127,7 @@ func (d *doctor) coverFix(groups sets.Set[string]) string {
 	return d.fixValues(shell.Setting{Key: "rules." + wholeStack + ".enabled", Scalar: "true"})
 }
 
-// groupsFix adds to the groups of the shipped rule, which are those whose deletes are checked too.
+// groupsFix adds API groups to the shipped rule. Deletes are checked in the same groups.
 func (d *doctor) groupsFix(more sets.Set[string]) string {
 	groups := d.config.DeletionOrder.Groups
 	if rule := d.wholeStack(); rule != nil {

@@ -63,7 +63,7 @@ func (r *reader) readConfig(ctx context.Context) {
 	}
 }
 
-// get returns nil with an error.
+// get reads one object. It returns nil if there is an error.
 func get[T any, P interface {
 	*T
 	client.Object
@@ -88,7 +88,8 @@ func (r *reader) readInstallation(ctx context.Context) {
 	r.protection = readingOf(r.readProtection(ctx))
 }
 
-// readEntries takes a mutating configuration that is gone as one with none. With an error it returns the validating ones.
+// readEntries returns the webhooks of both configurations. A mutating configuration that is gone counts as empty. If it cannot be
+// read, the validating webhooks are returned with the error.
 func (r *reader) readEntries(ctx context.Context) (all []entry, err error) {
 	for _, v := range r.installed.Validating.Webhooks {
 		all = append(all, entry{v, validatingKind})

@@ -23,7 +23,7 @@ func (r *reader) readProviders(ctx context.Context) {
 	}
 }
 
-// addUnlabelled finds a manager by the webhooks of its kinds, as why does. What cannot be read finds none.
+// addUnlabelled finds managers that have no label by the webhooks of their kinds, as why does. It finds none if a read fails.
 func (r *reader) addUnlabelled(ctx context.Context) {
 	unserved := slices.DeleteFunc(slices.Clone(r.crds.value), func(crd capi.CRD) bool {
 		isItsManager := func(m capi.Manager) bool { return m.Provider == crd.Provider }

@@ -22,7 +22,7 @@ import (
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
-// scope says which objects the config means, and which of those the cluster lets the entries see.
+// scope says which namespaces the config selects, and which of them the cluster lets the webhooks see.
 type scope struct{ guarded, reached kube.NamespaceTest }
 
 func (r *reader) readCoverage(ctx context.Context) (map[string]coverage, error) {
@@ -54,7 +54,7 @@ func (r *reader) readRule(ctx context.Context, rule *policy.Rule, in scope) (c c
 	return c
 }
 
-// resources returns what the cluster serves of those that the rule covers. Only "*" may find none.
+// resources returns the served resources that the rule covers. Finding none is an error, unless the rule's resource is "*".
 func (r *reader) resources(ctx context.Context, rule *policy.Rule) (covered []capi.Resource, err error) {
 	for _, group := range rule.APIGroups() {
 		served, err := kube.Served(ctx, r.cluster.Discovery, group)
@@ -93,7 +93,7 @@ func (r *reader) tryStrip(ctx context.Context, rule *policy.Rule, resource capi.
 	err := r.cluster.Create(ctx, self)
 	s := &strip{rule: rule, before: obj, user: readingOf(self.Status.UserInfo.Username, err)}
 	if rule.MayBeTool(stripOf(rule, obj, s.user.value)) {
-		// An account that may not ask this has no right on every group.
+		// An account that may not ask this has no permission on every API group.
 		s.isTool, _ = review.IsTool(ctx, accessReviews{r.cluster}, self.Status.UserInfo, obj.Namespace, rule.Resource)
 	}
 	if err != nil || s.expected().Decision == policy.Released {
@@ -117,7 +117,7 @@ func (r *reader) tryStrip(ctx context.Context, rule *policy.Rule, resource capi.
 var errVanished = errors.New("the object is being deleted")
 
 func dryRunStrip(ctx context.Context, objects metadata.ResourceInterface, rule *policy.Rule, name string) (*metav1.ObjectMeta, error) {
-	// By list, as the ServiceAccount that runs helm test may not get.
+	// This lists, as the ServiceAccount that runs helm test may not get.
 	list, err := objects.List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", name).String()})
 	if err != nil {
 		return nil, err

@@ -13,7 +13,7 @@ import (
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
-// readTools asks of each manager what the webhook would ask when it removes a finalizer.
+// readTools asks whether each manager is a tool, as the webhook would when that manager removes a finalizer.
 func (r *reader) readTools(ctx context.Context) {
 	r.tools = map[string]reading[bool]{}
 	for _, rule := range r.config.Rules {

@@ -80,7 +80,7 @@ func (f *facts) releaserLists() (lists []releaserList) {
 	return lists
 }
 
-// allReleasers returns those of the enabled rules, sorted.
+// allReleasers returns the releasers of the enabled rules, sorted.
 func (f *facts) allReleasers() []string {
 	all := sets.New[string]()
 	for _, list := range f.releaserLists() {
@@ -151,16 +151,17 @@ func (d *doctor) refusal(rule *policy.Rule, m capi.Manager) string {
 	case !rule.AnyController:
 		return "is not in " + rule.ReleasersPath()
 	case d.tools[m.User()].value:
-		return "has rights on every API group like a GitOps tool, and is not in " + rule.ReleasersPath()
+		return "has permissions on every API group like a GitOps tool, and is not in " + rule.ReleasersPath()
 	}
 	return ""
 }
 
-// unknownRights names each manager of which doctor could not ask whether it would be taken for a tool.
+// unknownRights reports each manager whose permissions doctor could not check.
 func (d *doctor) unknownRights() {
 	for _, user := range slices.Sorted(maps.Keys(d.tools)) {
 		if err := d.tools[user].err; err != nil {
-			d.stopped(checkReleasers, fmt.Errorf("whether %s has rights on every API group, and so is refused: %w", user, err), fixTryAgain())
+			d.stopped(checkReleasers, fmt.Errorf("whether %s has permissions on every API group, and so is refused: %w", user, err),
+				fixTryAgain())
 		}
 	}
 }
@@ -191,7 +192,7 @@ func (d *doctor) correct(l releaserList, absent sets.Set[string]) (c correction)
 	return c
 }
 
-// correctReleasers reports what the lists lack or have too much of, with one fix that puts them all right.
+// correctReleasers reports each missing or needless releaser, with one fix that corrects all the lists.
 func (d *doctor) correctReleasers(absent sets.Set[string]) {
 	status, lead := Warning, ""
 	var problems []string

@@ -30,7 +30,7 @@ func (d *doctor) rule(rule *policy.Rule, c coverage) {
 	if d.stopped(checkCoverage, c.kinds.err, "install its CRD, or correct rules."+rule.Name+". To do without the rule, "+disable) {
 		return
 	}
-	// Then it is a provider that is down, and not the guard.
+	// A failed conversion means that a provider is down, and says nothing about topology-guard.
 	if err := c.census.err; err != nil && rule.Wildcard() && strings.Contains(err.Error(), "conversion webhook") {
 		d.report(checkCoverage, NotChecked, "rule "+rule.Name+": "+firstLine(err), "")
 		return
@@ -83,9 +83,9 @@ func (d *doctor) counts(rule *policy.Rule, kinds int, c census) {
 		detail += " in namespace " + d.Namespace
 	}
 	if c.excluded > 0 {
-		detail += fmt.Sprintf(", but not %d in namespaces that the cluster has excluded from the entries", c.excluded)
+		detail += fmt.Sprintf(", but not %d in namespaces that the cluster has excluded from the webhooks", c.excluded)
 	}
-	if d.isRetired(rule) { // The check of the gate has said that none should have it.
+	if d.isRetired(rule) { // The check topology-gate has said that no object should have the finalizer.
 		c.missing = 0
 	}
 	if c.missing > 0 {

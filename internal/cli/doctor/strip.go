@@ -21,7 +21,7 @@ func stripOf(rule *policy.Rule, obj *metav1.ObjectMeta, user string) policy.Requ
 	return policy.Request{Old: obj, New: stripped, User: user}
 }
 
-// expected is what the policy says of it.
+// expected returns the verdict that the rule gives on this strip.
 func (s *strip) expected() policy.Verdict {
 	req := stripOf(s.rule, s.before, s.user.value)
 	req.Tool = s.isTool
@@ -60,7 +60,7 @@ func (d *doctor) stripFix(s *strip) string {
 	if s.failedWith("failed calling webhook") {
 		return d.reachFix(s.after.err)
 	}
-	// With nothing else wrong, it is the rule's CEL, which the check of the entries only samples.
+	// With nothing else wrong, the fault is in the rule's CEL, which the check webhook-entries only samples.
 	own := slices.DeleteFunc(slices.Clone(d.entries.value), func(e entry) bool { return !strings.HasPrefix(e.Name, s.rule.Name+".") })
 	return cmp.Or(d.fixOf(checkEntries), d.fixOf(checkReachable), d.fixReapply(own...))
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/topology-guard/topology-guard/internal/kube"
 )
 
-// nearExpiry is the same as the alert's.
+// nearExpiry is the threshold of the alert TopologyGuardCertificateExpiring too.
 const nearExpiry = 7 * 24 * time.Hour
 
 // tlsFixes says, for the installation's source of certificates, what to do about each thing that can be wrong.
@@ -37,14 +37,14 @@ func (d *doctor) caBundle() {
 	if d.stopped(checkCABundle, d.chain.err, absent) {
 		return
 	}
-	// Against itself first, to tell a bad certificate from a bad bundle.
+	// The chain is verified against itself first, to tell a bad certificate from a bad bundle.
 	expiry, err := certs.Verify(chain, chain, d.host())
 	if err != nil {
 		d.report(checkCABundle, Failed, fmt.Sprintf("Secret %s is of no use: %v", key, err), invalid)
 		return
 	}
 	if len(d.entries.value) == 0 {
-		d.report(checkCABundle, NotChecked, "there is no webhook entry", "")
+		d.report(checkCABundle, NotChecked, "there is no webhook", "")
 		return
 	}
 	for _, e := range d.entries.value {

@@ -11,17 +11,18 @@ import (
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
-// wanted is what the config asks of one entry.
+// wanted is what the config asks of one webhook.
 type wanted struct {
 	path       string
 	failure    registrationv1.FailurePolicyType
 	operation  registrationv1.OperationType
 	resources  []schema.GroupResource
 	namespaces labels.Selector
-	rule       *policy.Rule // nil for an entry that belongs to none
+	objects    labels.Selector // nil if it is not checked
+	rule       *policy.Rule    // nil for a webhook that belongs to no rule
 }
 
-// wantedEntries returns those that are not dormant, by name.
+// wantedEntries returns the webhooks that should have rules, by name.
 func (f *facts) wantedEntries() map[string]wanted {
 	want := map[string]wanted{}
 	for _, rule := range f.config.Rules {
@@ -45,6 +46,7 @@ func (f *facts) wantedEntries() map[string]wanted {
 		if f.config.HasProtection {
 			resources = append(resources, capi.Clusters, capi.MachineDeployments, capi.Namespaces, capi.CRDType.GroupResource())
 			protect := onDelete(entries.ProtectPath+string(settings.Mode), []schema.GroupResource{capi.Clusters})
+			protect.objects = f.config.Protection
 			if settings.Mode == order.Deny {
 				protect.failure = registrationv1.Fail
 			}
@@ -59,7 +61,7 @@ func (f *facts) wantedEntries() map[string]wanted {
 	return want
 }
 
-// rolesOf returns the entries of a rule that can ever act.
+// rolesOf returns the roles of the rule's webhooks that can ever act.
 func rolesOf(rule *policy.Rule) []entries.Role {
 	repairsInDeny := rule.Inject || len(rule.RestoreWhenAdding) > 0
 	switch {
@@ -75,7 +77,7 @@ func (f *facts) wantedOf(rule *policy.Rule, role entries.Role) wanted {
 	stamp := entries.StampOf(rule, f.config.Digest)
 	w := wanted{
 		path: entries.Path(rule.Name, role, stamp), failure: registrationv1.Ignore, operation: registrationv1.Update,
-		resources: inGroups(rule.APIGroups(), rule.Resource), namespaces: f.config.Namespaces, rule: rule,
+		resources: inGroups(rule.APIGroups(), rule.Resource), namespaces: f.config.Namespaces, objects: rule.Scope(), rule: rule,
 	}
 	if role == entries.Guard && stamp.Enforces {
 		w.failure = registrationv1.Fail

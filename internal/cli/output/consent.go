@@ -13,14 +13,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// Consent are --dry-run and --yes.
+// Consent holds the flags --dry-run and --yes.
 type Consent struct {
 	DryRun bool
 	yes    bool
 	cmd    *cobra.Command
 }
 
-// AddConsent adds them to a command.
+// AddConsent adds --dry-run and --yes to a command.
 func AddConsent(cmd *cobra.Command) *Consent {
 	f := &Consent{cmd: cmd}
 	const dryRunUsage = "ask the server, but store nothing; kubectl's =server and =client do the same"
@@ -29,7 +29,7 @@ func AddConsent(cmd *cobra.Command) *Consent {
 	return f
 }
 
-// DryRunOption is that of a request.
+// DryRunOption returns the dryRun option of a request to the API server.
 func (f *Consent) DryRunOption() []string {
 	if f.DryRun {
 		return []string{metav1.DryRunAll}

@@ -20,6 +20,7 @@ type ledger struct {
 	out    io.Writer
 	format output.Format
 	dryRun bool
+	stream reportStream
 
 	// announced has the orphans that are out, and have not been taken back. One is true once a write has made it an orphan.
 	announced map[orphanKey]bool
@@ -51,8 +52,8 @@ type Report struct {
 type Summary struct {
 	Items   []Released `json:"items"`        // One for each finalizer that was released.
 	Orphans []string   `json:"deleteByHand"` // The provider IDs that nothing will delete now.
-	Unsure  []string   `json:"checkByHand"`  // Those that you may have brought yourself, and those of writes whose reply was lost.
-	// Holdings says more of each of those, with the machines first, and what to look for where there is no ID.
+	Unsure  []string   `json:"checkByHand"`  // The IDs of what you may have brought yourself, and of writes whose reply was lost.
+	// Holdings has the type and place of each ID, with the machines first, and what to look for where there is no ID.
 	Holdings []capi.Holding `json:"holdings,omitempty"`
 	Listings []string       `json:"listings,omitempty"` // Commands that only read, and show what is left at the provider.
 	// MayBeMore says that the provider is not known, so that the lists may be incomplete.
@@ -64,9 +65,9 @@ type LeftBehind struct {
 	Object      string   `json:"object"`      // As kubectl takes it: RESOURCE/NAME.
 	Namespace   string   `json:"namespace"`   // Empty if it has none.
 	ProviderIDs []string `json:"providerIDs"` // What the write that follows will orphan.
-	// Holdings says more of each of those, and what to look for where there is no ID.
+	// Holdings has the type and place of each ID, and what to look for where there is no ID.
 	Holdings []capi.Holding `json:"holdings"`
-	// Withdrawn takes back an earlier entry, as its write was not made.
+	// Withdrawn takes back an earlier item, as its write was not made.
 	Withdrawn bool `json:"withdrawn,omitempty"`
 }
 
@@ -124,16 +125,7 @@ func (l *ledger) enter(entry LeftBehind, line string) error {
 		_, err := fmt.Fprintln(l.out, text.Safe(line))
 		return err
 	}
-	var item strings.Builder
-	if err := output.PrintJSON(&item, entry, ""); err != nil {
-		return err
-	}
-	lead := ",\n    "
-	if l.entries == 1 {
-		lead = "{\n  \"leftBehind\": [\n    "
-	}
-	_, err := io.WriteString(l.out, lead+strings.TrimSpace(item.String()))
-	return err
+	return l.stream.add(l.out, entry)
 }
 
 // remains are the orphans of a run, by what to do about them.
@@ -159,7 +151,7 @@ func (l *ledger) remains() (r remains) {
 func (l *ledger) close() error {
 	left, listings := l.remains(), sets.List(sets.New(l.listings...))
 	if l.format == output.JSON {
-		return l.closeJSON(Summary{
+		return l.stream.finish(l.out, Summary{
 			Items: append([]Released{}, l.released...), Orphans: sortedIDs(left.own), Unsure: sortedIDs(left.mayBeYours, left.unsure),
 			Holdings: capi.Distinct(slices.Concat(l.orphans, l.unsure)), Listings: listings, MayBeMore: l.mayBeMore,
 		})
@@ -207,17 +199,4 @@ func lines(holdings []capi.Holding) (all []string) {
 		all = append(all, line)
 	}
 	return all
-}
-
-func (l *ledger) closeJSON(summary Summary) error {
-	var rest strings.Builder
-	if err := output.PrintJSON(&rest, summary, "  "); err != nil {
-		return err
-	}
-	lead := "\n  ],"
-	if l.entries == 0 {
-		lead = "{\n  \"leftBehind\": [],"
-	}
-	_, err := io.WriteString(l.out, lead+strings.TrimPrefix(rest.String(), "{"))
-	return err
 }

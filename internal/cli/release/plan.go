@@ -31,7 +31,7 @@ type Step struct {
 	ClusterType *capi.Type
 }
 
-// NewStep works out what a release leaves behind. The parts are those of the object's Cluster, which know where that is.
+// NewStep works out what a release leaves behind. The parts are the objects of the same Cluster, which know its region or server.
 func NewStep(o *graph.Object, finalizers []string, parts []*capi.Object) Step {
 	return Step{
 		Object: o, Finalizers: finalizers, Orphans: capi.Located(o.Orphans(), parts), AtRisk: graph.AtRisk(o), Listings: o.Listings(parts...),
@@ -48,7 +48,7 @@ type Options struct {
 // Horizon is the longest that a run waits for a blocker.
 func (o Options) Horizon() time.Duration { return max(o.Settle, time.Minute) }
 
-// Memory is what earlier rounds saw. The zero value is that of the first.
+// Memory is what earlier rounds saw. The first round has the zero value.
 type Memory struct {
 	// Scope holds the objects with finalizers that have been beneath the root. Their owners may go before they do.
 	Scope sets.Set[types.UID]
@@ -105,7 +105,7 @@ func Next(s *snapshot.Snapshot, options Options, before Memory) (Round, Memory, 
 
 // mayYetBlock reports whether the garbage collector may still make a blocker of what a gone root has left.
 func mayYetBlock(o *graph.Object) bool {
-	return len(o.Meta.Finalizers) > 0 && (o.IsOwn() || len(o.Meta.OwnerReferences) > 0)
+	return len(o.Meta.Finalizers) > 0 && (o.BelongsToClusterAPI() || len(o.Meta.OwnerReferences) > 0)
 }
 
 const (

@@ -12,7 +12,7 @@ import (
 type Released struct {
 	Object    string `json:"object"`    // As kubectl takes it: RESOURCE/NAME.
 	Namespace string `json:"namespace"` // Empty if it has none.
-	Finalizer string `json:"finalizer"` // The one that was removed.
+	Finalizer string `json:"finalizer"` // The finalizer's name.
 	// Rule is empty if none protects it.
 	Rule    string `json:"rule"`
 	Skipped string `json:"skippedCleanup"` // What its controller would have done first.

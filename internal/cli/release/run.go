@@ -66,7 +66,7 @@ func (r *run) agree(ctx context.Context, steps []Step) error {
 	return r.consent.Ask(ctx, "Release "+text.Count(len(steps), "object")+", and skip the cleanup?")
 }
 
-// carryOut goes on after a failure. It returns the steps that must be judged again, and those that failed.
+// carryOut makes the writes, and goes on after a failure. It returns the steps that must be judged again, and the steps that failed.
 func (r *run) carryOut(ctx context.Context, steps []Step) (changed, failed []Step) {
 	for i, s := range steps {
 		if ctx.Err() != nil {

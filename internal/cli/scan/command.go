@@ -26,7 +26,7 @@ type run struct {
 	files      *[]string
 	pageSize   int64
 	exitCode   bool
-	// namespace is the one to report on, or empty for all.
+	// namespace limits the report. It is empty for all namespaces.
 	namespace string
 }
 
@@ -101,7 +101,7 @@ func (r *run) fromFiles(_ context.Context, options causes.Options) (*causes.Diag
 	return d, err
 }
 
-// fromCluster adds the kinds that the rules name to those of Cluster API.
+// fromCluster reads the kinds of Cluster API and its providers, and the kinds that the rules name.
 func (r *run) fromCluster(ctx context.Context, options causes.Options) (*causes.Diagnosis, error) {
 	session, err := r.conn.Open()
 	if err != nil {

@@ -51,20 +51,20 @@ func (g *group) blockers() (blockers []*graph.Object) {
 	return blockers
 }
 
-// details are those of the first blocker. If others have different evidence, what all share comes once, and then each
-// kind of evidence under the name of a blocker that has it.
+// details returns the first blocker's evidence. If others have different evidence, what all share comes once, and then each kind of
+// evidence under the name of a blocker that has it.
 func (g *group) details() []string {
 	distinct := g.distinctEvidence()
 	if len(distinct) < 2 {
 		return g.causes[0].Details
 	}
-	isOwn := func(line string) bool {
+	isNotShared := func(line string) bool {
 		return slices.ContainsFunc(distinct, func(i int) bool { return !slices.Contains(g.causes[i].Details, line) })
 	}
-	lines := slices.DeleteFunc(slices.Clone(g.causes[distinct[0]].Details), isOwn)
+	lines := slices.DeleteFunc(slices.Clone(g.causes[distinct[0]].Details), isNotShared)
 	for _, i := range distinct[:min(len(distinct), many)] {
 		details := g.causes[i].Details
-		if own := slices.IndexFunc(details, isOwn); own >= 0 {
+		if own := slices.IndexFunc(details, isNotShared); own >= 0 {
 			lines = append(lines, g.paths[i].Blocker().String()+": "+details[own])
 		}
 	}

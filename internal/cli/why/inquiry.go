@@ -48,7 +48,7 @@ func AddFiles(cmd *cobra.Command) *[]string {
 	return cmd.Flags().StringArrayP("filename", "f", nil, usage)
 }
 
-// Load reads the files. The rules of --config take the place of those in them.
+// Load reads the files. The rules of --config take the place of any rules in them.
 func Load(cmd *cobra.Command, conn *connection.Flags, files []string) (*snapshot.Snapshot, error) {
 	s, err := snapshot.Load(cmd.InOrStdin(), files...)
 	if err != nil || conn.ConfigFile == "" {
@@ -59,7 +59,7 @@ func Load(cmd *cobra.Command, conn *connection.Flags, files []string) (*snapshot
 	return s, err
 }
 
-// Collector returns one that puts the session's rules in its snapshots.
+// Collector returns a collector that puts the session's rules in its snapshots.
 func Collector(ctx context.Context, s *connection.Session) *collect.Collector {
 	guard := snapshot.Guard{Config: s.RulesText}
 	if s.Installed != nil {

@@ -10,7 +10,7 @@ import (
 
 // Report is the JSON.
 type Report struct {
-	Object graph.ID `json:"object"` // The one that was asked about.
+	Object graph.ID `json:"object"` // The object that was asked about.
 	// State is live, deleting or gone.
 	State    string    `json:"state"`
 	Blockers []Blocker `json:"blockers"` // The terminating objects that it waits for, and that wait for no other.
@@ -27,9 +27,9 @@ type Report struct {
 type Blocker struct {
 	graph.ID
 	Since       time.Time `json:"since"`       // When it was deleted.
-	Finalizers  []string  `json:"finalizers"`  // Those that it still has.
+	Finalizers  []string  `json:"finalizers"`  // The finalizers that it still has.
 	ProviderIDs []string  `json:"providerIDs"` // What it stands for at its provider.
-	// Holdings says more of each of those, and what to look for where there is no ID.
+	// Holdings has the type and place of each ID, and what to look for where there is no ID.
 	Holdings []capi.Holding `json:"holdings,omitempty"`
 	Cause    causes.Cause   `json:"cause"` // Why it stays.
 	// Path leads from the object that was asked about to this one. A long one keeps eight at either end.

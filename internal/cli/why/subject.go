@@ -16,7 +16,7 @@ import (
 	"github.com/topology-guard/topology-guard/internal/text"
 )
 
-// shortNames are those that a server would have told of.
+// shortNames are the short names of kinds, which a file lacks and discovery would have given.
 var shortNames = map[string]string{
 	"cl": "cluster", "md": "machinedeployment", "ms": "machineset", "ma": "machine", "mp": "machinepool", "kcp": "kubeadmcontrolplane",
 	"ns": "namespace", "crd": "customresourcedefinition",

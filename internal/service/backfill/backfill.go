@@ -51,12 +51,12 @@ type Options struct {
 type Backfill struct {
 	Options
 	rules []*watched
-	// namespaces holds those that the selector matches. It is nil when there is no selector.
+	// namespaces holds the namespaces that the selector matches. It is nil when there is no selector.
 	namespaces *source
 	sources    []*source
-	// deletions are by kind.
+	// deletions holds the sources of Clusters and Machines, by kind.
 	deletions map[string]*source
-	// terminating are the providers' objects that were so at the last poll.
+	// terminating holds the providers' objects that were terminating at the last poll.
 	terminating atomic.Pointer[[]capi.Object]
 	queue       priorityqueue.PriorityQueue[task]
 }
@@ -162,7 +162,7 @@ func (b *Backfill) repair(ctx context.Context, t task, limit *rate.Limiter) erro
 	if err := b.awaitInForce(ctx); err != nil {
 		return err
 	}
-	obj := t.rule.objects.get(t.name) // Again, as another replica may have done it meanwhile.
+	obj := t.rule.objects.get(t.name) // It is read again, as another replica may have patched it meanwhile.
 	missing := b.missing(t.rule, obj)
 	if len(missing) == 0 {
 		return nil

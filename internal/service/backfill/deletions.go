@@ -46,7 +46,7 @@ func (b *Backfill) pollProviders(ctx context.Context) {
 	}, interval)
 }
 
-// terminatingIn goes on past a kind that cannot be listed.
+// terminatingIn returns the terminating objects of one API group. It skips a kind that cannot be listed.
 func (b *Backfill) terminatingIn(ctx context.Context, group string) (terminating []capi.Object, failures error) {
 	resources, failures := kube.Served(ctx, b.Discovery, group)
 	reader := kube.Reader{Discovery: b.Discovery, PageSize: pageSize}

@@ -21,7 +21,7 @@ func (b *Backfill) Describe(descs chan<- *prometheus.Desc) {
 	descs <- listingDesc
 }
 
-// Collect implements prometheus.Collector. A rule whose objects are not known, or no longer, has no series, rather than zeros.
+// Collect implements prometheus.Collector. While a rule's objects are not known, it has no series, as zeros would be untrue.
 func (b *Backfill) Collect(metrics chan<- prometheus.Metric) {
 	b.collectListing(metrics)
 	if b.namespaces != nil && !b.namespaces.current() {

@@ -34,14 +34,14 @@ type source struct {
 	// resource is set before the informer holds anything.
 	resource atomic.Pointer[capi.Resource]
 	name     schema.GroupResource
-	// failing says that the last list or watch failed, so what it holds may be stale.
+	// failing says that the last list or watch failed, so the informer's objects may be stale.
 	failing atomic.Bool
 }
 
 // current reports whether what the source holds can be counted.
 func (s *source) current() bool { return s.HasSynced() && !s.failing.Load() }
 
-// kept names the labels and annotations that a source holds, beside those of its selector.
+// kept names the labels and annotations that a source holds, beside the labels of its selector.
 type kept struct{ labels, annotations []string }
 
 func (b *Backfill) newSource(resource schema.GroupResource, selector labels.Selector, keep kept) *source {
@@ -78,7 +78,7 @@ func (b *Backfill) newSource(resource schema.GroupResource, selector labels.Sele
 		return []string{capi.NamespaceOf(resource, &item.(*metav1.PartialObjectMetadata).ObjectMeta)}, nil
 	}})
 
-	// These fail only on an informer that has started.
+	// These calls fail only on an informer that has started.
 	_ = s.SetTransform(func(item any) (any, error) {
 		if obj, ok := item.(*metav1.PartialObjectMetadata); ok {
 			trim(obj)
@@ -158,7 +158,7 @@ func (s *source) each(visit func(*metav1.ObjectMeta)) {
 	}
 }
 
-// eachIn is each for one namespace.
+// eachIn calls visit for every object of one namespace that the informer holds.
 func (s *source) eachIn(namespace string, visit func(*metav1.ObjectMeta)) {
 	items, _ := s.GetIndexer().ByIndex(cache.NamespaceIndex, namespace) // The index exists.
 	for _, item := range items {

@@ -25,7 +25,7 @@ import (
 )
 
 const (
-	// capacity is a few MiB of deletions.
+	// capacity is how many deletions may be queued. They take a few MiB.
 	capacity = 10_000
 	workers  = 16
 	// Admission comes before the commit, so the first look waits a little. Each later one waits twice as long.
@@ -129,7 +129,7 @@ func (c *Companion) queued() int {
 	return len(c.waiting)
 }
 
-// enqueue starts over if the child is already queued: this delete may succeed where the last was refused.
+// enqueue queues a deletion. It starts over if the child is already queued, as this delete may succeed where the last was refused.
 func (c *Companion) enqueue(d deletion) {
 	c.mu.Lock()
 	earlier, known := c.waiting[d.child.UID]

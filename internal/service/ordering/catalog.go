@@ -26,7 +26,7 @@ const (
 	forgetAfter = time.Minute
 )
 
-// kind is one that the cluster serves.
+// kind is a kind that the cluster serves.
 type kind struct {
 	capi.Type
 	// holders is nil for a kind that names nothing which a deletion needs.
@@ -68,7 +68,7 @@ func (c *catalog) kinds(ctx context.Context) ([]*kind, error) {
 	return c.refresh(ctx)
 }
 
-// matching reads discovery again if no kind that is known passes the test.
+// matching returns the kinds that pass the test. If no known kind does, it reads discovery again.
 func (c *catalog) matching(ctx context.Context, test func(*kind) bool) ([]*kind, error) {
 	kinds, err := c.kinds(ctx)
 	if err == nil && !slices.ContainsFunc(kinds, test) {
@@ -94,7 +94,7 @@ func (c *catalog) refresh(ctx context.Context) ([]*kind, error) {
 	return *c.known.Load(), nil
 }
 
-// discover leaves out the templates. They have no finalizer, and so need nothing.
+// discover returns the served kinds other than templates, which have no finalizer and so need nothing.
 func (c *catalog) discover(ctx context.Context) ([]capi.Resource, error) {
 	groups := sets.List(c.ownGroups())
 	if c.Config.DeletionOrder.Secrets {
@@ -118,7 +118,7 @@ func (c *catalog) ownGroups() sets.Set[string] {
 	return sets.New(c.Config.DeletionOrder.Groups...).Insert(capi.Group)
 }
 
-// follow starts the watches of new kinds and versions, and ends those of the ones that have been gone for a while.
+// follow starts a watch for each new kind or version, and ends the watch of a kind that has been gone for a while.
 func (c *catalog) follow(served []capi.Resource) (known []*kind) {
 	before := ptr.Deref(c.known.Load(), nil)
 	for _, resource := range served {

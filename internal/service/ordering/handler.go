@@ -1,4 +1,4 @@
-// Package ordering answers the entry on deletes. It reads the cluster for internal/order, which decides.
+// Package ordering answers the webhooks on deletes. It reads the cluster for internal/order, which decides.
 package ordering
 
 import (
@@ -43,7 +43,8 @@ type Checker struct {
 	catalog *catalog
 	results *prometheus.CounterVec
 	// lastRead is when the API server last answered a read, in Unix seconds.
-	lastRead atomic.Int64
+	lastRead  atomic.Int64
+	slowReads slowness
 }
 
 // warned is a refusal in mode audit.
@@ -64,8 +65,8 @@ func New(ctx context.Context, o Options) *Checker {
 	return c
 }
 
-// Handler takes the mode from the entry and not from the config, so that a change of it needs no rollout. It answers
-// within the patience, as a refusal that came too late would be logged for a delete that went through.
+// Handler checks deletes. It takes the mode from the webhook's path and not from the config, so that a change of mode needs no
+// rollout. It answers within patience, as a refusal that came too late would be logged for a delete that went through.
 func (c *Checker) Handler(mode order.Mode, patience time.Duration) admission.Handler {
 	return admission.HandlerFunc(func(ctx context.Context, req admission.Request) admission.Response {
 		ctx, cancel := context.WithTimeout(ctx, patience)
@@ -75,7 +76,7 @@ func (c *Checker) Handler(mode order.Mode, patience time.Duration) admission.Han
 			return review.Failed(true, err)
 		}
 		record := newRecord(&req, meta, mode)
-		if req.Operation == admissionv1.Update { // The filter sends only the update that takes a Cluster out of the selector.
+		if req.Operation == admissionv1.Update { // The matchCondition sends only the update that takes a Cluster out of the selector.
 			record.Decision, record.Reason = audit.Unprotected, order.Requested
 			return c.report(record, admission.Allowed(""))
 		}
@@ -109,7 +110,7 @@ func newRecord(req *admission.Request, meta *metav1.ObjectMeta, mode order.Mode)
 	return record
 }
 
-// read takes only the metadata of a Secret.
+// read decodes the object that is being deleted. Of a Secret it takes only the metadata.
 func read(req *admission.Request) (*metav1.ObjectMeta, *capi.Object, error) {
 	meta, err := review.Metadata(req.OldObject)
 	if err != nil {

@@ -35,7 +35,7 @@ type holders struct {
 
 	mu      sync.RWMutex
 	objects map[types.UID]*capi.Object
-	// failure is that of the last list or watch, after which objects may lack some.
+	// failure is the error of the last list or watch. While it is set, objects may be incomplete.
 	failure error
 	// wasListed says that objects has once been whole.
 	wasListed bool
@@ -107,7 +107,7 @@ func (h *holders) setFailure(failure error) {
 	h.markTried()
 }
 
-// read returns nil for an object that needs nothing. Of any other it keeps what the relations go by.
+// read decodes the fields that an object's relations depend on. It returns nil for an object that needs nothing.
 func (h *holders) read(raw []byte) (*capi.Object, error) {
 	record, err := capi.Decode(*h.kind, raw)
 	o := capi.NewObject(h.kind, &record)
@@ -166,7 +166,7 @@ func (*holders) Resync() error { return nil }
 // firstList is how long after its start a request waits for the first list. One that takes longer may hang on a conversion webhook.
 const firstList = 10 * time.Second
 
-// all returns what was last known. That is whole during a restart of the API server, as nothing is written then.
+// all returns the objects as they were last known. They are complete during a restart of the API server, as nothing is written then.
 func (h *holders) all(ctx context.Context) ([]*capi.Object, error) {
 	ctx, cancel := context.WithDeadline(ctx, h.started.Add(firstList))
 	defer cancel()
@@ -182,7 +182,7 @@ func (h *holders) all(ctx context.Context) ([]*capi.Object, error) {
 	default:
 		return nil, fmt.Errorf("%s are still being listed", h.kind.GroupResource())
 	}
-	if h.wasListed && isRestart(h.failure) {
+	if h.wasListed && isCut(h.failure) {
 		return objects, nil
 	}
 	return objects, h.failure

@@ -3,24 +3,20 @@ package ordering
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/capi/providers"
 	"github.com/topology-guard/topology-guard/internal/kube"
-	"github.com/topology-guard/topology-guard/internal/order"
 	"github.com/topology-guard/topology-guard/internal/review"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
@@ -43,24 +39,6 @@ func (c *Checker) world(ctx context.Context, req *admission.Request) *world {
 	return w
 }
 
-// longestRestart bounds how long deletes are put off, in case this pod never reaches the API server again.
-const longestRestart = 10 * time.Minute
-
-// isRestart reports whether an error is one that an API server gives as it stops or starts.
-func isRestart(err error) bool {
-	isCut := utilnet.IsConnectionRefused(err) || utilnet.IsConnectionReset(err) ||
-		utilnet.IsProbableEOF(err) || utilnet.IsHTTP2ConnectionLost(err)
-	return isCut || apierrors.IsServiceUnavailable(err)
-}
-
-// marked tells the decision of an error that will pass in a moment.
-func (w *world) marked(err error) error {
-	if isRestart(err) && time.Since(time.Unix(w.lastRead.Load(), 0)) < longestRestart {
-		return fmt.Errorf("%w: %w", order.ErrRestarting, err)
-	}
-	return err
-}
-
 var errOff = errors.New("this replica's config has deletionOrder off; a rollout may be under way")
 
 func (w *world) kinds(test func(*kind) bool) ([]*kind, error) {
@@ -71,7 +49,7 @@ func (w *world) kinds(test func(*kind) bool) ([]*kind, error) {
 	return kinds, w.marked(err)
 }
 
-// Find tries each group that has the kind, as vSphere's two do.
+// Find reads the object that a reference names. It tries each API group that has the kind, as vSphere has two.
 func (w *world) Find(reference capi.Reference) (*capi.Object, error) {
 	kinds, err := w.kinds(func(k *kind) bool { return k.MayBeMeant(reference) })
 	for _, k := range kinds {
@@ -87,7 +65,7 @@ func (w *world) Find(reference capi.Reference) (*capi.Object, error) {
 
 func keepAll(*capi.Record) bool { return true }
 
-// list returns nothing for a resource that the cluster does not serve.
+// list reads the objects of a resource that keep accepts. It returns none for a resource that the cluster does not serve.
 func (w *world) list(resource schema.GroupResource, q kube.Query, keep func(*capi.Record) bool) ([]*capi.Object, error) {
 	kinds, err := w.kinds(func(k *kind) bool { return k.GroupResource() == resource })
 	if len(kinds) == 0 {
@@ -132,7 +110,8 @@ func (w *world) Machines(cluster capi.Reference) (all []*capi.Object, err error)
 	return all, nil
 }
 
-// Naming lists the Machines when it must, as they are too many to watch for the rare delete of a failure domain.
+// Naming returns the objects that name the target. For a failure domain it lists the Machines, which are too many to watch for so
+// rare a delete.
 func (w *world) Naming(target *capi.Object) ([]*capi.Object, error) {
 	if !providers.IsFailureDomain(target.Kind) {
 		naming, err := w.naming()
@@ -153,7 +132,8 @@ func (w *world) watched() ([]*kind, error) {
 	return slices.DeleteFunc(slices.Clone(kinds), func(k *kind) bool { return k.holders == nil }), w.marked(err)
 }
 
-// indexHolders waits for a first list for only half of the time that is left, so that a user of another kind can still be read again.
+// indexHolders indexes the watched objects by what they need. It waits for a first list for only half of the time that is left, so
+// that a user of another kind can still be read again.
 func (w *world) indexHolders() (map[capi.Reference][]*capi.Object, error) {
 	deadline, _ := w.ctx.Deadline()
 	ctx, cancel := context.WithTimeout(w.ctx, time.Until(deadline)/2)
@@ -162,7 +142,7 @@ func (w *world) indexHolders() (map[capi.Reference][]*capi.Object, error) {
 	kinds, unread := w.watched()
 	for _, k := range kinds {
 		holders, err := k.holders.all(ctx)
-		unread = errors.Join(unread, w.marked(err))
+		unread = errors.Join(unread, w.markedIfCut(err))
 		for _, holder := range holders {
 			for _, need := range holder.Needed() {
 				need.Namespace = ""

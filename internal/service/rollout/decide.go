@@ -1,6 +1,6 @@
-// Package rollout answers entries that were rendered from another config than this replica's, as happens until an
-// upgrade has replaced every pod. The API server's filter then has the last word: it calls the guard only for what
-// the entry's config forbids, and the witness only for what it permits.
+// Package rollout answers webhooks that were rendered from another config than this replica's, as happens until an upgrade has
+// replaced every pod. The replica then trusts the webhook's matchCondition: the API server calls the guard only for what the newer
+// config forbids, and the witness only for what it permits.
 package rollout
 
 import (
@@ -12,11 +12,11 @@ import (
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
-// Reason marks a decision that rests on the filter's word alone.
+// Reason marks a decision that rests on the matchCondition alone.
 const Reason policy.Reason = "config-rollout"
 
-// explain returns the verdict on a request that the filter has judged. The replica's own verdict, which may be empty,
-// stands if it agrees and accounts for every finalizer that is removed: the entry's rule may protect more of them.
+// explain returns the verdict on a request that the matchCondition has judged. The replica's own verdict, which may be empty, stands
+// if it agrees and accounts for every finalizer that is removed. The newer rule may protect more of them.
 func explain(own policy.Verdict, req policy.Request, permitted bool) policy.Verdict {
 	removed := removed(req)
 	agrees := own.Decision != policy.Passed && (own.Decision == policy.Released) == permitted

@@ -15,7 +15,7 @@ import (
 	"github.com/topology-guard/topology-guard/pkg/validate"
 )
 
-// Entry is one that was rendered from another config.
+// Entry is a webhook that was rendered from another config than this replica's.
 type Entry struct {
 	Rule     string
 	Enforces bool
@@ -38,7 +38,7 @@ func (e Entry) Witness(ctx context.Context, req admission.Request) admission.Res
 	return resp
 }
 
-// Guard denies every loss that an enforcing entry sends it.
+// Guard denies every loss of a finalizer that an enforcing webhook sends it.
 func (e Entry) Guard(ctx context.Context, req admission.Request) admission.Response {
 	if !e.Enforces {
 		return e.audit(ctx, req)
@@ -51,7 +51,7 @@ func (e Entry) Guard(ctx context.Context, req admission.Request) admission.Respo
 		return validate.NewGuard(r.Rule, answers{tool: r.Tool}, e.Recorder).Handle(ctx, req)
 	}
 	v := explain(policy.Verdict{}, r.Request, false)
-	if len(v.Finalizers) == 0 { // The filter gives up on a very long list.
+	if len(v.Finalizers) == 0 { // The matchCondition gives up on a very long list.
 		return admission.Allowed("")
 	}
 	resp := admission.Denied(r.Denial(v,
@@ -63,8 +63,8 @@ func (e Entry) Guard(ctx context.Context, req admission.Request) admission.Respo
 	return resp
 }
 
-// audit serves the one entry of a rule in that mode. It is sent permitted losses too, so only the replica's own rule
-// can tell them from the others.
+// audit serves the one webhook of a rule in mode audit. That is sent permitted losses too, so only the replica's own rule can tell
+// them from the others.
 func (e Entry) audit(ctx context.Context, req admission.Request) admission.Response {
 	r, own, err := e.read(ctx, &req, false)
 	switch {
@@ -80,7 +80,7 @@ func (e Entry) audit(ctx context.Context, req admission.Request) admission.Respo
 	return resp
 }
 
-// read decodes the request under the entry's mode, and returns what the replica's own rule makes of it.
+// read decodes the request under the webhook's mode, and returns the verdict of the replica's own rule.
 func (e Entry) read(ctx context.Context, req *admission.Request, permitted bool) (r *review.Review, own policy.Verdict, err error) {
 	known := e.Own.For(review.Resource(req))
 	rule := policy.Rule{Name: e.Rule, Spec: policy.Spec{Group: req.Resource.Group, Resource: req.Resource.Resource}}
@@ -95,7 +95,8 @@ func (e Entry) read(ctx context.Context, req *admission.Request, permitted bool)
 	if r, err = review.New(&rule, req); err != nil || known == nil {
 		return r, own, err
 	}
-	// The filter has asked the authorizer, and its word stands. Who asks only adds to the record, so a failure is no matter.
+	// The matchCondition has asked the authorizer, and its answer stands. Whether the user is a tool only adds to the record, so a
+	// failure to find that out is ignored.
 	r.Authorized = permitted
 	if r.Identify(ctx, e.Reviews) != nil {
 		r.Tool = false

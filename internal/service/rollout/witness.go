@@ -10,14 +10,14 @@ import (
 	"github.com/topology-guard/topology-guard/pkg/validate"
 )
 
-// Unconfirmed marks a release whose right the filter saw, and the witness then did not.
+// Unconfirmed marks a removal whose permission the API server found, and the replica then did not.
 const Unconfirmed policy.Reason = "right-unconfirmed"
 
-// NewWitness gives the filter the last word on rights too. One may be revoked between the API server's check and ours, and
-// the write goes through all the same.
+// NewWitness returns a witness that trusts the matchCondition on permissions too. A permission may be revoked between the API
+// server's check and ours, and the write goes through all the same.
 func NewWitness(rule *policy.Rule, reviews validate.AccessReviewer, recorder audit.Recorder) admission.Handler {
 	trusting := validate.NewWitness(rule, answers{authorized: true}, audit.RecorderFunc(func(r audit.Record) {
-		if r.Reason != policy.ReasonReleaser { // A controller needs no right, and the filter has seen that it is no tool.
+		if r.Reason != policy.ReasonReleaser { // A controller needs no permission, and the API server has seen that it is no tool.
 			r.Reason = Unconfirmed
 		}
 		recorder.Record(r)

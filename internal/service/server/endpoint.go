@@ -49,14 +49,14 @@ func newBudgets() []budget {
 	}
 }
 
-// entry is the handler behind one webhook entry.
+// entry is the handler behind one webhook.
 type entry struct {
 	admission.Handler
 	mayDeny bool
 }
 
-// endpoint serves the entry that route picks. What cannot be read gets an HTTP error, which leaves the outcome to the
-// entry's failurePolicy.
+// endpoint serves the handler that route picks. A review that cannot be read gets an HTTP error, which leaves the outcome to the
+// webhook's failurePolicy.
 func (t *transport) endpoint(component telemetry.Component, route func(*http.Request) (entry, bool)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		conn := http.NewResponseController(w)

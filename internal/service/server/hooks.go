@@ -20,7 +20,7 @@ import (
 const (
 	// callersIdleTimeout is how long the API server keeps a connection that it does not use.
 	callersIdleTimeout = 90 * time.Second
-	// maxLinger is how long a stopping replica waits for that. The chart's grace period covers it.
+	// maxLinger is how long a stopping replica waits for the API server to drop its connections. The chart's grace period covers it.
 	maxLinger = callersIdleTimeout + 10*time.Second
 	// idleTimeout only rids us of a caller that has vanished.
 	idleTimeout = 2 * callersIdleTimeout
@@ -30,7 +30,7 @@ const (
 // not retry, so a call that it sent just then would be lost, and with it an audit line. controller-runtime's server closes
 // them at shutdown, and after the same 90 seconds as the API server.
 type hookServer struct {
-	// Server is not started. It has the routes, and their metrics.
+	// Server holds the routes and their metrics. It is never started.
 	webhook.Server
 	address string
 	serving *certs.Serving
@@ -67,7 +67,7 @@ func (s *hookServer) Start(ctx context.Context) error {
 	}
 	s.linger(context.WithoutCancel(ctx))
 
-	// This is for a call that has come in the last instant.
+	// The shutdown waits for a call that has come in the last instant.
 	lastCalls, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*ioTimeout)
 	defer cancel()
 	return server.Shutdown(lastCalls)

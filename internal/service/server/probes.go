@@ -23,7 +23,7 @@ type health struct {
 	hooks    webhook.Server
 }
 
-// fault is what keeps a running replica from being ready. With a stalled audit log it still answers whatever it is sent.
+// fault returns what keeps a running replica from being ready. A replica whose audit log has stalled still answers what it is sent.
 func (h health) fault() error {
 	if err := h.auditLog.Check(); err != nil {
 		return fmt.Errorf("audit lines do not reach standard output: %w", err)
@@ -31,7 +31,7 @@ func (h health) fault() error {
 	return h.serving.Check()
 }
 
-// gauge is for Prometheus, which scrapes a pod whether it is ready or not.
+// gauge exports readiness, as Prometheus scrapes a pod whether it is ready or not.
 func (h health) gauge() prometheus.Collector {
 	return prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "topology_guard_ready", Help: "1 if this replica is ready."}, func() float64 {
 		if h.fault() != nil || h.stopping.Err() != nil {

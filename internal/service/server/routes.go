@@ -54,18 +54,18 @@ func (r Routes) Register(register func(path string, handler http.Handler)) (drai
 	return t.pace.drain
 }
 
-// order never denies on an error, whatever the mode.
+// order picks the handler that checks deletes. It never denies on an error, whatever the mode.
 func (r Routes) order(req *http.Request) (entry, bool) {
 	return entry{Handler: r.Deletes.Handler(order.Mode(req.PathValue("mode")), patience(req))}, true
 }
 
-// protect takes the Cluster for protected, as the API server has matched it against a selector that may be newer than ours.
+// protect picks the handler for the delete of a protected Cluster.
 func (r Routes) protect(req *http.Request) (entry, bool) {
 	mode := order.Mode(req.PathValue("mode"))
 	return entry{Handler: r.Deletes.ProtectHandler(mode), mayDeny: mode == order.Deny}, true
 }
 
-// patience leaves time to answer within the timeout that the API server says it has.
+// patience returns how long a handler may take, so that it answers within the timeout that the API server has sent.
 func patience(req *http.Request) time.Duration {
 	timeout, err := time.ParseDuration(req.URL.Query().Get("timeout"))
 	if err != nil {
@@ -94,7 +94,7 @@ func always(handler admission.Handler) func(*http.Request) (entry, bool) {
 	return func(*http.Request) (entry, bool) { return entry{Handler: handler}, true }
 }
 
-// handlers are those of one rule, for entries that have its stamp.
+// handlers are one rule's handlers, for the webhooks that have its stamp.
 type handlers struct {
 	rule                    *policy.Rule
 	stamp                   entries.Stamp

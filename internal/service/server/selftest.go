@@ -10,14 +10,14 @@ import (
 	"github.com/topology-guard/topology-guard/internal/entries"
 )
 
-// selfTest makes the API server call a replica now and then. A pod cannot see a call that never arrives, and most entries
-// fail open.
+// selfTest makes the API server call a replica now and then. A pod cannot see a call that never arrives, and most webhooks fail
+// open.
 func selfTest(ctx context.Context, o Options, registry prometheus.Registerer) {
 	reachable := promauto.With(registry).NewGaugeVec(prometheus.GaugeOpts{
 		Name: "topology_guard_reachable",
 		Help: "1 if the API server reached and trusted a replica in the last self-test. Absent if it called none.",
 	}, nil)
-	// The first waits too, as a new pod is not behind the Service yet.
+	// The first call waits for a tick too, as a new pod is not behind the Service yet.
 	for ticks := time.Tick(o.Config.SelfTest.Interval); ; {
 		select {
 		case <-ctx.Done():
@@ -35,7 +35,7 @@ func selfTest(ctx context.Context, o Options, registry prometheus.Registerer) {
 			o.Log.Error(err, "The API server cannot call the pods")
 		case ctx.Err() == nil:
 			reachable.Reset()
-			o.Log.Error(err, "The self-test called no replica; the guard may be switched off")
+			o.Log.Error(err, "The self-test called no replica; the webhooks may be switched off")
 		}
 	}
 }

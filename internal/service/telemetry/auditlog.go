@@ -11,7 +11,7 @@ import (
 // auditBuffer holds some 7,000 lines.
 const auditBuffer = 4 << 20
 
-// NewAuditLog returns the Stream for audit lines. One that is lost is counted, and goes to the service's own log.
+// NewAuditLog returns the Stream for audit lines. A line that is lost is counted, and goes to the service's own log.
 func NewAuditLog(out io.Writer, errors *Errors, registry prometheus.Registerer) *Stream {
 	lost := promauto.With(registry).NewCounter(prometheus.CounterOpts{
 		Name: "topology_guard_audit_lines_lost_total", Help: "Audit lines that will never reach standard output.",

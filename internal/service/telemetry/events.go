@@ -30,7 +30,7 @@ const (
 // convenience, so it drops those over the limits.
 func NewEvents(ctx context.Context, client corev1client.EventsGetter) audit.Recorder {
 	broadcaster := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(record.CorrelatorOptions{
-		// By reason too, or a storm of restores would silence the release that ends it.
+		// The key has the reason too, or a storm of restores would silence the release that ends it.
 		SpamKeyFunc: func(e *corev1.Event) string { return string(e.InvolvedObject.UID) + e.Reason },
 	}))
 	broadcaster.StartRecordingToSink(&corev1client.EventSinkImpl{Interface: client.Events("")})
@@ -63,7 +63,7 @@ const (
 	released = "FinalizerReleased"
 )
 
-// describe returns no reason for a decision that gets no Event.
+// describe returns the reason and the message of a decision's Event. The reason is empty if the decision gets none.
 func describe(r audit.Record) (reason, message string) {
 	var verb string
 	switch {

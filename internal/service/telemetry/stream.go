@@ -23,7 +23,7 @@ const (
 type Stream struct {
 	out   io.Writer
 	limit int
-	// report hears of each line that is lost, and with no line of the first failure in a row.
+	// report is called for each line that is lost. It is also called, with no line, for the first failure in a row.
 	report func(err error, line []byte)
 
 	mu      sync.Mutex
@@ -58,7 +58,7 @@ func (s *Stream) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
-// enqueue returns the time at which the stream counts as stalled.
+// enqueue adds a line to the queue, and returns the time at which the stream counts as stalled.
 func (s *Stream) enqueue(p *pending) (deadline time.Time, queued bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -73,7 +73,7 @@ func (s *Stream) enqueue(p *pending) (deadline time.Time, queued bool) {
 	return s.queue[0].since.Add(patience), true
 }
 
-// drain runs while the queue is not empty.
+// drain writes lines until the queue is empty.
 func (s *Stream) drain(p *pending) {
 	for p != nil {
 		s.write(p)
@@ -95,7 +95,7 @@ func (s *Stream) advance(first *pending) *pending {
 	return s.queue[0]
 }
 
-// write goes on from where a write was cut, so that a full disk joins no line to another.
+// write puts out one line. It goes on from where a write was cut, so that a full disk joins no line to another.
 func (s *Stream) write(p *pending) {
 	for rest := p.line; ; time.Sleep(retryEvery) {
 		n, err := s.out.Write(rest)

@@ -138,7 +138,7 @@ func (c *Cause) sumUp() {
 // Given has the long commands that a report has given so far, with the object that it gave each for.
 type Given map[string]*graph.Object
 
-// longCommand is the size of one that names many objects.
+// longCommand is the length from which a command is taken to name many objects.
 const longCommand = 1000
 
 // Once leaves out a long command that has been given for another blocker, or a report would grow as the square of its blockers.

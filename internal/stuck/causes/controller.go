@@ -70,7 +70,7 @@ func (d *Diagnosis) adviseOnNetwork(c *Cause, o *graph.Object) {
 func (d *Diagnosis) awaitedChildren(o *graph.Object) []*graph.Object {
 	return graph.Where(o.Children(), func(child *graph.Object) bool {
 		namesChild := func(r Report) bool { return strings.Contains(r.text, child.Kind) }
-		return !child.IsOwn() && slices.ContainsFunc(d.failures(o), namesChild)
+		return !child.BelongsToClusterAPI() && slices.ContainsFunc(d.failures(o), namesChild)
 	})
 }
 

@@ -39,7 +39,7 @@ type loginReports struct {
 func (d *Diagnosis) gatherLogins() {
 	for _, o := range d.Objects {
 		hasReports := len(o.Conditions) > 0 || d.evidence.events[o.Meta.UID] != nil || d.evidence.lines[o.Reference()] != nil
-		if o.IsCore() || !hasReports || !o.IsOwn() && len(o.Credentials) == 0 {
+		if o.IsCore() || !hasReports || !o.BelongsToClusterAPI() && len(o.Credentials) == 0 {
 			continue
 		}
 		login := d.loginOf(o)

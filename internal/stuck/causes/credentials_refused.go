@@ -38,7 +38,7 @@ func (d *Diagnosis) credentialsRefused(o *graph.Object) *Cause {
 	_, since := d.RefusedSince(o)
 	switch {
 	case !o.HasKnownWords():
-		c.detail("topology-guard does not know this provider's words, so this is a guess, and no ground to give up")
+		c.detail("topology-guard does not know this provider's words, so this is a guess, and release does not act on it")
 	case d.Now.Sub(since) >= capi.Lasting && d.Events.WasRead(): // Without the Events, a success in between would go unseen.
 		c.detail("That has lasted for " + d.Age(since))
 		if d.standsBy(o, refusals) {

@@ -24,7 +24,7 @@ func (d *Diagnosis) Unreferenced() []*graph.Object {
 	}
 	return graph.Where(d.Objects, func(o *graph.Object) bool {
 		_, owned := o.Meta.Labels[capi.OwnedLabel]
-		return owned && o.IsOwn() && capi.IsTemplate(o.Kind) && o.Namespaced && !o.Terminating() && !used.Has(o.Reference())
+		return owned && o.BelongsToClusterAPI() && capi.IsTemplate(o.Kind) && o.Namespaced && !o.Terminating() && !used.Has(o.Reference())
 	})
 }
 

@@ -43,7 +43,7 @@ func (d *Diagnosis) finishMove(o *graph.Object, members []*graph.Object) *Cause 
 	for _, member := range members {
 		if member.IsCluster() { // While it is there, its pause keeps the controllers off the rest.
 			last = append(last, member)
-		} else if member.IsOwn() && len(member.Finalizers()) > 0 {
+		} else if member.BelongsToClusterAPI() && len(member.Finalizers()) > 0 {
 			parts = append(parts, member)
 		}
 	}

@@ -12,7 +12,7 @@ var notKnown = definition{word: NotKnown, rank: 220, check: (*Diagnosis).notKnow
 
 // notKnown keeps an object from being blamed when it is likely to wait for one that was not read.
 func (d *Diagnosis) notKnown(o *graph.Object) *Cause {
-	if !o.IsOwn() || len(d.hidden) == 0 {
+	if !o.BelongsToClusterAPI() || len(d.hidden) == 0 {
 		return nil
 	}
 	for _, kind := range d.UnreadKinds(capi.Own) {

@@ -143,7 +143,7 @@ func (d *Diagnosis) clearWay(c *Cause, in obstacle) *Cause {
 	slices.Sort(configurations)
 	configurations = slices.Compact(configurations)
 	if slices.ContainsFunc(in.webhooks, func(w capi.Webhook) bool { return w.Mixed }) {
-		return c.remedy(Skips, "If what served it is gone for good, take that entry out. The others in its configuration call something else",
+		return c.remedy(Skips, "If what served it is gone for good, take that webhook out. The others in its configuration call something else",
 			d.Shell.Kubectl(append([]string{"edit"}, configurations...)...))
 	}
 	return c.remedy(Skips, "If what served it is gone for good, delete its configuration, whose checks are then skipped, and ask again",

@@ -50,7 +50,7 @@ func (d *Diagnosis) strangersFinalizer(o *graph.Object) *Cause {
 	c := &Cause{
 		Reason: OtherFinalizer, Message: "It waits for a finalizer that is neither Cluster API's nor a provider's: " + text.List(finalizers, 5),
 	}
-	if !o.IsOwn() {
+	if !o.BelongsToClusterAPI() {
 		d.quote(c, o, d.failuresOn(o, o)...)
 	} else {
 		d.quote(c, o, slices.DeleteFunc(d.failures(o), func(r Report) bool { return r.medium == inCondition })...)

@@ -22,7 +22,7 @@ func beforeRelease(c *Cause, o *graph.Object) *Cause {
 	what := "whatever its controller had made for it, such as a database or a DNS record"
 	if orphans := o.Orphans(); len(orphans) > 0 {
 		what = text.List(capi.DescribeAll(orphans), few)
-	} else if o.IsOwn() {
+	} else if o.BelongsToClusterAPI() {
 		return c
 	}
 	return c.remedy(Destroys, "If it is meant to go, then before you release it, delete by hand "+what, "")

@@ -111,7 +111,7 @@ func (d *Diagnosis) eventReport(o *graph.Object, e snapshot.Event) Report {
 		medium: inEvent, label: e.Reason, text: e.Message, first: e.First, last: e.Last,
 		fails: e.Warning || capi.TellsOfFailure(e.Reason+" "+e.Message),
 	}
-	if o.IsOwn() && !d.isController(o, e.Author) {
+	if o.BelongsToClusterAPI() && !d.isController(o, e.Author) {
 		r.stranger = cmp.Or(e.Author, "an unnamed writer")
 	}
 	return r
@@ -155,7 +155,8 @@ func (d *Diagnosis) conditionReport(o *graph.Object, c capi.Condition) Report {
 	return r
 }
 
-// failuresOn returns those that may bear on a blocker's deletion. A condition stands until it changes; the rest is history.
+// failuresOn returns the object's failures that may bear on a blocker's deletion. A condition stands until it changes; the rest is
+// history.
 func (d *Diagnosis) failuresOn(o, blocker *graph.Object) (failures []Report) {
 	for _, r := range d.reportsOn(o) {
 		if r.fails && (r.medium == inCondition || !r.last.Before(blocker.Since())) {

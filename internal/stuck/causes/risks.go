@@ -32,7 +32,7 @@ func weigh(o *graph.Object, c *Cause) {
 }
 
 func standsForSomething(o *graph.Object) bool {
-	return o.IsOwn() && (capi.IsMachine(o.Kind) || len(o.StandsFor()) > 0)
+	return o.BelongsToClusterAPI() && (capi.IsMachine(o.Kind) || len(o.StandsFor()) > 0)
 }
 
 // takes names what a deletion of the objects destroys.

@@ -56,7 +56,7 @@ func (d *Diagnosis) Guarded(o *graph.Object) bool {
 func (d *Diagnosis) Stuck() []*graph.Object {
 	old := graph.Where(d.Objects, func(o *graph.Object) bool {
 		mayBeOld := d.Now.Sub(o.Since()) > d.Patience.Stuck || !d.KnowsTime()
-		return o.Terminating() && mayBeOld && (o.IsOwn() || o.IsContainer() || d.covered(o))
+		return o.Terminating() && mayBeOld && (o.BelongsToClusterAPI() || o.IsContainer() || d.covered(o))
 	})
 	listed := sets.New(old...)
 	_, paths := graph.Walk(old...)

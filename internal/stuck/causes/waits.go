@@ -26,7 +26,7 @@ func (d *Diagnosis) waitsFor(o *graph.Object) string {
 	return ""
 }
 
-// refersTo goes by the resource, as the kind of one that is not served is not known.
+// refersTo reports whether the object refers to the type. It compares resources, as a type that is not served has no known kind.
 func refersTo(o *graph.Object, t capi.Type) bool {
 	return slices.ContainsFunc(o.References, func(to capi.Reference) bool { return t.MayHaveKind(to.Kind) })
 }
@@ -60,7 +60,7 @@ func (d *Diagnosis) doubt(o *graph.Object, c *Cause) string {
 			return kind.Type.GroupResource().String() + ", which it may wait for," + unread
 		}
 		isOwner := func(owner metav1.OwnerReference) bool { return owner.Kind == kind.Type.Kind }
-		if !o.IsOwn() && slices.ContainsFunc(o.Meta.OwnerReferences, isOwner) {
+		if !o.BelongsToClusterAPI() && slices.ContainsFunc(o.Meta.OwnerReferences, isOwner) {
 			return "its owner, which may have no part in this deletion," + unread
 		}
 	}

@@ -127,7 +127,7 @@ type reading struct {
 	s     *snapshot.Snapshot
 
 	graph *graph.Graph
-	// blockers are those in scope, and suspects the objects on which evidence is wanted.
+	// blockers are the blockers in scope, and suspects the objects on which evidence is wanted.
 	blockers, suspects []*graph.Object
 	// delegates stand for the live Clusters in scope.
 	delegates []*graph.Object

@@ -20,7 +20,7 @@ import (
 	"github.com/topology-guard/topology-guard/internal/text"
 )
 
-// readEvents keeps those on the suspects and their neighbours, and on the providers' objects that may share their credentials.
+// readEvents keeps the Events on the suspects and their neighbours, and on the providers' objects that may share their credentials.
 // It keeps our refusals of deletes too.
 func (r *reading) readEvents(ctx context.Context) {
 	if len(r.suspects) == 0 {
@@ -38,7 +38,7 @@ func (r *reading) readEvents(ctx context.Context) {
 	query.Namespace = r.scope.Namespace
 	err := kube.EachAs(ctx, &r.cluster.Reader, query, func(e *corev1.Event) {
 		o := r.graph.ByUID(e.InvolvedObject.UID)
-		isProviders := o != nil && o.IsOwn() && !o.IsCore()
+		isProviders := o != nil && o.BelongsToClusterAPI() && !o.IsCore()
 		if wanted.Has(e.InvolvedObject.UID) || affected.Has(e.InvolvedObject.Namespace) && (isProviders || e.Reason == order.RefusedEvent) {
 			events = append(events, snapshot.NewEvent(e))
 		}

@@ -20,7 +20,7 @@ import (
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 )
 
-// The bounds on one manager's log. docs/stuck-deletions.md states them.
+// The bounds on reading logs. The recent lines come first, and the most are read only if those do not settle the question.
 const (
 	recentLines = 5_000
 	mostLines   = 50_000

@@ -55,7 +55,7 @@ func (c *Collector) listKinds(ctx context.Context, namespace string) []snapshot.
 func (c *Collector) list(
 	ctx context.Context, t capi.Type, namespace string, keep func(*capi.Record) bool,
 ) ([]capi.Record, error) {
-	return c.cluster.Records(ctx, t, kube.Query{Namespace: namespace, Whole: t.IsOwn() || t.MayNeed()}, keep)
+	return c.cluster.Records(ctx, t, kube.Query{Namespace: namespace, Whole: t.BelongsToClusterAPI() || t.MayNeed()}, keep)
 }
 
 // Get reads one object, and returns nil if there is none.

@@ -106,7 +106,7 @@ func (r *reading) usersElsewhere(ctx context.Context) ([]snapshot.Found, error) 
 	}
 	found, errs := make([][]snapshot.Found, len(r.kinds)), make([]error, len(r.kinds))
 	inPhases(r.kinds, func(i int, t capi.Type) {
-		if !t.IsOwn() || !t.MayNeed() {
+		if !t.BelongsToClusterAPI() || !t.MayNeed() {
 			return
 		}
 		var users []capi.Record

@@ -24,7 +24,7 @@ func (o *Object) Removable() []string {
 	return slices.DeleteFunc(o.Finalizers(), capi.IsKubernetes)
 }
 
-// Owned returns the finalizers that are known to be those of the kind's own controller.
+// Owned returns the finalizers that are known to belong to the kind's own controller.
 func (o *Object) Owned() []string {
 	return slices.DeleteFunc(o.Removable(), func(finalizer string) bool {
 		// An address provider takes its own off a claim once the machine's has gone.
@@ -32,7 +32,7 @@ func (o *Object) Owned() []string {
 	})
 }
 
-// Claimed is Owned, with a guess: those of a kind that is not known may have any name, so all count unless one is known.
+// Claimed is Owned, with a guess: an unknown kind's finalizers may have any name, so all count unless one is known.
 func (o *Object) Claimed() []string {
 	if _, facts := o.Facts(); len(o.Owned()) == 0 && facts.IsGuess && o.IsProviders() {
 		return o.Removable()
@@ -48,7 +48,7 @@ func (o *Object) Pending() []string {
 	return o.Removable()
 }
 
-// ManagersOf returns those that remove a finalizer. Where each namespace has one, as on HyperShift, it is the object's own.
+// ManagersOf returns the managers that remove a finalizer. Where each namespace has one, as on HyperShift, it is the object's own.
 func (g *Graph) ManagersOf(o *Object, finalizer string) capi.Managers {
 	job := capi.Job{CRD: o.CRD(), Kind: o.Kind, Finalizer: finalizer, FieldManager: o.AddedBy[finalizer]}
 	if finalizer != "*" && !o.CRD().Claims(finalizer) && !slices.Contains(o.Claimed(), finalizer) {
@@ -73,7 +73,7 @@ func (g *Graph) managersFor(job capi.Job) capi.Managers {
 	return managers
 }
 
-// TopologyFinalizersRetired reports whether the object's Cluster API is one that no longer uses them.
+// TopologyFinalizersRetired reports whether the object's Cluster API no longer uses the topology finalizers.
 func (g *Graph) TopologyFinalizersRetired(o *Object) bool {
 	managers := g.ManagersOf(o, "*")
 	if ready := managers.Ready(); len(ready) > 0 {
@@ -82,7 +82,7 @@ func (g *Graph) TopologyFinalizersRetired(o *Object) bool {
 	return slices.ContainsFunc(managers, capi.Manager.RetiresTopologyFinalizers)
 }
 
-// Manager returns the one that a blocker waits for. Of several, it is one that is ready.
+// Manager returns the manager that a blocker waits for. Of several, it prefers one that is ready.
 func (g *Graph) Manager(o *Object) (capi.Manager, bool) {
 	pending := o.Pending()
 	if len(pending) == 0 {
@@ -95,7 +95,7 @@ func (g *Graph) Manager(o *Object) (capi.Manager, bool) {
 	return append(managers.Ready(), managers...)[0], true
 }
 
-// HookManager returns the one that must remove a Machine's hook: that of its control plane, or the one that the hook names.
+// HookManager returns the manager that must remove a Machine's hook: its control plane's, or the manager that the hook names.
 func (g *Graph) HookManager(o *Object, hook capi.Hook) (m capi.Manager, isControlPlanes, found bool) {
 	for _, plane := range Where(o.owners, func(owner *Object) bool { return capi.IsControlPlane(owner.Kind) }) {
 		m, found = g.Manager(plane)

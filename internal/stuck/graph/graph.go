@@ -14,9 +14,9 @@ import (
 // Graph is a snapshot, linked. It remembers answers, so it is not for concurrent use.
 type Graph struct {
 	*snapshot.Snapshot
-	// Objects are those of the snapshot's kinds, and the namespaces and CRDs that are being deleted.
+	// Objects holds the objects of the snapshot's kinds, and the namespaces and CRDs that are being deleted.
 	Objects []*Object
-	// Outside are those that were read apart from their kinds.
+	// Outside holds the objects that were looked up one by one, apart from their kinds.
 	Outside     []*Object
 	Controllers capi.Controllers
 
@@ -91,7 +91,7 @@ func (g *Graph) addKinds() {
 	}
 }
 
-// NewObject returns one that is in no graph yet.
+// NewObject returns an object that is in no graph yet.
 func NewObject(t *capi.Type, stored *capi.Record) *Object {
 	return &Object{Object: capi.NewObject(t, stored)}
 }
@@ -134,7 +134,7 @@ func (g *Graph) index(o *Object) {
 	}
 	g.byUID[o.Meta.UID] = o
 	switch {
-	case o.IsOwn():
+	case o.BelongsToClusterAPI():
 		g.ownIn.Insert(o.Meta.Namespace)
 	case o.IsSecret():
 		g.secretsIn.Insert(o.Meta.Namespace)

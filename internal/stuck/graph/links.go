@@ -27,7 +27,7 @@ func (g *Graph) join(o *Object) {
 	}
 	cluster := o.ClusterReference()
 	g.members[cluster] = append(g.members[cluster], o)
-	if o.IsOwn() && capi.IsMachine(o.Kind) {
+	if o.BelongsToClusterAPI() && capi.IsMachine(o.Kind) {
 		g.machines[cluster] = append(g.machines[cluster], o)
 	}
 }
@@ -78,7 +78,7 @@ func (g *Graph) linkReferences(o *Object) {
 	}
 	for _, reference := range o.References {
 		for _, child := range g.byName[reference] {
-			if !child.IsOwn() || capi.IsTemplate(child.Kind) {
+			if !child.BelongsToClusterAPI() || capi.IsTemplate(child.Kind) {
 				continue
 			}
 			o.adopt(child)
@@ -103,7 +103,7 @@ func (g *Graph) linkStray(o *Object) {
 // Machines returns the machines and pools that must go before the object can. Only a Cluster, a provider's cluster and a
 // control plane have any.
 func (g *Graph) Machines(o *Object) []*Object {
-	if o.IsCluster() || o.IsOwn() && (capi.IsProviderCluster(o.Kind) || capi.IsControlPlane(o.Kind)) {
+	if o.IsCluster() || o.BelongsToClusterAPI() && (capi.IsProviderCluster(o.Kind) || capi.IsControlPlane(o.Kind)) {
 		return g.machines[o.ClusterReference()]
 	}
 	return nil

@@ -11,7 +11,7 @@ import (
 	"github.com/topology-guard/topology-guard/internal/text"
 )
 
-// Object is one of a snapshot, with its place in the graph.
+// Object is an object of a snapshot, with its place in the graph.
 type Object struct {
 	capi.Object
 
@@ -35,7 +35,7 @@ func (o *Object) IsCircular() bool { return o.circular }
 // LosesTemplate reports whether a template that it owns is terminating. Templates are not among its Children.
 func (o *Object) LosesTemplate() bool { return o.losesTemplate }
 
-// Owners returns those that exist.
+// Owners returns the object's owners that exist.
 func (o *Object) Owners() []*Object { return o.owners }
 
 // Children returns what it owns.
@@ -77,7 +77,7 @@ func Names(objects []*Object) (names []string) {
 	return names
 }
 
-// Where returns those that pass the test.
+// Where returns the objects that pass the test.
 func Where(objects []*Object, test func(*Object) bool) (found []*Object) {
 	for _, o := range objects {
 		if test(o) {

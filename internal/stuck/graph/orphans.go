@@ -36,7 +36,8 @@ func (o *Object) Orphans() []capi.Holding {
 
 func isMachine(h capi.Holding) bool { return h.Machine }
 
-// ownersMachine never takes that of a live owner, or a pool's list for one of its members: those machines are meant to stay.
+// ownersMachine returns the machine that an owner has the ID of. It never takes a live owner's, or a pool's list for one of its
+// members: those machines are meant to stay.
 func ownersMachine(o *Object) []capi.Holding {
 	if !o.MayBorrowID() {
 		return nil

@@ -44,7 +44,7 @@ func (l *unreadList) addControllers(g *Graph) {
 	l.add("Events", g.Events.Failure())
 }
 
-// UnreadKinds returns those of a role that were asked for in vain.
+// UnreadKinds returns the kinds of a role that could not be read.
 func (g *Graph) UnreadKinds(role capi.Role) (kinds []snapshot.Kind) {
 	for _, kind := range g.Kinds {
 		if kind.Type.Role == role && kind.Objects.Failure() != nil {
@@ -110,7 +110,7 @@ func (g *Graph) Unseen() []Unread {
 	return list
 }
 
-// unseenKinds keeps apart those that the user's role leaves out. Only a namespace waits for objects of every kind.
+// unseenKinds returns the kinds that the user's role leaves out. Only a namespace waits for objects of every kind.
 func (g *Graph) unseenKinds() []Unread {
 	var failed, forbidden unreadList
 	for _, kind := range g.UnreadKinds(capi.Other) {

@@ -17,7 +17,7 @@ import (
 // maxMessage is room for a list of pods or of kinds.
 const maxMessage = 4000
 
-// Event is one of any type.
+// Event is a Kubernetes Event, of any type.
 type Event struct {
 	Object  types.UID `json:"object"`
 	Warning bool      `json:"warning,omitempty"`
@@ -29,7 +29,7 @@ type Event struct {
 	Last   time.Time `json:"last"`
 }
 
-// NewEvent reads one that was written through either API.
+// NewEvent reads an Event that was written through either API.
 func NewEvent(e *corev1.Event) Event {
 	first := cmp.Or(e.FirstTimestamp.Time, e.EventTime.Time, e.LastTimestamp.Time, e.CreationTimestamp.Time)
 	last := Latest(first, e.LastTimestamp.Time)
@@ -42,7 +42,7 @@ func NewEvent(e *corev1.Event) Event {
 	}
 }
 
-// APIService is one that is not available.
+// APIService is an APIService that is not available.
 type APIService struct {
 	Name    string           `json:"name"`
 	Service capi.ServiceName `json:"service"`
@@ -68,7 +68,7 @@ func AppendAPIService(unavailable []APIService, raw []byte) ([]APIService, error
 	return unavailable, nil
 }
 
-// Templates are those that a Search looks for, by name.
+// Templates are the templates that a Search looks for, by name.
 type Templates map[string][]capi.Reference
 
 // Add adds one.

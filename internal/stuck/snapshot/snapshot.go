@@ -14,10 +14,10 @@ import (
 	"github.com/topology-guard/topology-guard/internal/config"
 )
 
-// Snapshot is one reading.
+// Snapshot is one reading of a cluster.
 type Snapshot struct {
 	Now time.Time `json:"now"`
-	// Namespace is the one that was read, or empty for all.
+	// Namespace is the namespace that was read, or empty for all.
 	Namespace string `json:"namespace,omitempty"`
 	// Subject is the object that was asked about, if one was.
 	Subject Subject `json:"subject,omitzero"`
@@ -28,7 +28,7 @@ type Snapshot struct {
 	Skipped []SkippedFile `json:"skipped,omitempty"`
 
 	Guard Source[Guard] `json:"guard,omitzero"`
-	// CRDs are those that are being deleted. If they were not read, a provider's kinds may be missing from Kinds.
+	// CRDs holds the CRDs that are being deleted. If CRDs were not read, a provider's kinds may be missing from Kinds.
 	CRDs       Source[[]capi.Record] `json:"crds,omitzero"`
 	Namespaces Source[[]capi.Record] `json:"namespaces,omitzero"`
 	Kinds      []Kind                `json:"kinds"`
@@ -55,7 +55,7 @@ type Snapshot struct {
 	Searches Source[[]Search] `json:"searches,omitzero"`
 }
 
-// SkippedFile is one that could not be read.
+// SkippedFile is a file that could not be read.
 type SkippedFile struct {
 	Name  string `json:"name"`
 	Error string `json:"error"`

@@ -23,7 +23,7 @@ type Failure struct {
 	Forbidden bool   `json:"forbidden,omitempty"`
 }
 
-// Read returns a source that was.
+// Read returns a source that was read.
 func Read[T any](value T) Source[T] { return Source[T]{stored[T]{Read: true, Value: value}} }
 
 // Failed returns a source that could not be read.
@@ -45,7 +45,8 @@ func (s Source[T]) Get() (value T, read bool) { return s.stored.Value, s.stored.
 // WasRead is the second result of Get.
 func (s Source[T]) WasRead() bool { return s.stored.Read }
 
-// OrEmpty is for a caller that concludes something from what is there, and nothing from what is not.
+// OrEmpty returns the value, read or not. It is for a caller that concludes something from what is there, and nothing from what is
+// not.
 func (s Source[T]) OrEmpty() T { return s.stored.Value }
 
 // Failure is nil unless the source was asked for in vain.

@@ -88,7 +88,7 @@ func TestRelease(t *testing.T) {
 	require.NoError(t, err)
 	require.Contains(t, g.Stored(set), suite.Finalizer)
 	_, err = suite.CLI(t, suite.Shared, "release", target, "-n", g.Name, "--reason=x", "--as=dev", "--config", suite.WriteFile(t, "mode: restore")).Run()
-	require.ErrorContains(t, err, "without the right to release")
+	require.ErrorContains(t, err, "without permission to release")
 
 	// Another finalizer goes between the read and the write, and the lock keeps it from coming back.
 	proxy, once := suite.NewProxy(t), sync.Once{}

@@ -61,6 +61,15 @@ func passHelm(t *testing.T, g *suite.Guard, fix, verb, rest string) {
 const apply = "--kube-version=1.30.0 | kubectl apply --server-side --force-conflicts -f -"
 
 var clusterRemedies = remedies{
+	"fixReapply for a protection that matches nothing": func(t *testing.T) {
+		g := installed(t)
+		g.Add("Cluster", "prod", "")
+		kubectl(t, "label", "cluster/prod", "-n", g.Name, "topology-guard.io/protect=true")
+		kubectl(t, "patch", "validatingwebhookconfiguration", g.Name, "-p",
+			`{"webhooks":[{"name":"protect.topology-guard.io","objectSelector":{"matchLabels":{"never":"set"}}}]}`)
+		mend(t, g, "protection failed")
+		kubectl(t, "label", "cluster/prod", "-n", g.Name, "topology-guard.io/protect-")
+	},
 	"fixProxy": func(t *testing.T) {
 		proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) }))
 		defer proxy.Close()

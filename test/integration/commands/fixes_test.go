@@ -1,10 +1,8 @@
 package commands
 
 import (
-	"go/ast"
-	"go/parser"
-	"go/token"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -20,22 +18,16 @@ import (
 // remedies are tests that break something, and follow what doctor prints. Each name starts with that of its fix.
 type remedies map[string]func(*testing.T)
 
-func TestEveryFixIsFollowed(t *testing.T) {
-	source, err := parser.ParseFile(token.NewFileSet(), filepath.Join(plane.Root(), "internal/cli/doctor/fixes.go"), nil, 0)
+// DoctorOf requires a fix of every failure. This requires that the manual explains every check that doctor prints.
+func TestEveryCheckIsInTheManual(t *testing.T) {
+	deployManager(t, "capi-system", "")
+	results, err := installed(t).Doctor("--probe-watch")
+	require.NoError(t, err, results)
+	page, err := os.ReadFile(filepath.Join(plane.Root(), "docs/commands.md"))
 	require.NoError(t, err)
-	var fixes, followed []string
-	for _, declaration := range source.Decls {
-		if f, ok := declaration.(*ast.FuncDecl); ok && strings.HasPrefix(f.Name.Name, "fix") {
-			fixes = append(fixes, f.Name.Name)
-		}
+	for line := range strings.Lines(results + doctor(t, "--config", suite.WriteFile(t, "{}"))) {
+		require.Regexp(t, "(?m)^\\|[^|]*`"+strings.Fields(line)[0]+"`", string(page))
 	}
-	for _, group := range []remedies{clusterRemedies, releaseRemedies, tlsRemedies} {
-		for name := range group {
-			followed = append(followed, strings.Fields(name)[0])
-		}
-	}
-	require.NotEmpty(t, fixes)
-	require.ElementsMatch(t, fixes, slices.Compact(slices.Sorted(slices.Values(followed))))
 }
 
 func TestFixesThatNeedTheClusterToThemselves(t *testing.T) {

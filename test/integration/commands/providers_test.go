@@ -64,7 +64,7 @@ func TestDoctorNamesAManagerThatTheDefaultsWouldRefuse(t *testing.T) {
 	suite.InstallKind(t, "infrastructure-almighty", "infrastructure.cluster.x-k8s.io", "AlmightyMachine")
 	require.NotContains(t, doctor(t), "releasers failed", "it has no rights yet")
 	kubectl(t, "create", "clusterrolebinding", "almighty", "--clusterrole=cluster-admin", "--group=system:serviceaccounts:almighty-system")
-	fix := suite.FixIn(t, doctor(t), "releasers failed the manager of infrastructure-almighty runs as "+almighty+", which has rights on every")
+	fix := suite.FixIn(t, doctor(t), "releasers failed the manager of infrastructure-almighty runs as "+almighty+", which has permissions on every")
 
 	finish := func(g *suite.Guard) error {
 		machine := g.Add("AlmightyMachine", "m", "finalizer="+cases.ProvidersVM)

@@ -62,7 +62,7 @@ func TestEachDeleteGoesThroughWhileTheServiceCannotRead(t *testing.T) {
 }
 
 // The service must give up before the API server does, or it would log the refusal of a delete that went through.
-func TestASlowReadLetsTheDeleteThroughWithAWarning(t *testing.T) {
+func TestASlowReadPutsTheDeleteOff(t *testing.T) {
 	t.Parallel()
 	f, proxy := newFleet(t), suite.NewProxy(t)
 	f.Pods[0].Crash()
@@ -73,9 +73,24 @@ func TestASlowReadLetsTheDeleteThroughWithAWarning(t *testing.T) {
 		forward.ServeHTTP(w, r)
 	})
 	f.StartVia(proxy.Config)
-	require.NoError(t, suite.Shared.Delete(ctx, f.network))
-	f.AwaitMetric(1, checked, `result="unsure"`)
-	require.Empty(t, f.records())
+	require.ErrorContains(t, suite.Shared.Delete(ctx, f.network), "is slow to answer. Try again")
+	require.Equal(t, 1, f.Metric(checked, `result="postponed"`))
+	require.NoError(t, try(f.addSecret(f.Name, "unused", "Opaque")), "what needs no such read is not held up")
+}
+
+func TestAnAPIServerThatIsNotReadyPutsTheDeleteOff(t *testing.T) {
+	t.Parallel()
+	f, proxy := newFleet(t), suite.NewProxy(t)
+	f.Pods[0].Crash()
+	proxy.Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		if strings.HasSuffix(r.URL.Path, "/machines") || r.URL.Path == "/readyz" { // It has yet to read its RBAC.
+			w.WriteHeader(http.StatusForbidden)
+			return
+		}
+		forward.ServeHTTP(w, r)
+	})
+	f.StartVia(proxy.Config)
+	require.ErrorContains(t, try(f.network), "while the API server restarts")
 }
 
 func TestTheWatchGoesOnAfterItIsCut(t *testing.T) {

@@ -61,7 +61,7 @@ func upgradeAndRollBack(t *testing.T, helmName, helm, flag string) {
 	require.ErrorContains(t, force(), "denied the request", "even by a replica of the release")
 	require.NoError(t, suite.As(t, cases.Provider).Patch(ctx, machine.DeepCopy(), suite.Strip, client.DryRunAll))
 	fresh := s.Roll(old)
-	require.ErrorContains(t, force(), "rights on every API group")
+	require.ErrorContains(t, force(), "permissions on every API group")
 	stillInjects := flag == "--reuse-values"
 	require.Equal(t, stillInjects, len(g.MachineSet().GetFinalizers()) > 0)
 	require.Equal(t, stillInjects, strings.Contains(notes, "Set\nrules.machinesets.inject=false"), notes)

@@ -81,6 +81,8 @@ func TestStoredValuesOverTheFormerDefaultsMeanWhatTheirStoredConfigDoes(t *testi
 			requireSameRules(t, commit, then, now)
 
 			now.Digest, now.Rules, now.Named = then.Digest, then.Rules, then.Named
+			require.Equal(t, "topology-guard.io/protect=true", now.Protection.String(), "only the new label protects a Cluster")
+			now.Protection, now.HasProtection = then.Protection, then.HasProtection
 			if commit != version3 {
 				now.DeletionOrder = then.DeletionOrder
 			}
