@@ -23,7 +23,9 @@ var (
 	writes = flag.Int64("writes", 3000, "how many writes to send")
 )
 
-func TestMain(m *testing.M) { suite.Main(m, func() error { return suite.Shared.InstallAcme() }) }
+func TestMain(m *testing.M) {
+	suite.MainAtFullSpeed(m, func() error { return suite.Shared.InstallAcme() })
+}
 
 // fleet plays the Deployment's controller and the kubelet for two replicas.
 type fleet struct {

@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"testing"
 
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"github.com/topology-guard/topology-guard/test/cases"
 	"github.com/topology-guard/topology-guard/test/plane"
 )
@@ -18,7 +20,7 @@ import (
 // Shared is the package's control plane.
 var Shared *plane.Plane
 
-// Everyone may edit. The rights to release and to hand over are granted by each test.
+// Everyone may edit. The permissions to release and to hand over are granted by each test.
 const rbac = `
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -45,7 +47,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: podset-c
 subjects: [{apiGroup: rbac.authorization.k8s.io, kind: User, name: podset-controller}]
 `
 
-// grantAccounts gives the accounts of test/cases their rights.
+// grantAccounts gives the accounts of test/cases their permissions.
 func grantAccounts() (failures error) {
 	failures = Shared.Grant(cases.Provider, `{apiGroups: [infrastructure.cluster.x-k8s.io], resources: ["*"], verbs: ["*"]}`)
 	for user, verbs := range map[string]string{
@@ -58,6 +60,20 @@ func grantAccounts() (failures error) {
 
 // Main runs a package's tests against a plane of their own, after any further set-up.
 func Main(m *testing.M, setUp ...func() error) {
+	settle := func() error {
+		admin := Shared.WithWatch
+		paced = func(c client.WithWatch) client.WithWatch { return settled{WithWatch: c, admin: admin} }
+		Shared.WithWatch = paced(admin)
+		return nil
+	}
+	MainAtFullSpeed(m, append(setUp, settle)...)
+}
+
+// paced wraps each client that the tests write with.
+var paced = func(c client.WithWatch) client.WithWatch { return c }
+
+// MainAtFullSpeed is Main for the tests that time or race their writes, which then do not wait for the API server's cache.
+func MainAtFullSpeed(m *testing.M, setUp ...func() error) {
 	if err := run(m, setUp); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)

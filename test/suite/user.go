@@ -25,9 +25,9 @@ func As(t testing.TB, name string, groups ...string) *User {
 	t.Helper()
 	u, config := &User{}, Shared.As(name, groups...)
 	config.WarningHandlerWithContext = u
-	var err error
-	u.WithWatch, err = plane.NewClient(config)
+	impersonating, err := plane.NewClient(config)
 	require.NoError(t, err)
+	u.WithWatch = paced(impersonating)
 	return u
 }
 
