@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -22,8 +23,9 @@ import (
 var inText = regexp.MustCompile("(?:`|run: )(topology-guard (?:why|scan|audit|doctor)[^`\"\n{]*)[`\"]")
 
 func runbookCommands(t *testing.T) []string {
-	commands := suite.DocCommands(t, "docs/stuck-deletions.md")
-	for _, page := range []string{"docs/stuck-deletions.md", "docs/troubleshooting.md", "docs/deleted-by-mistake.md", "charts/topology-guard/files/alerts.yaml"} {
+	isForAdministrators := func(command string) bool { return strings.Contains(command, "webhookconfiguration") }
+	commands := slices.DeleteFunc(suite.DocCommands(t, "docs/troubleshooting.md"), isForAdministrators)
+	for _, page := range []string{"docs/troubleshooting.md", "docs/deleted-by-mistake.md", "charts/topology-guard/files/alerts.yaml"} {
 		content, err := os.ReadFile(filepath.Join(plane.Root(), page))
 		require.NoError(t, err)
 		for _, match := range inText.FindAllStringSubmatch(string(content), -1) {
