@@ -1,3 +1,4 @@
+# This tag follows the newest patch.
 ARG BUILDER=golang:1.26
 
 # The builder runs natively and cross-compiles. RUN takes the exec form, so it need not have a shell.

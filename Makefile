@@ -22,9 +22,16 @@ DIST_URL   ?= https://downloads.invalid/topology-guard
 PACKAGE_LIST ?= buildah prometheus qemu-system-x86 iproute2 iptables cpio kmod libseccomp2
 WRITES     ?= 200000
 # The slowest go first, so that no core is idle at the end.
-PACKAGES   ?= ./test/integration/commands ./...
+PACKAGES   ?= $(addprefix ./test/integration/,commands stuck order admission) ./...
 # For go test, as in: make test ARGS='-run Backfill -v'
 ARGS       ?=
+# These take a third of all the time, so test-slow runs them, and test and test-unit leave them out unless ARGS picks tests.
+SLOW       := TestTheFiltersChangeNoOutcome TestABurstOf5000DecisionsGives5000AuditLines TestAnObjectWith20000Finalizers \
+  TestNothingPassesWhileTheAPIServerRestarts TestAThousandIdentitiesAndAKindThatHangs TestFixesThatNeedTheClusterToThemselves \
+  TestTenTimesTheLeaksCostAtMostFifteenTimesTheBytes TestHidingASourceNeverMakesMoreReleasable \
+  TestNothingIsReleasedWhoseNextTryWouldHaveWorked
+SLOW_REGEX := '^($(subst $() ,|,$(SLOW)))$$'
+SKIP        = $(if $(findstring -run,$(ARGS)),,-skip $(SLOW_REGEX))
 
 export PATH := $(CURDIR)/.tools/kubernetes-$(KUBERNETES):$(CURDIR)/.tools/helm-$(HELM):$(CURDIR)/.tools/cert-manager:$(PATH)
 export TOPOLOGY_GUARD_HELM3 := $(CURDIR)/.tools/helm-$(HELM3)/helm
@@ -45,7 +52,7 @@ PACKING  = PATH="$(subst $() ,,$(PACKAGING:%=$(CURDIR)/.tools/%:))$$PATH" VERSIO
   DIST_URL=$(DIST_URL) IMAGE="$(IMAGE)" CHARTS="$(CHARTS)"
 
 .PHONY: help debian-packages tools test-tools aws-tools late-tools packaging-tools build demo image dist release clean \
-  test test-unit test-upgrade test-race test-oldest test-latest test-matrix test-newest test-api test-model test-alerts test-outside \
+  test test-slow test-unit test-upgrade test-race test-oldest test-latest test-matrix test-newest test-api test-model test-alerts test-outside \
   test-dist test-release e2e e2e-core e2e-aws e2e-vsphere e2e-node record reference soak soak-short fuzz bench lint vulncheck
 
 help: ## List these targets
@@ -105,28 +112,31 @@ demo: tools ## Watch the guard on a local control plane; KEEP=1 leaves it up
 	@go build -o .tools/plain/demo ./test/demo
 	@.tools/plain/demo $(if $(filter-out 0,$(KEEP)),-keep)
 
-test: test-tools ## Run the unit and integration tests
-	$(GO_TEST) $(PACKAGES) $(ARGS)
+test: test-tools ## Run the unit and integration tests, but for the slowest
+	$(GO_TEST) -ldflags='-s -w' $(PACKAGES) $(SKIP) $(ARGS)
+
+test-slow: test-tools ## Run the tests that test leaves out
+	$(GO_TEST) -ldflags='-s -w' ./test/integration/... ./test/answers -run $(SLOW_REGEX) $(ARGS)
 
 # Linking takes as long as these tests do, and Go skips it for a binary that is kept. Two are called audit.test, hence two folders.
 test-unit: ## Run the tests that need no server
 	$(TEST) -ldflags='-s -w' -o .tools/unit/internal/ ./internal/... $(ARGS)
-	$(TEST) -ldflags='-s -w' -o .tools/unit/ ./test/answers ./pkg/... ./test/cases ./test/reference $(ARGS)
+	$(TEST) -ldflags='-s -w' -o .tools/unit/ ./test/answers ./pkg/... ./test/cases ./test/reference $(SKIP) $(ARGS)
 
 test-upgrade: test-tools $(RELEASED)/topology-guard ## Test installs, upgrades and rollbacks beside cert-manager and the last release
 	$(GO_TEST) -tags=upgrade ./test/integration/upgrade $(ARGS)
 
-test-race: test-tools $(RELEASED)/topology-guard ## Run test and test-upgrade with the race detector in the tests and the binary
+test-race: test-tools $(RELEASED)/topology-guard ## Run test, test-slow and test-upgrade with the race detector in the tests and the binary
 	CGO_ENABLED=1 $(GO_TEST) -race -tags=upgrade $(PACKAGES) $(ARGS)
 
 test-oldest: ## Test admission and the chart on the oldest Kubernetes, with Helm 3
-	$(MAKE) test KUBERNETES=$(firstword $(MATRIX)) HELM=$(HELM3) PACKAGES="./test/integration/admission ./test/integration/chart"
+	$(MAKE) test SKIP= KUBERNETES=$(firstword $(MATRIX)) HELM=$(HELM3) PACKAGES="./test/integration/admission ./test/integration/chart"
 
 test-latest: ## Test admission and the chart on the newest Kubernetes
-	$(MAKE) test KUBERNETES=$(lastword $(MATRIX)) PACKAGES="./test/integration/admission ./test/integration/chart"
+	$(MAKE) test SKIP= KUBERNETES=$(lastword $(MATRIX)) PACKAGES="./test/integration/admission ./test/integration/chart"
 
-test-matrix: ## Run test and test-upgrade on each Kubernetes in MATRIX
-	for version in $(MATRIX); do $(MAKE) test test-upgrade KUBERNETES=$$version || exit; done
+test-matrix: ## Run test, test-slow and test-upgrade on each Kubernetes in MATRIX
+	for version in $(MATRIX); do $(MAKE) test test-upgrade SKIP= KUBERNETES=$$version || exit; done
 
 test-newest: tools .tools/etcd/etcd ## Test the libraries on the controller-runtime and k8s.io in NEWEST
 	PATH="$(CURDIR)/.tools/etcd:$$PATH" hack/test-newest.sh $(NEWEST)

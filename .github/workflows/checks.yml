@@ -22,6 +22,7 @@ jobs:
         target:
           - lint
           - test
+          - test-slow
           - test-upgrade
           - e2e-core
           - soak-short

@@ -20,7 +20,7 @@ jobs:
           fetch-depth: 0
           persist-credentials: false
       - uses: ./.github/actions/setup
-      - run: make test test-upgrade KUBERNETES="$VERSION_UNDER_TEST"
+      - run: make test test-slow test-upgrade KUBERNETES="$VERSION_UNDER_TEST"
         env:
           VERSION_UNDER_TEST: ${{ matrix.version }}
   long:
