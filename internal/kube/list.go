@@ -34,7 +34,7 @@ type Query struct {
 	Whole bool
 }
 
-// EachMetadata visits the metadata of each object, a page at a time.
+// EachMetadata visits the metadata of each object.
 func (c *Reader) EachMetadata(ctx context.Context, q Query, visit func(*metav1.ObjectMeta) error) error {
 	return c.Each(ctx, q, func(raw []byte) error {
 		var obj metav1.PartialObjectMetadata
@@ -45,7 +45,7 @@ func (c *Reader) EachMetadata(ctx context.Context, q Query, visit func(*metav1.O
 	})
 }
 
-// Each visits the JSON of each object, a page at a time. A page of decoded objects would take ten times the memory.
+// Each visits the JSON of each object, as it arrives.
 func (c *Reader) Each(ctx context.Context, q Query, visit func(object []byte) error) error {
 	_, err := c.ListWithVersion(ctx, q, visit)
 	return err
@@ -56,41 +56,32 @@ func (c *Reader) Each(ctx context.Context, q Query, visit func(object []byte) er
 func (c *Reader) ListWithVersion(ctx context.Context, q Query, visit func(object []byte) error) (version string, err error) {
 	token, read := "", 0
 	for {
-		p, err := c.page(ctx, q, token)
+		page, err := c.page(ctx, q, token, func(object []byte) error {
+			read++
+			return visit(object)
+		})
 		if err != nil {
 			return "", err
 		}
-		for _, item := range p.Items {
-			if err := visit(item); err != nil {
-				return "", err
-			}
-		}
-		token = p.Metadata.Continue
+		token = page.Continue
 		if token == "" {
-			return p.Metadata.ResourceVersion, nil
+			return page.ResourceVersion, nil
 		}
-		read += len(p.Items)
 		if c.Progress != nil {
 			c.Progress(q.GroupResource(), read)
 		}
 	}
 }
 
-type page struct {
-	Metadata metav1.ListMeta   `json:"metadata"`
-	Items    []json.RawMessage `json:"items"`
-}
-
-func (c *Reader) page(ctx context.Context, q Query, token string) (p page, err error) {
+func (c *Reader) page(ctx context.Context, q Query, token string, visit func(object []byte) error) (metav1.ListMeta, error) {
 	options := &metav1.ListOptions{Limit: c.PageSize, Continue: token, LabelSelector: q.Selector, FieldSelector: q.Fields}
-	result := c.request(q, "PartialObjectMetadataList").
-		SpecificallyVersionedParams(options, metav1.ParameterCodec, metav1.SchemeGroupVersion).Do(ctx)
-	if err := result.Error(); err != nil {
-		return p, err
+	body, err := c.request(q, "PartialObjectMetadataList").
+		SpecificallyVersionedParams(options, metav1.ParameterCodec, metav1.SchemeGroupVersion).Stream(ctx)
+	if err != nil {
+		return metav1.ListMeta{}, err
 	}
-	body, _ := result.Raw()
-	err = json.Unmarshal(body, &p)
-	return p, err
+	defer func() { _ = body.Close() }()
+	return readList(json.NewDecoder(body), visit)
 }
 
 // One returns the JSON of the object of that name.

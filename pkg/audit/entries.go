@@ -2,7 +2,9 @@ package audit
 
 import (
 	"bytes"
-	"regexp"
+	"strings"
+	"unicode"
+	"unicode/utf8"
 )
 
 // entries groups lines. An entry is one line, or a block of indented JSON. Any other line starts afresh, so that one which
@@ -65,14 +67,31 @@ func (e *entries) flush() {
 	e.held = e.held[:0]
 }
 
-// doubled matches where JSON never has two quotes, and a table's cell has them for one.
-var doubled = regexp.MustCompile(`""[\w"\\@]`)
+// hasDoubled finds two quotes where JSON never has them, and a table's cell has them for one. It sees every line, and as a regular
+// expression it took a fifth of the reader's time.
+func hasDoubled(text []byte) bool {
+	var twoBack, oneBack byte
+	for _, c := range text {
+		if twoBack == '"' && oneBack == '"' && followsDoubled(c) {
+			return true
+		}
+		twoBack, oneBack = oneBack, c
+	}
+	return false
+}
+
+func followsDoubled(c byte) bool {
+	isWord := c < utf8.RuneSelf && (unicode.IsLetter(rune(c)) || unicode.IsDigit(rune(c)))
+	return isWord || strings.IndexByte(`_"\@`, c) >= 0
+}
 
 // undouble undoes the quoting of a table's cells. It needs to know neither the separator nor where a cell ends, so a quote that is
 // never closed does no harm.
 func undouble(text []byte) []byte {
-	hasPlainRecord := bytes.Contains(text, []byte(`"requestUID":`))
-	if hasPlainRecord || !doubled.Match(text) {
+	if !hasDoubled(text) {
+		return text
+	}
+	if hasPlainRecord := bytes.Contains(text, []byte(`"requestUID":`)); hasPlainRecord {
 		return text
 	}
 	return bytes.ReplaceAll(text, []byte(`""`), []byte(`"`))

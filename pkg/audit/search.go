@@ -64,8 +64,9 @@ func (s *search) text(text []byte, limit int) int {
 // firstKey is how a record starts, as it was written.
 const firstKey = `{"logger":"` + loggerName
 
+// mayHoldRecord is asked of every line. It looks for requestUID from its third letter, as a search that starts with a rare one is quicker.
 func mayHoldRecord(text []byte) bool {
-	return bytes.Contains(text, []byte("requestUID")) || bytes.Contains(text, []byte(loggerName)) && bytes.Contains(text, []byte("logger"))
+	return bytes.Contains(text, []byte("questUID")) || bytes.Contains(text, []byte(loggerName)) && bytes.Contains(text, []byte("logger"))
 }
 
 // A record that was cut still has one of these, with however many backslashes its wrapping adds.

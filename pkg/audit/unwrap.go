@@ -27,6 +27,9 @@ func (c candidate) isRecord() bool { return c.logger || c.decision && c.requestU
 // object goes through a JSON object, which is known to be whole, for records and for strings that hold one.
 func (s *search) object(text []byte) {
 	s.yield.work += len(text)
+	if s.takeAsWritten(text) {
+		return
+	}
 	var open []candidate
 	var key []byte
 	for tokens := s.decoder.of(text); ; {
@@ -50,6 +53,15 @@ func (s *search) object(text []byte) {
 			open = s.closeObject(open, text[:end])
 		}
 	}
+}
+
+// takeAsWritten takes an object that is a record and nothing else, as most are. That spares a walk through it.
+func (s *search) takeAsWritten(object []byte) (isTaken bool) {
+	if !bytes.HasPrefix(object, []byte(firstKey+`"`)) || bytes.Count(object, []byte("{")) > 1 || s.split.isOpen() {
+		return false
+	}
+	s.record(object)
+	return true
 }
 
 // isKey reports whether the string that was just read is a key of an object.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -107,6 +108,8 @@ func (r *run) fromCluster(ctx context.Context, options causes.Options) (*causes.
 	if err != nil {
 		return nil, err
 	}
+	// A scan holds the metadata of a whole fleet until it ends. With Go's default, it would take twice that much memory.
+	debug.SetGCPercent(50)
 	session.PageSize = r.pageSize
 	r.namespace = session.Namespace
 	collector := why.Collector(ctx, session)

@@ -26,7 +26,8 @@ var deletionsDesc = prometheus.NewDesc("topology_guard_stuck_deletions",
 // watchDeletions watches the Clusters and Machines, whatever the rules cover.
 func (b *Backfill) watchDeletions() {
 	for kind, resource := range map[string]schema.GroupResource{capi.ClusterKind: capi.Clusters, capi.MachineKind: capi.Machines} {
-		b.deletions[kind] = b.newSource(resource, labels.Everything(), kept{labels: []string{capi.ClusterNameLabel}})
+		keep := kept{labels: []string{capi.ClusterNameLabel}, onlyTerminating: true}
+		b.deletions[kind] = b.newSource(resource, labels.Everything(), keep)
 	}
 }
 

@@ -24,7 +24,7 @@ import (
 const (
 	// crdPoll is how often an absent resource is looked for.
 	crdPoll = 5 * time.Second
-	// pageSize bounds how many objects are held with their managedFields.
+	// pageSize keeps each request to the API server short.
 	pageSize = 100
 )
 
@@ -41,8 +41,28 @@ type source struct {
 // current reports whether what the source holds can be counted.
 func (s *source) current() bool { return s.HasSynced() && !s.failing.Load() }
 
-// kept names the labels and annotations that a source holds, beside the labels of its selector.
-type kept struct{ labels, annotations []string }
+// kept says what a source holds.
+type kept struct {
+	// labels and annotations are kept beside the labels of the source's selector.
+	labels, annotations []string
+	// onlyTerminating leaves out the live objects, which are nearly all.
+	onlyTerminating bool
+}
+
+func (k kept) holds(obj *metav1.PartialObjectMetadata) bool {
+	return !k.onlyTerminating || obj.DeletionTimestamp != nil
+}
+
+// filter turns the creation or change of an object that is not held into a bookmark, which only moves the watch on. No object stops
+// terminating, so none that is held needs such an event.
+func (k kept) filter(event watch.Event) (watch.Event, bool) {
+	obj, isObject := event.Object.(*metav1.PartialObjectMetadata)
+	if isObject && (event.Type == watch.Added || event.Type == watch.Modified) && !k.holds(obj) {
+		version := metav1.ObjectMeta{ResourceVersion: obj.ResourceVersion}
+		return watch.Event{Type: watch.Bookmark, Object: &metav1.PartialObjectMetadata{ObjectMeta: version}}, true
+	}
+	return event, true
+}
 
 func (b *Backfill) newSource(resource schema.GroupResource, selector labels.Selector, keep kept) *source {
 	s := &source{name: resource}
@@ -63,7 +83,7 @@ func (b *Backfill) newSource(resource schema.GroupResource, selector labels.Sele
 			if err != nil {
 				return nil, err
 			}
-			return b.list(ctx, kube.Query{Resource: found, Selector: selector.String()}, trim)
+			return b.list(ctx, kube.Query{Resource: found, Selector: selector.String()}, keep, trim)
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (_ watch.Interface, err error) {
 			defer func() { s.failing.Store(err != nil) }()
@@ -72,7 +92,11 @@ func (b *Backfill) newSource(resource schema.GroupResource, selector labels.Sele
 				return nil, err
 			}
 			options.LabelSelector = selector.String()
-			return b.Metadata.Resource(found.GroupVersionResource).Watch(ctx, options)
+			events, err := b.Metadata.Resource(found.GroupVersionResource).Watch(ctx, options)
+			if err != nil {
+				return nil, err
+			}
+			return watch.Filter(events, keep.filter), nil
 		},
 	}, &metav1.PartialObjectMetadata{}, 0, cache.Indexers{cache.NamespaceIndex: func(item any) ([]string, error) {
 		return []string{capi.NamespaceOf(resource, &item.(*metav1.PartialObjectMetadata).ObjectMeta)}, nil
@@ -94,15 +118,19 @@ func (b *Backfill) newSource(resource schema.GroupResource, selector labels.Sele
 	return s
 }
 
-// list trims each object as it comes, so that no more than a page is held with its managedFields.
-func (b *Backfill) list(ctx context.Context, q kube.Query, trim func(*metav1.PartialObjectMetadata)) (_ runtime.Object, err error) {
+// list trims each object as it comes, so that none is held with its managedFields.
+func (b *Backfill) list(
+	ctx context.Context, q kube.Query, keep kept, trim func(*metav1.PartialObjectMetadata),
+) (_ runtime.Object, err error) {
 	list := &metav1.PartialObjectMetadataList{}
 	reader := kube.Reader{Discovery: b.Discovery, PageSize: pageSize}
 	list.ResourceVersion, err = reader.ListWithVersion(ctx, q, func(raw []byte) error {
 		var obj metav1.PartialObjectMetadata
 		err := json.Unmarshal(raw, &obj)
-		trim(&obj)
-		list.Items = append(list.Items, obj)
+		if keep.holds(&obj) {
+			trim(&obj)
+			list.Items = append(list.Items, obj)
+		}
 		return err
 	})
 	return list, err

@@ -14,7 +14,7 @@ import (
 // Each client has its own allowance, so that a burst of receipts cannot delay an access review.
 const clientQPS, clientBurst = 200, 400
 
-// pageSize keeps a page of whole objects small beside the service's memory limit.
+// pageSize keeps each request for whole objects short.
 const pageSize = 50
 
 type clients struct {

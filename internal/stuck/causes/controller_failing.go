@@ -26,7 +26,7 @@ func (d *Diagnosis) controllerFailing(o *graph.Object) *Cause {
 	c := d.quote(&Cause{Reason: ControllerFailing, Message: d.subject(o) + " reports a failure"}, o, failures...)
 	c.detail(d.goneOwners(o)...)
 	for _, chain := range d.Chains(d.Holder(o)) {
-		if chain.End == graph.Present && len(d.absences(o, chain)) > 0 {
+		if chain.End == graph.Present && len(d.absences(o, chain).reports) > 0 {
 			c.detail(graph.Describe(chain.Last()) + " exists now")
 			return c.remedy(None, "Have its controller try again at once", d.retryCommand(o))
 		}

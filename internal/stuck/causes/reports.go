@@ -47,6 +47,7 @@ type evidence struct {
 	events  map[types.UID][]snapshot.Event
 	lines   map[capi.Reference][]Report
 	logins  map[Login]loginReports
+	missing map[absence]missing
 	reports map[*graph.Object][]Report
 }
 
@@ -55,7 +56,7 @@ const guardComponent = "topology-guard"
 func (d *Diagnosis) gatherEvidence() {
 	d.evidence = evidence{
 		events: map[types.UID][]snapshot.Event{}, lines: map[capi.Reference][]Report{},
-		logins: map[Login]loginReports{}, reports: map[*graph.Object][]Report{},
+		logins: map[Login]loginReports{}, missing: map[absence]missing{}, reports: map[*graph.Object][]Report{},
 	}
 	for _, event := range d.Events.OrEmpty() {
 		d.evidence.events[event.Object] = append(d.evidence.events[event.Object], event)
