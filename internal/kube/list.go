@@ -45,7 +45,7 @@ func (c *Reader) EachMetadata(ctx context.Context, q Query, visit func(*metav1.O
 	})
 }
 
-// Each visits the JSON of each object, as it arrives.
+// Each visits the JSON of each object, as it arrives. A visit counts against the request's timeout, so it must not wait.
 func (c *Reader) Each(ctx context.Context, q Query, visit func(object []byte) error) error {
 	_, err := c.ListWithVersion(ctx, q, visit)
 	return err

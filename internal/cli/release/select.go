@@ -118,20 +118,17 @@ func (r *run) releaseSelected(ctx context.Context, kinds []string) error {
 		if err != nil {
 			return err
 		}
-		query := kube.Query{Resource: t.API(), Namespace: r.Namespace, Selector: r.selector, Whole: true}
-		if err := r.Each(ctx, query, func(object []byte) error {
-			o, err := capi.Decode(t, object)
-			if err != nil || !o.Terminating() {
-				return err
-			}
+		query := kube.Query{Namespace: r.Namespace, Selector: r.selector, Whole: true}
+		terminating, err := r.Records(ctx, t, query, (*capi.Record).Terminating)
+		if err != nil {
+			r.fail(kind, err)
+		}
+		for _, o := range terminating {
 			if picked := r.pick(t, &o); len(picked) > 0 {
 				steps = append(steps, r.step(ctx, t, o, picked))
 			} else {
 				passed++
 			}
-			return nil
-		}); err != nil {
-			r.fail(kind, err)
 		}
 	}
 	if passed > 0 {

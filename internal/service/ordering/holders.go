@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -33,13 +31,29 @@ type holders struct {
 	tried     chan struct{}
 	markTried func()
 
-	mu      sync.RWMutex
+	mu      sync.Mutex
 	objects map[types.UID]*capi.Object
+	// byNeed is an index of objects. It is made when a delete asks for it, and dropped at any change.
+	byNeed index
 	// failure is the error of the last list or watch. While it is set, objects may be incomplete.
 	failure error
 	// wasListed says that objects has once been whole.
 	wasListed bool
 	started   time.Time
+}
+
+// index has objects by the kind and name of what they need. It is never changed once it is made, so requests share it.
+type index map[capi.Reference][]*capi.Object
+
+func newIndex(objects map[types.UID]*capi.Object) index {
+	byNeed := index{}
+	for _, holder := range objects {
+		for _, need := range holder.Needed() {
+			need.Namespace = ""
+			byNeed[need] = append(byNeed[need], holder)
+		}
+	}
+	return byNeed
 }
 
 // listed carries an object through the reflector, so that no list is held whole.
@@ -135,6 +149,7 @@ func (h *holders) Update(item any) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.objects[changed.GetUID()] = o
+	h.byNeed = nil
 	return nil
 }
 
@@ -142,7 +157,10 @@ func (h *holders) Update(item any) error {
 func (h *holders) Delete(item any) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	delete(h.objects, item.(*unstructured.Unstructured).GetUID())
+	if uid := item.(*unstructured.Unstructured).GetUID(); h.objects[uid] != nil {
+		delete(h.objects, uid)
+		h.byNeed = nil
+	}
 	return nil
 }
 
@@ -155,7 +173,8 @@ func (h *holders) Replace(items []any, _ string) error {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.objects, h.failure, h.wasListed = objects, nil, true
+	h.objects, h.byNeed = objects, nil
+	h.failure, h.wasListed = nil, true
 	h.markTried()
 	return nil
 }
@@ -167,23 +186,25 @@ func (*holders) Resync() error { return nil }
 const firstList = 10 * time.Second
 
 // all returns the objects as they were last known. They are complete during a restart of the API server, as nothing is written then.
-func (h *holders) all(ctx context.Context) ([]*capi.Object, error) {
+func (h *holders) all(ctx context.Context) (index, error) {
 	ctx, cancel := context.WithDeadline(ctx, h.started.Add(firstList))
 	defer cancel()
 	select {
 	case <-h.tried:
 	case <-ctx.Done():
 	}
-	h.mu.RLock()
-	defer h.mu.RUnlock()
-	objects := slices.Collect(maps.Values(h.objects))
+	h.mu.Lock()
+	defer h.mu.Unlock()
 	select {
 	case <-h.tried:
 	default:
 		return nil, fmt.Errorf("%s are still being listed", h.kind.GroupResource())
 	}
-	if h.wasListed && isCut(h.failure) {
-		return objects, nil
+	if h.byNeed == nil {
+		h.byNeed = newIndex(h.objects)
 	}
-	return objects, h.failure
+	if h.wasListed && isCut(h.failure) {
+		return h.byNeed, nil
+	}
+	return h.byNeed, h.failure
 }

@@ -27,9 +27,9 @@ type world struct {
 	ctx context.Context
 	req *admission.Request
 
-	// naming has the watched objects by the kind and name of what they need, and homes each answer of Homes. A Secret may have
+	// naming has the index of each watched kind, and homes each answer of Homes. A Secret may have
 	// a thousand identities, each of which asks both.
-	naming func() (map[capi.Reference][]*capi.Object, error)
+	naming func() ([]index, error)
 	homes  map[schema.GroupResource]func() ([]string, error)
 }
 
@@ -114,8 +114,12 @@ func (w *world) Machines(cluster capi.Reference) (all []*capi.Object, err error)
 // rare a delete.
 func (w *world) Naming(target *capi.Object) ([]*capi.Object, error) {
 	if !providers.IsFailureDomain(target.Kind) {
-		naming, err := w.naming()
-		return naming[capi.Reference{Kind: target.Kind, Name: target.Meta.Name}], err
+		indexes, err := w.naming()
+		var naming []*capi.Object
+		for _, byNeed := range indexes {
+			naming = append(naming, byNeed[capi.Reference{Kind: target.Kind, Name: target.Meta.Name}]...)
+		}
+		return naming, err
 	}
 	isTarget := func(need capi.Reference) bool { return need.Name == target.Meta.Name }
 	return w.list(capi.Machines, kube.Query{Whole: true}, func(machine *capi.Record) bool {
@@ -132,25 +136,19 @@ func (w *world) watched() ([]*kind, error) {
 	return slices.DeleteFunc(slices.Clone(kinds), func(k *kind) bool { return k.holders == nil }), w.marked(err)
 }
 
-// indexHolders indexes the watched objects by what they need. It waits for a first list for only half of the time that is left, so
+// indexHolders returns the index of each watched kind. It waits for a first list for only half of the time that is left, so
 // that a user of another kind can still be read again.
-func (w *world) indexHolders() (map[capi.Reference][]*capi.Object, error) {
+func (w *world) indexHolders() (indexes []index, unread error) {
 	deadline, _ := w.ctx.Deadline()
 	ctx, cancel := context.WithTimeout(w.ctx, time.Until(deadline)/2)
 	defer cancel()
-	naming := map[capi.Reference][]*capi.Object{}
 	kinds, unread := w.watched()
 	for _, k := range kinds {
-		holders, err := k.holders.all(ctx)
+		byNeed, err := k.holders.all(ctx)
 		unread = errors.Join(unread, w.markedIfCut(err))
-		for _, holder := range holders {
-			for _, need := range holder.Needed() {
-				need.Namespace = ""
-				naming[need] = append(naming[need], holder)
-			}
-		}
+		indexes = append(indexes, byNeed)
 	}
-	return naming, unread
+	return indexes, unread
 }
 
 func (w *world) Homes(of *capi.Type) ([]string, error) {
