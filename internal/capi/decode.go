@@ -114,6 +114,9 @@ func (r *Record) readNeeds(t Type, object providers.Fields) {
 	}
 	r.Credentials = r.referencesTo(credentials)
 	r.Needs = r.referencesTo(providers.Follow(facts.Needs, object))
+	if facts.Fallback != "" && len(credentials) == 0 {
+		r.Fallbacks = r.referencesTo([]providers.Target{{Kind: SecretKind, Name: facts.Fallback}})
+	}
 
 	seemsManaged := facts.IsGuess && strings.HasSuffix(t.Kind, "ManagedControlPlane")
 	r.Managed = facts.IsManaged || seemsManaged || object.First("status.externalManagedControlPlane") == "true"

@@ -169,5 +169,5 @@ func (r *Record) ForUses() *Record {
 	if r.Has(ManagedByAnnotation) {
 		meta.Annotations = map[string]string{ManagedByAnnotation: ""}
 	}
-	return &Record{Meta: meta, ClusterName: r.ClusterName, Credentials: r.Credentials, Needs: r.Needs}
+	return &Record{Meta: meta, ClusterName: r.ClusterName, Credentials: r.Credentials, Fallbacks: r.Fallbacks, Needs: r.Needs}
 }

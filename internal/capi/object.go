@@ -81,9 +81,6 @@ func (o *Object) Parts() (infrastructure, controlPlane Reference) {
 	return infrastructure, controlPlane
 }
 
-// Needed returns all that the object names and cannot be deleted without.
-func (o *Object) Needed() []Reference { return slices.Concat(o.Credentials, o.Needs) }
-
 // IsOwnedBy reports whether the other is among its owners.
 func (o *Object) IsOwnedBy(other *Object) bool {
 	return slices.ContainsFunc(o.Meta.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID == other.Meta.UID })

@@ -35,12 +35,17 @@ type Record struct {
 	// Credentials are the identities and Secrets that it is deleted with, and Needs is whatever else that takes.
 	Credentials []Reference `json:"credentials,omitempty"`
 	Needs       []Reference `json:"needs,omitempty"`
+	// Fallbacks are the Secrets that it is deleted with if they exist. Without them its manager uses its own login, so none is ever missing.
+	Fallbacks []Reference `json:"fallbacks,omitempty"`
 	// StatusWritten is when anyone last wrote its status, and PauseWritten when anyone last wrote a Cluster's spec.paused.
 	StatusWritten time.Time `json:"statusWritten,omitzero"`
 	PauseWritten  time.Time `json:"pauseWritten,omitzero"`
 	// AddedBy has the field manager of each finalizer of a terminating object.
 	AddedBy map[string]string `json:"addedBy,omitempty"`
 }
+
+// Needed returns all that the object leads to and cannot be deleted without.
+func (r *Record) Needed() []Reference { return slices.Concat(r.Credentials, r.Fallbacks, r.Needs) }
 
 // Terminating reports whether it is being deleted.
 func (r *Record) Terminating() bool { return r.Meta.DeletionTimestamp != nil }

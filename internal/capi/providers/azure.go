@@ -47,8 +47,12 @@ func init() {
 			"AzureASOManagedControlPlane": {Credentials: embedded, StandsFor: "AKS cluster", IsManaged: true},
 			"AzureASOManagedMachinePool":  {Credentials: embedded, StandsFor: "AKS node", IsMachine: true},
 			"*.azure.com": {
-				Credentials: secretAt(credentialFrom), Place: "spec.location",
-				Holds: []Held{{Type: "Azure resource", Path: "status.id", Unless: []Sign{{policy, "skip"}, {policy, "detach-on-delete"}}}},
+				Credentials: secretAt(credentialFrom), Fallback: "aso-credential", Place: "spec.location",
+				// An object with no policy takes its namespace's or the operator's, and either may say to keep the resource.
+				Holds: []Held{{
+					Type: "Azure resource", Path: "status.id",
+					OwnIf: Sign{policy, "manage"}, Unless: []Sign{{policy, "skip"}, {policy, "detach-on-delete"}},
+				}},
 			},
 		},
 		Operators: []string{"resources.azure.com", "network.azure.com", "containerservice.azure.com", "kubernetesconfiguration.azure.com"},

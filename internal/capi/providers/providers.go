@@ -35,6 +35,8 @@ type Provider struct {
 type Kind struct {
 	// Credentials lead to the identities and Secrets that it is deleted with, and Needs to whatever else that takes.
 	Credentials, Needs []Link
+	// Fallback is the Secret in its namespace that it is deleted with if it names no credentials. That Secret need not exist.
+	Fallback string
 	// FailureDomain is the kind that a Machine's failureDomain names, if deleting this machine needs that.
 	FailureDomain string
 

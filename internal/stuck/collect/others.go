@@ -57,7 +57,7 @@ func (r *reading) readOthers(ctx context.Context) {
 		kinds[i] = snapshot.Kind{Type: t, Objects: snapshot.From(r.list(ctx, t, r.scope.Namespace, func(o *capi.Record) bool {
 			isLinked := len(o.Meta.OwnerReferences) > 0 || o.ClusterName != ""
 			mayBeAwaited := isLinked && (isCustom || len(o.Meta.Finalizers) > 0)
-			return affected.Has(o.Meta.Namespace) && (o.Terminating() || mayBeAwaited || len(o.Credentials) > 0)
+			return affected.Has(o.Meta.Namespace) && (o.Terminating() || mayBeAwaited || len(o.Needed()) > 0)
 		}))}
 	})
 	related := r.related(kinds)
@@ -82,7 +82,7 @@ func (r *reading) related(kinds []snapshot.Kind) sets.Set[types.UID] {
 		for _, o := range kind.Objects.OrEmpty() {
 			namespace, _ := r.graph.NamespaceNamed(o.Meta.Namespace)
 			holdsNamespace := o.Terminating() && namespace != nil && namespace.Terminating()
-			if o.ClusterName != "" || holdsNamespace || len(o.Credentials) > 0 || r.scope.Also.Has(o.Meta.UID) {
+			if o.ClusterName != "" || holdsNamespace || len(o.Needed()) > 0 || r.scope.Also.Has(o.Meta.UID) {
 				queue = append(queue, o.Meta.UID)
 			}
 			for _, owner := range o.Meta.OwnerReferences {

@@ -10,7 +10,12 @@ objects:
   - {kind: Secret, name: keys, in: vault, neededBy: [AzureCluster/prod]}
   - kind: ResourceGroup
     group: resources.azure.com
-    annotations: {serviceoperator.azure.com/credential-from: operator}
+    annotations: {serviceoperator.azure.com/credential-from: operator, serviceoperator.azure.com/reconcile-policy: manage}
     status: {id: /subscriptions/0/resourceGroups/prod}
     orphans: [/subscriptions/0/resourceGroups/prod]
   - {kind: Secret, name: operator, neededBy: [ResourceGroup/prod]}
+  - kind: VirtualNetwork
+    group: network.azure.com
+    status: {id: /subscriptions/0/virtualNetworks/prod}
+    orphans: [maybe /subscriptions/0/virtualNetworks/prod]
+  - {kind: Secret, name: aso-credential, neededBy: [VirtualNetwork/prod]}
