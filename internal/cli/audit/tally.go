@@ -53,7 +53,7 @@ type Key struct {
 	User         string          `json:"user"`         // Who asked.
 	FieldManager string          `json:"fieldManager"` // The one that the client named.
 	Decision     policy.Decision `json:"decision"`     // As in the record.
-	Enforced     bool            `json:"enforced"`     // False in mode audit.
+	Enforced     bool            `json:"enforced"`     // False in mode audit, and for the refusal of a delete that came too late.
 	Rule         string          `json:"rule"`         // The rule's name.
 	Resource     string          `json:"resource"`     // The plural, with no group.
 
@@ -103,7 +103,7 @@ func decision(d policy.Decision, rule string, enforced bool) string {
 		words += " delete"
 	}
 	if !enforced {
-		words += " (audit)"
+		words += " (not enforced)"
 	}
 	return words
 }

@@ -47,7 +47,7 @@ type Checker struct {
 	slowReads slowness
 }
 
-// warned is a refusal in mode audit.
+// warned is a refusal that is not enforced.
 const warned order.Result = "warned"
 
 // New returns a Checker whose watches last as long as ctx. It starts none if the config has it off.
@@ -65,11 +65,19 @@ func New(ctx context.Context, o Options) *Checker {
 	return c
 }
 
+// Caller is the API server, as it waits for one answer.
+type Caller interface {
+	// Patience is how long a handler may take, so that its answer comes in time.
+	Patience() time.Duration
+	// IsWaiting reports whether an answer would still be heard.
+	IsWaiting() bool
+}
+
 // Handler checks deletes. It takes the mode from the webhook's path and not from the config, so that a change of mode needs no
-// rollout. It answers within patience, as a refusal that came too late would be logged for a delete that went through.
-func (c *Checker) Handler(mode order.Mode, patience time.Duration) admission.Handler {
+// rollout.
+func (c *Checker) Handler(mode order.Mode, caller Caller) admission.Handler {
 	return admission.HandlerFunc(func(ctx context.Context, req admission.Request) admission.Response {
-		ctx, cancel := context.WithTimeout(ctx, patience)
+		ctx, cancel := context.WithTimeout(ctx, caller.Patience())
 		defer cancel()
 		meta, object, err := read(&req)
 		if err != nil {
@@ -80,7 +88,11 @@ func (c *Checker) Handler(mode order.Mode, patience time.Duration) admission.Han
 			record.Decision, record.Reason = audit.Unprotected, order.Requested
 			return c.report(record, admission.Allowed(""))
 		}
-		return c.answer(order.Gather(c.request(&req, meta, object), c.world(ctx, &req)), record)
+		facts := order.Gather(c.request(&req, meta, object), c.world(ctx, &req))
+		if !caller.IsWaiting() { // This webhook fails open, so a replica that has hung may wake to a delete that went through.
+			record.Enforced = false
+		}
+		return c.answer(facts, record)
 	})
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"net/http"
 	"strings"
-	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
@@ -56,7 +55,7 @@ func (r Routes) Register(register func(path string, handler http.Handler)) (drai
 
 // order picks the handler that checks deletes. It never denies on an error, whatever the mode.
 func (r Routes) order(req *http.Request) (entry, bool) {
-	return entry{Handler: r.Deletes.Handler(order.Mode(req.PathValue("mode")), patience(req))}, true
+	return entry{Handler: r.Deletes.Handler(order.Mode(req.PathValue("mode")), callerOf(req))}, true
 }
 
 // protect picks the handler for the delete of a protected Cluster.
@@ -65,22 +64,13 @@ func (r Routes) protect(req *http.Request) (entry, bool) {
 	return entry{Handler: r.Deletes.ProtectHandler(mode), mayDeny: mode == order.Deny}, true
 }
 
-// patience returns how long a handler may take, so that it answers within the timeout that the API server has sent.
-func patience(req *http.Request) time.Duration {
-	timeout, err := time.ParseDuration(req.URL.Query().Get("timeout"))
-	if err != nil {
-		timeout = ioTimeout
-	}
-	return min(timeout, ioTimeout) * 3 / 4
-}
-
 func (r Routes) probe(req *http.Request) (entry, bool) {
 	return entry{Handler: admission.HandlerFunc(func(ctx context.Context, _ admission.Request) admission.Response {
 		resp := admission.Allowed("").WithWarnings(entries.ProbeAnswer + r.Config.Digest)
 		if r.Config.DeletionOrder.Mode == order.Off {
 			return resp
 		}
-		ctx, cancel := context.WithTimeout(ctx, patience(req)/2)
+		ctx, cancel := context.WithTimeout(ctx, callerOf(req).Patience()/2)
 		defer cancel()
 		watched, err := r.Deletes.Ready(ctx)
 		if err != nil {

@@ -1,11 +1,14 @@
 package order
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -76,6 +79,63 @@ func TestASlowReadPutsTheDeleteOff(t *testing.T) {
 	require.ErrorContains(t, suite.Shared.Delete(ctx, f.network), "is slow to answer. Try again")
 	require.Equal(t, 1, f.Metric(checked, `result="postponed"`))
 	require.NoError(t, try(f.addSecret(f.Name, "unused", "Opaque")), "what needs no such read is not held up")
+}
+
+// startWithHeldRead replaces the replica with one whose check of the AcmeCluster stops at a read, until resume is called.
+func (f *fleet) startWithHeldRead() (pod *plane.Pod, reading <-chan struct{}, resume func()) {
+	f.Pods[0].Crash()
+	reached, held := make(chan struct{}, 1), make(chan struct{})
+	proxy := suite.NewProxy(f.t)
+	proxy.Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		if strings.HasSuffix(r.URL.Path, "/machinepools") {
+			reached <- struct{}{}
+			<-held
+		}
+		forward.ServeHTTP(w, r)
+	})
+	resume = sync.OnceFunc(func() { close(held) })
+	f.t.Cleanup(resume)
+	return f.StartVia(proxy.Config), reached, resume
+}
+
+// requireNoRefusal waits for the check of one delete, which must not be counted or logged as a refusal that held.
+func (f *fleet) requireNoRefusal() {
+	f.t.Helper()
+	f.AwaitMetric(1, checked)
+	require.Zero(f.t, f.Metric(checked, `result="refused"`)+f.Metric(checked, `result="postponed"`))
+	for _, record := range f.records() {
+		require.False(f.t, record.Enforced, "%v", record)
+	}
+}
+
+func TestAReplicaThatWakesTooLateLogsNoRefusal(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	pod, reading, resume := f.startWithHeldRead()
+	deleted := make(chan error)
+	go func() { deleted <- suite.Shared.Delete(ctx, f.network) }()
+	<-reading
+	pod.Hang()
+	require.NoError(t, <-deleted)
+	resume()
+	pod.Signal(syscall.SIGCONT)
+	f.requireNoRefusal()
+}
+
+// A replica that was hanging when the review arrived has no clock to go by. It finds the connection closed, as this one does.
+func TestARefusalThatNobodyHearsIsNotLoggedAsEnforced(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	pod, reading, resume := f.startWithHeldRead()
+	waiting, giveUp := context.WithCancel(ctx)
+	go func() {
+		<-reading
+		giveUp()
+	}()
+	require.ErrorIs(t, suite.Shared.Delete(waiting, f.network), context.Canceled)
+	suite.AwaitEqual(t, 0, pod.Connections)
+	resume()
+	f.requireNoRefusal()
 }
 
 func TestAnAPIServerThatIsNotReadyPutsTheDeleteOff(t *testing.T) {

@@ -38,7 +38,7 @@ func TestInModeAuditAnEarlyDeleteOnlyGetsAWarning(t *testing.T) {
 
 	out, err := suite.CLI(t, suite.Shared, "audit", suite.WriteFile(t, string(f.Pods[0].Stdout()))).Run()
 	require.NoError(t, err)
-	require.Regexp(t, `alice .* denied delete \(audit\) +acmeclusters`, out.Stdout)
+	require.Regexp(t, `alice .* denied delete \(not enforced\) +acmeclusters`, out.Stdout)
 }
 
 func TestEachLayerWaitsForTheOneBeneathIt(t *testing.T) {

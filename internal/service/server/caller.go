@@ -1,0 +1,32 @@
+package server
+
+import (
+	"net/http"
+	"time"
+)
+
+// caller is the ordering.Caller of one request.
+type caller struct {
+	req     *http.Request
+	arrived time.Time
+	timeout time.Duration
+}
+
+// callerOf goes by the timeout that the API server has sent.
+func callerOf(req *http.Request) caller {
+	timeout, err := time.ParseDuration(req.URL.Query().Get("timeout"))
+	if err != nil {
+		timeout = ioTimeout
+	}
+	return caller{req: req, arrived: time.Now(), timeout: timeout}
+}
+
+func (c caller) Patience() time.Duration { return min(c.timeout, ioTimeout) * 3 / 4 }
+
+// IsWaiting leaves a tenth of the timeout for the connection's setup, which the API server counts too. The request may also
+// have lain unread while the process hung, and then only the closed connection shows that it is too late.
+func (c caller) IsWaiting() bool {
+	isInTime := time.Since(c.arrived) < c.timeout*9/10
+	isConnected := c.req.Context().Err() == nil
+	return isInTime && isConnected
+}
