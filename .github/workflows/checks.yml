@@ -23,6 +23,7 @@ jobs:
           - lint
           - test
           - test-slow
+          - demo
           - test-upgrade
           - e2e-core
           - soak-short

@@ -65,9 +65,9 @@ func (d *demo) finalizers() error {
 	d.kubectl(cases.ProvidersVM, show...)
 	d.audit("restored")
 
-	d.scene("A tool with every right forces a delete. It is refused, as an administrator would be.")
+	d.scene("A tool with every permission forces a delete. It is refused, as an administrator would be.")
 	d.kubectl("deleted", "delete", "acmemachine", "worker", "--wait=false")
-	d.kubectl("rights on every API group", append(strip, "--as="+cases.Flux)...)
+	d.kubectl("permissions on every API group", append(strip, "--as="+cases.Flux)...)
 	d.audit("denied")
 
 	d.scene("With a stated reason, it is released.")
