@@ -19,7 +19,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/topology-guard/topology-guard/internal/config"
 	"github.com/topology-guard/topology-guard/internal/service/server"
@@ -89,36 +88,37 @@ func BenchmarkOrdinaryUpdateLatency(b *testing.B) {
 	b.Run("Machine", func(b *testing.B) { ordinaryUpdate(b, realisticMachine, `{"spec":{"minReadySeconds":%d}}`) })
 }
 
-// ordinaryUpdate removes the webhook configurations and puts them back between rounds.
+// ordinaryUpdate sends each update to two API servers in turn, of which one has the chart. A machine's speed can swing by half
+// within seconds, so longer turns would measure that.
 func ordinaryUpdate(b *testing.B, create func(*suite.Guard) (*unstructured.Unstructured, error), update string) {
-	g := suite.Install(b, "webhook: {namespaceSelector: null}", "selfTest: {enabled: false}")
-	obj, err := create(g)
-	require.NoError(b, err)
-	entries := suite.Configurations(g.Name)
-	for _, entry := range entries {
-		require.NoError(b, suite.Shared.Get(ctx, client.ObjectKeyFromObject(entry), entry))
+	const warmUp, rounds = 100, 3000
+	prepare := func() *suite.Guard {
+		p := suite.OwnPlane(b)
+		require.NoError(b, p.InstallClusterAPI("machinesets", "machines"))
+		return suite.Prepare(b, p)
 	}
-	var times [2][]time.Duration // with, and without
-	for round := range 60 {
-		for i := range 120 {
-			patch := suite.Merge(fmt.Sprintf(update, suite.Serial.Add(1)))
-			if took := suite.Timed(func() { require.NoError(b, suite.Shared.Patch(ctx, obj, patch)) }); i >= 20 { // The first ones compile the CEL.
-				times[round%2] = append(times[round%2], took)
-			}
+	guarded, bare := prepare(), prepare()
+	guarded.Install("webhook: {namespaceSelector: null}", "selfTest: {enabled: false}")
+	guarded.Start()
+
+	updater := func(g *suite.Guard) func() {
+		obj, err := create(g)
+		require.NoError(b, err)
+		return func() {
+			require.NoError(b, g.Plane.Patch(ctx, obj, suite.Merge(fmt.Sprintf(update, suite.Serial.Add(1)))))
 		}
-		for _, entry := range entries {
-			if entry.SetResourceVersion(""); round%2 == 0 {
-				require.NoError(b, suite.Shared.Delete(ctx, entry))
-			} else {
-				require.NoError(b, suite.Shared.Create(ctx, entry))
-			}
-		}
-		require.NoError(b, suite.Shared.AwaitWebhooks())
 	}
-	suite.Figure(b, suite.Median(times[0])*1e3, "ms")
-	suite.Figure(b, suite.Median(times[1])*1e3, "no-webhook-ms")
-	suite.Target(b, suite.Median(times[0])/suite.Median(times[1]), "x-no-webhook", 1.10)
-	suite.Target(b, float64(g.Metric(suite.Calls)), "calls", 0)
+	updateGuarded, updateBare := updater(guarded), updater(bare)
+	var with, without []time.Duration
+	for range warmUp + rounds {
+		with = append(with, suite.Timed(updateGuarded))
+		without = append(without, suite.Timed(updateBare))
+	}
+	median, baseline := suite.Median(with[warmUp:]), suite.Median(without[warmUp:])
+	suite.Figure(b, median*1e3, "ms")
+	suite.Figure(b, baseline*1e3, "no-webhook-ms")
+	suite.Target(b, median/baseline, "x-no-webhook", 1.10)
+	suite.Target(b, float64(guarded.Metric(suite.Calls)), "calls", 0)
 }
 
 // workload is a write as the service sees it, in process: one call for each rule.
