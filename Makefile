@@ -98,7 +98,7 @@ aws-tools: .tools/capa/capa
 	@hack/tools.sh $(MOTO)
 
 # What .ci/run needs last, and builds while its earlier tests wait.
-late-tools: aws-tools
+late-tools: aws-tools .tools/capv/capv
 	@hack/tools.sh kubernetes-$(lastword $(MATRIX))
 
 packaging-tools: tools

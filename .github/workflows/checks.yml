@@ -32,6 +32,7 @@ jobs:
           - test-alerts
           - test-latest
           - e2e-aws
+          - e2e-vsphere
     steps:
       - uses: actions/checkout@v5
         with:
