@@ -91,7 +91,7 @@ func BenchmarkOrdinaryUpdateLatency(b *testing.B) {
 // ordinaryUpdate sends each update to two API servers in turn, of which one has the chart. A machine's speed can swing by half
 // within seconds, so longer turns would measure that.
 func ordinaryUpdate(b *testing.B, create func(*suite.Guard) (*unstructured.Unstructured, error), update string) {
-	const warmUp, rounds = 100, 3000
+	const warmUp, rounds = 100, 3000 // The first updates compile the CEL.
 	prepare := func() *suite.Guard {
 		p := suite.OwnPlane(b)
 		require.NoError(b, p.InstallClusterAPI("machinesets", "machines"))

@@ -13,5 +13,5 @@ import (
 var ctx = context.Background()
 
 func TestMain(m *testing.M) {
-	suite.MainAtFullSpeed(m, func() error { return suite.Shared.InstallClusterAPI("machines") })
+	suite.MainAtFullSpeed(m)
 }

@@ -67,15 +67,8 @@ func TestEachDeleteGoesThroughWhileTheServiceCannotRead(t *testing.T) {
 // The service must give up before the API server does, or it would log the refusal of a delete that went through.
 func TestASlowReadPutsTheDeleteOff(t *testing.T) {
 	t.Parallel()
-	f, proxy := newFleet(t), suite.NewProxy(t)
-	f.Pods[0].Crash()
-	proxy.Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
-		if strings.HasSuffix(r.URL.Path, "/machinepools") {
-			<-r.Context().Done()
-		}
-		forward.ServeHTTP(w, r)
-	})
-	f.StartVia(proxy.Config)
+	f := newFleet(t)
+	f.startWithHeldRead()
 	require.ErrorContains(t, suite.Shared.Delete(ctx, f.network), "is slow to answer. Try again")
 	require.Equal(t, 1, f.Metric(checked, `result="postponed"`))
 	require.NoError(t, try(f.addSecret(f.Name, "unused", "Opaque")), "what needs no such read is not held up")
