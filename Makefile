@@ -3,7 +3,7 @@ HELM3      ?= 3.19.0
 HELM4      ?= 4.2.0
 HELM       ?= $(HELM4)
 # The commit of the last release, against which the tests hold the API and the running parts.
-RELEASED   := .tools/released/03e57b7
+RELEASED   := .tools/released/48ba08b
 MATRIX     ?= 1.30.3 1.31.4 1.32.3 1.33.4 1.34.3 1.35.4 1.36.3 1.37.2
 LINT       := golangci-lint-2.12.2
 FLUX       := flux-2.8.8
@@ -22,7 +22,7 @@ DIST_URL   ?= https://downloads.invalid/topology-guard
 PACKAGE_LIST ?= buildah prometheus qemu-system-x86 iproute2 iptables cpio kmod libseccomp2
 WRITES     ?= 200000
 # The slowest go first, so that no core is idle at the end.
-PACKAGES   ?= $(addprefix ./test/integration/,commands stuck order admission) ./...
+PACKAGES   ?= $(addprefix ./test/integration/,commands stuck deletes admission) ./...
 # For go test, as in: make test ARGS='-run Backfill -v'
 ARGS       ?=
 # These take a third of all the time, so test-slow runs them, and test and test-unit leave them out unless ARGS picks tests.

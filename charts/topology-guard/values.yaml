@@ -10,6 +10,12 @@ mode: restore
 releasers:
   - system:serviceaccount:capi-system:capi-manager
 
+# A ServiceAccount that may delete anything of Cluster API is taken for a tool such as Flux, and is refused as a person is.
+# The users in this list are controllers whatever their permissions. The default, in the chart's files/known.yaml, has the
+# usual providers, the Cluster API operator, Rancher, Turtles and HyperShift. A list of yours takes its place.
+# topology-guard doctor prints the whole list if a provider is missing from it.
+# controllers: [system:serviceaccount:acme-system:acme-manager]
+
 # A map, so that --set and layered values files merge. A rule may set its own mode and releasers.
 rules:
   machinesets:
@@ -46,11 +52,11 @@ rules:
     enabled: true
     # groups: [cluster.x-k8s.io, infrastructure.cluster.x-k8s.io, controlplane.cluster.x-k8s.io,
     #          bootstrap.cluster.x-k8s.io, ipam.cluster.x-k8s.io, addons.cluster.x-k8s.io,
-    #          vmware.infrastructure.cluster.x-k8s.io]
+    #          vmware.infrastructure.cluster.x-k8s.io, rke.cattle.io, rke-machine.cattle.io]
     # resource: "*"
     # finalizers: ["*"]
-    # Beside the releasers, any ServiceAccount may remove, and is logged. A person needs a reason. So does a tool: an account
-    # with permissions on every API group, outside the namespaces cap*-system, that removes a finalizer named after cluster.x-k8s.io.
+    # Beside the releasers, any ServiceAccount may remove, and is logged. A person needs a reason. So does a tool
+    # that removes a finalizer of Cluster API or a provider; see controllers.
     # If you give this rule releasers of its own, the default is false, and only they may remove.
     # anyController: true
     # restoreWhenAdding: [machineset.topology.cluster.x-k8s.io, machinedeployment.topology.cluster.x-k8s.io]
@@ -85,14 +91,15 @@ rules:
     handover: *move
 
 # Checks deletes: it refuses one that takes part of a protected Cluster, or that would leave a deletion stuck, such as that of
-# credentials before the machines. It covers the providers in rules.cluster-api.groups.
+# credentials before the machines. While no replica answers, people and tools cannot delete most parts of any Cluster.
+# It covers the providers in rules.cluster-api.groups.
 deletionOrder:
   # It follows mode, unless you set it:
   #   deny   refuse it
   #   audit  let it through; warn, and log it
   #   off    check and log no delete
   # mode: deny
-  # Covers Secrets too. The service is then shown the contents of each that is deleted; see docs/security.md.
+  # Covers credentials and workload clusters' keys too. The service is then shown each such Secret that is deleted; see docs/security.md.
   secrets: true
 
 protection:

@@ -4,9 +4,8 @@
 # hypershift destroy cluster --force strips finalizers as the person who runs it, and is refused.
 # Set mode=audit for that.
 #
-# HyperShift's operator strips the machines of a cluster whose credentials are invalid, which orphans them. If its role
-# names every API group it is refused, and topology-guard release ends such a deletion and lists what is left. To let it
-# strip, add system:serviceaccount:hypershift:operator below.
+# HyperShift's operator is in the default of controllers. It strips the machines of a cluster whose credentials are
+# invalid, which orphans them. topology-guard audit shows those removals.
 
 # These pass whatever their permissions. A list replaces the one beneath it, so OpenShift's own are repeated.
 releasers:

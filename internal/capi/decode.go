@@ -56,7 +56,8 @@ func definedBy(meta *metav1.ObjectMeta, spec providers.Fields) *Type {
 	t := TypeOfCRD(meta)
 	t.Kind, t.Namespaced = spec.First("names.kind"), spec.Text("scope") == "Namespaced"
 	for _, version := range spec.Values("versions") {
-		if version.Object.First("storage") == "true" {
+		isServed, isStored := version.Object.First("served") == "true", version.Object.First("storage") == "true"
+		if isServed && (isStored || t.Version == "") {
 			t.Version = version.Object.Text("name")
 		}
 	}
@@ -83,6 +84,8 @@ func (r *Record) readCore(t Type, spec providers.Fields) {
 	case ClusterClasses:
 		// A class may hold a template inline. What that names, such as an identity, is needed by the Clusters and not by the class.
 		r.References = slices.DeleteFunc(r.References, func(to Reference) bool { return !IsTemplate(to.Kind) })
+	case MachineDeployments, MachinePools:
+		r.IsScaledToZero = spec.First("replicas") == "0"
 	case Machines:
 		r.Needs = failureDomainOf(spec, r.Meta.Namespace)
 	}

@@ -17,10 +17,14 @@ const (
 	MachineKind           = "Machine"
 	MachineDeploymentKind = "MachineDeployment"
 	SecretKind            = "Secret"
+	healthCheckKind       = "MachineHealthCheck"
 )
 
 // PartGroups are the API groups of most providers' clusters and control planes.
 var PartGroups = []string{"infrastructure." + Group, "controlplane." + Group}
+
+// AccessoryGroups are the API groups of bootstrap configs, addresses and add-ons.
+var AccessoryGroups = []string{"bootstrap." + Group, "ipam." + Group, "addons." + Group}
 
 // IsTemplate reports whether a kind is a template.
 func IsTemplate(kind string) bool { return strings.HasSuffix(kind, "Template") }
@@ -166,7 +170,7 @@ func (t Type) Owns(finalizer string) bool {
 	switch {
 	case !t.BelongsToClusterAPI():
 		return false
-	case t.CRD().Claims(finalizer), provider.Finalizers != nil && provider.Finalizers.MatchString(finalizer):
+	case t.CRD().Claims(finalizer), provider.Names(finalizer):
 		return true
 	}
 	isNamed := func(name string) bool { return name != "" && strings.HasPrefix(finalizer, strings.ToLower(name)) }

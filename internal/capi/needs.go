@@ -90,7 +90,7 @@ func Names(l Lookups, holder, target *Object) (bool, error) {
 
 // HasCleanupAhead reports whether something will still be deleted with what the object names. Another operator's
 // finalizer does not count: that operator may be waiting to delete the same Secret. An externally managed
-// provider's cluster has no finalizer, but its Cluster's machines log in through it.
+// provider's cluster has no finalizer, but its Cluster's machines log in through it, and are taken to exist if they cannot be read.
 func HasCleanupAhead(l Lookups, o *Object) (bool, error) {
 	isProviders := func(finalizer string) bool { return o.Owns(finalizer) || !o.BelongsToClusterAPI() }
 	if slices.ContainsFunc(o.Finalizers(), isProviders) {
@@ -100,67 +100,7 @@ func HasCleanupAhead(l Lookups, o *Object) (bool, error) {
 		return false, nil
 	}
 	machines, err := l.Machines(o.ClusterReference())
-	return len(machines) > 0, err
-}
-
-// Dependants returns what needs a provider's cluster, a control plane, or its last Machine. It is the Cluster that says which those are.
-func Dependants(l Lookups, o *Object) ([]*Object, error) {
-	for _, name := range o.NamedClusters() {
-		cluster, err := l.Find(Reference{Namespace: o.Meta.Namespace, Kind: ClusterKind, Name: name})
-		if err != nil {
-			return nil, err
-		}
-		if cluster == nil {
-			continue
-		}
-		switch infrastructure, controlPlane := cluster.Parts(); {
-		case infrastructure == o.Reference():
-			return onInfrastructure(l, cluster)
-		case o.IsControlPlaneMachine() && !cluster.Terminating():
-			return onLastMachine(l, o, cluster)
-		case controlPlane == o.Reference() && !cluster.Terminating():
-			return []*Object{cluster}, nil
-		case controlPlane == o.Reference() && o.Managed:
-			machines, err := l.Machines(cluster.Reference())
-			return slices.DeleteFunc(machines, func(machine *Object) bool { return !IsPool(machine.Kind) }), err
-		}
-	}
-	return nil, nil
-}
-
-// onLastMachine returns the Cluster, if it would have no control plane left without the Machine.
-func onLastMachine(l Lookups, o, cluster *Object) ([]*Object, error) {
-	machines, err := l.Machines(cluster.Reference())
-	isPeer := func(other *Object) bool {
-		return other.IsControlPlaneMachine() && !other.Terminating() && other.Meta.UID != o.Meta.UID
-	}
-	if err != nil || slices.ContainsFunc(machines, isPeer) {
-		return nil, err
-	}
-	if _, reference := cluster.Parts(); reference.Name != "" {
-		controlPlane, err := l.Find(reference)
-		if controlPlane == nil || controlPlane.Terminating() { // It was given up, and now takes its machines along.
-			return nil, err
-		}
-	}
-	return []*Object{cluster}, nil
-}
-
-func onInfrastructure(l Lookups, cluster *Object) ([]*Object, error) {
-	needs, err := l.Machines(cluster.Reference())
-	infrastructure, controlPlane := cluster.Parts()
-	if err == nil && len(needs) == 0 && controlPlane == infrastructure && !cluster.Terminating() { // It is the control plane too.
-		return []*Object{cluster}, nil
-	}
-	// One object may be both, and must not wait for itself.
-	if err != nil || controlPlane.Name == "" || controlPlane == infrastructure {
-		return needs, err
-	}
-	found, err := l.Find(controlPlane)
-	if found != nil {
-		needs = append(needs, found)
-	}
-	return needs, err
+	return len(machines) > 0 || err != nil, err
 }
 
 // ForUses returns as much of the record as Uses goes by, for a caller that holds many.
@@ -168,6 +108,9 @@ func (r *Record) ForUses() *Record {
 	meta := metav1.ObjectMeta{Namespace: r.Meta.Namespace, Name: r.Meta.Name, UID: r.Meta.UID, Finalizers: r.Meta.Finalizers}
 	if r.Has(ManagedByAnnotation) {
 		meta.Annotations = map[string]string{ManagedByAnnotation: ""}
+	}
+	if i := slices.IndexFunc(r.Meta.OwnerReferences, IsClusterOwner); i >= 0 && r.ClusterName == "" {
+		meta.OwnerReferences = []metav1.OwnerReference{r.Meta.OwnerReferences[i]}
 	}
 	return &Record{Meta: meta, ClusterName: r.ClusterName, Credentials: r.Credentials, Fallbacks: r.Fallbacks, Needs: r.Needs}
 }

@@ -125,14 +125,33 @@ func (o *Object) IsWorkerGroup() bool {
 	return o.GroupResource() == MachineDeployments || o.GroupResource() == MachinePools
 }
 
-// TakesMachinesForGood reports whether its delete takes machines that no controller would replace.
-func (o *Object) TakesMachinesForGood() bool {
-	standsAlone := (o.GroupResource() == Machines || o.GroupResource() == MachineSets) && metav1.GetControllerOf(&o.Meta) == nil
-	return o.IsWorkerGroup() || standsAlone || IsMachine(o.Kind) && IsPool(o.Kind)
+// IsReplaceableMachine reports whether it is a Machine that a controller would make again.
+func (o *Object) IsReplaceableMachine() bool {
+	return o.GroupResource() == Machines && metav1.GetControllerOf(&o.Meta) != nil
 }
 
-// IsMoving reports whether clusterctl move is taking it away. That pauses a Cluster first, so its delete then destroys nothing.
-func (o *Object) IsMoving() bool { return o.Has(MoveAnnotation) && (o.Paused || !o.IsCluster()) }
+// MayBeClusterPart reports whether a Cluster may refer to it as its control plane or its provider's cluster.
+func (o *Object) MayBeClusterPart() bool {
+	isOwnedByCluster := slices.ContainsFunc(o.Meta.OwnerReferences, IsClusterOwner)
+	return o.IsProviders() && !o.isAccessory() && (IsProviderCluster(o.Kind) || IsControlPlane(o.Kind) || isOwnedByCluster)
+}
+
+// IsUserWritten reports whether it is a template or a health check that no ClusterClass has generated.
+func (o *Object) IsUserWritten() bool {
+	return (IsTemplate(o.Kind) || o.Kind == healthCheckKind) && !metav1.HasLabel(o.Meta, OwnedLabel)
+}
+
+// KeySuffixes follow the Cluster's name in the names of a workload cluster's keys. The last three are RKE2's.
+var KeySuffixes = []string{"-ca", "-etcd", "-sa", "-proxy", "-apiserver-etcd-client", "-cca", "-peer-etcd", "-token"}
+
+// IsKey reports whether it is a Secret that holds one of its Cluster's keys.
+func (o *Object) IsKey() bool { return o.Reference().IsKeyOf(o.Cluster) }
+
+// IsKeyOf reports whether the reference has the name of one of that Cluster's keys.
+func (r Reference) IsKeyOf(cluster string) bool {
+	suffix, isNamedAfterCluster := strings.CutPrefix(r.Name, cluster)
+	return r.IsSecret() && cluster != "" && isNamedAfterCluster && slices.Contains(KeySuffixes, suffix)
+}
 
 // IsReplacedByDelete reports whether it is a Secret that Helm or clusterctl deletes in order to create it again.
 func (o *Object) IsReplacedByDelete() bool {

@@ -18,10 +18,12 @@ type Record struct {
 	Paused         bool      `json:"paused,omitempty"`
 	Infrastructure Reference `json:"infrastructure,omitzero"`
 	ControlPlane   Reference `json:"controlPlane,omitzero"`
+	// IsScaledToZero says that it is a MachineDeployment or a MachinePool that asks for no machines.
+	IsScaledToZero bool `json:"-"`
 	// Managed says that it is a control plane which the cloud runs.
 	Managed bool `json:"managed,omitempty"`
 	State
-	// Defines is the type of a CRD's objects, in the version that is stored.
+	// Defines is the type of a CRD's objects, in the version that is stored if that is served.
 	Defines *Type `json:"-"`
 
 	// Holdings are the IDs of what it stands for, beside its provider IDs. HoldingDetails says more of each, in all but old snapshots.

@@ -19,7 +19,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/topology-guard/topology-guard/internal/order"
+	"github.com/topology-guard/topology-guard/internal/capi"
+	"github.com/topology-guard/topology-guard/internal/deletes"
 	"github.com/topology-guard/topology-guard/internal/users"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
@@ -53,8 +54,10 @@ type Config struct {
 	Named []*policy.Rule
 	// Releasers are the releasers of each rule that names none of its own.
 	Releasers []string
-	// Managers are the users that Releasers match.
-	Managers users.Set
+	// Controllers are the users that are never taken for tools.
+	Controllers []string
+	// Users matches both lists.
+	Users users.Directory
 	// Namespaces selects the namespaces in which the rules apply.
 	Namespaces labels.Selector
 
@@ -77,14 +80,19 @@ type Config struct {
 
 // DeletionOrder says which deletes are checked for coming too early.
 type DeletionOrder struct {
-	Mode    order.Mode `json:"mode"`
-	Secrets bool       `json:"secrets"`
+	Mode    deletes.Mode `json:"mode"`
+	Secrets bool         `json:"secrets"`
 	// Groups are the providers' API groups.
 	Groups []string `json:"groups"`
 }
 
+// AllGroups are the API groups in which deletes are checked: Cluster API's own, and the providers'.
+func (o DeletionOrder) AllGroups() []string {
+	return slices.Concat([]string{capi.Group}, capi.AccessoryGroups, o.Groups)
+}
+
 func (o DeletionOrder) check(path *field.Path) (errs field.ErrorList) {
-	if modes := []order.Mode{order.Off, order.Audit, order.Deny}; !slices.Contains(modes, o.Mode) {
+	if modes := []deletes.Mode{deletes.Off, deletes.Audit, deletes.Deny}; !slices.Contains(modes, o.Mode) {
 		errs = append(errs, field.NotSupported(path.Child("mode"), o.Mode, modes))
 	}
 	for i, group := range o.Groups {
@@ -157,12 +165,18 @@ func (f *file) check(r Reading) (*Config, error) {
 		return nil, err
 	}
 	c := &Config{
-		Installation: f.Installation, Rules: rules, Releasers: f.Releasers,
+		Installation: f.Installation, Rules: rules, Releasers: f.Releasers, Controllers: f.Controllers,
 		Backfill: f.Backfill.Enabled, Deletions: f.Backfill.Deletions, PatchesPerSecond: f.Backfill.PatchesPerSecond,
 		Events: f.Events.Enabled, DeletionOrder: f.DeletionOrder,
 	}
-	if c.Managers, err = users.Compile(f.Releasers); err != nil {
+	if c.Controllers == nil {
+		c.Controllers = users.KnownControllers()
+	}
+	if c.Users.Managers, err = users.Compile(c.Releasers); err != nil {
 		return nil, fmt.Errorf("releasers: %w", err)
+	}
+	if c.Users.Controllers, err = users.Compile(c.Controllers); err != nil {
+		return nil, fmt.Errorf("controllers: %w", err)
 	}
 
 	errs := metavalidation.ValidateLabelSelector(&f.NamespaceSelector,
@@ -215,7 +229,7 @@ func (f *file) check(r Reading) (*Config, error) {
 	if c.Namespaces, err = metav1.LabelSelectorAsSelector(&f.NamespaceSelector); err != nil {
 		return nil, fmt.Errorf("namespaceSelector: %w", err)
 	}
-	c.HasProtection = f.Protection.Selector != nil && c.DeletionOrder.Mode != order.Off
+	c.HasProtection = f.Protection.Selector != nil && c.DeletionOrder.Mode != deletes.Off
 	if c.Protection, err = metav1.LabelSelectorAsSelector(f.Protection.Selector); err != nil {
 		return nil, fmt.Errorf("protection.selector: %w", err)
 	}

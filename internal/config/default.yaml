@@ -23,7 +23,7 @@ rules:
   cluster-api:
     groups: [cluster.x-k8s.io, infrastructure.cluster.x-k8s.io, controlplane.cluster.x-k8s.io,
              bootstrap.cluster.x-k8s.io, ipam.cluster.x-k8s.io, addons.cluster.x-k8s.io,
-             vmware.infrastructure.cluster.x-k8s.io]
+             vmware.infrastructure.cluster.x-k8s.io, rke.cattle.io, rke-machine.cattle.io]
     resource: "*"
     finalizers: ["*"]
     anyController: true
@@ -46,4 +46,5 @@ events:
 deletionOrder:
   mode: "off" # The chart turns it on, as it also grants the rights to read the providers' objects.
   secrets: false
-  groups: [infrastructure.cluster.x-k8s.io, controlplane.cluster.x-k8s.io, vmware.infrastructure.cluster.x-k8s.io]
+  groups: [infrastructure.cluster.x-k8s.io, controlplane.cluster.x-k8s.io, vmware.infrastructure.cluster.x-k8s.io,
+           rke.cattle.io, rke-machine.cattle.io]

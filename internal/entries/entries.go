@@ -29,13 +29,12 @@ const (
 	Observer     = "observer" + domain
 	ObserverPath = "/observe"
 
-	// Order checks deletes. Its path is OrderPath, and then the mode.
-	Order     = "order" + domain
-	OrderPath = "/order/"
-
-	// Protect is called for the delete of a protected Cluster alone, and so can fail closed. Its path ends with the mode too.
-	Protect     = "protect" + domain
-	ProtectPath = "/protect/"
+	// Open checks the deletes that pass in an outage, and Closed those that are refused then. The path of each is DeletesPath and
+	// the mode, and that of Closed ends with ClosedSuffix.
+	Open         = "order" + domain
+	Closed       = "protect" + domain
+	DeletesPath  = "/order/"
+	ClosedSuffix = "/closed"
 
 	// Probe is called only for a dry-run create of a PodTemplate whose ProbeLabel is the installation's name.
 	// A replica answers with a warning: ProbeAnswer, and then its config's digest.
@@ -43,7 +42,7 @@ const (
 	ProbePath   = "/probe"
 	ProbeLabel  = "topology-guard.io/probe"
 	ProbeAnswer = "topology-guard answers with config "
-	// A second warning starts with one of these, and tells whether the replica can read what Order needs.
+	// A second warning starts with one of these, and tells whether the replica can read what the checks of deletes need.
 	OrderReady   = "topology-guard checks deletes against "
 	OrderUnready = "topology-guard cannot check deletes: "
 )

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	authorizationv1client "k8s.io/client-go/kubernetes/typed/authorization/v1"
 
+	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
@@ -21,18 +22,10 @@ const accessTimeout = 3 * time.Second
 // AccessReviewer creates SubjectAccessReviews.
 type AccessReviewer = authorizationv1client.SubjectAccessReviewInterface
 
-// EveryGroup is the API group in which IsTool asks for a permission. Only a role that names "*" grants one there.
-const EveryGroup = "*"
-
-// IsTool reports whether a user may write a resource in every API group. The chart's CEL asks the same.
-func IsTool(ctx context.Context, reviews AccessReviewer, user authenticationv1.UserInfo, namespace, resource string) (bool, error) {
-	for _, verb := range []string{"patch", "update"} {
-		need := policy.Permission{Verb: verb, Group: EveryGroup, Resource: resource}
-		if allowed, err := Authorized(ctx, reviews, user, need, types.NamespacedName{Namespace: namespace}); allowed || err != nil {
-			return allowed, err
-		}
-	}
-	return false, nil
+// IsTool reports whether a ServiceAccount that the config does not name is a tool. The chart's CEL asks the same.
+func IsTool(ctx context.Context, reviews AccessReviewer, user authenticationv1.UserInfo, namespace string) (bool, error) {
+	deleteAnything := policy.Permission{Verb: "delete", Group: capi.Group, Resource: policy.Any}
+	return Authorized(ctx, reviews, user, deleteAnything, types.NamespacedName{Namespace: namespace})
 }
 
 // Identify finds out whether the requester is a tool. It returns an error only if the decision depends on the answer, and
@@ -41,7 +34,7 @@ func (r *Review) Identify(ctx context.Context, reviews AccessReviewer) (err erro
 	if reviews == nil || !r.Rule.MayBeTool(r.Request) {
 		return nil
 	}
-	if r.Tool, err = IsTool(ctx, reviews, r.Admission.UserInfo, r.Admission.Namespace, r.Rule.Resource); err == nil {
+	if r.Tool, err = IsTool(ctx, reviews, r.Admission.UserInfo, r.Admission.Namespace); err == nil {
 		return nil
 	}
 	asTool := r.Request

@@ -1,4 +1,4 @@
-// Package users matches user names.
+// Package users matches user names, and tells from them who is asking.
 package users
 
 import (

@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/topology-guard/topology-guard/internal/users"
 )
 
 // Mode says what happens when someone drops a protected finalizer from a live object.
@@ -34,8 +36,11 @@ const Any = "*"
 type Config struct {
 	Mode Mode `json:"mode"`
 	// Releasers are whole user names, in which * matches within one colon-separated part.
-	Releasers []string        `json:"releasers"`
-	Rules     map[string]Spec `json:"rules"`
+	Releasers []string `json:"releasers"`
+	// Controllers are users, written as Releasers are, that are never taken for tools. When nil, they are the known providers and
+	// products that run with wide permissions.
+	Controllers []string        `json:"controllers,omitzero"`
+	Rules       map[string]Spec `json:"rules"`
 }
 
 // Spec is one rule as users write it.
@@ -82,6 +87,7 @@ type Permission struct {
 func Compile(c Config) ([]*Rule, error) {
 	errs := validateMode(c.Mode, field.NewPath("mode"))
 	errs = append(errs, validateReleasers(c.Releasers, field.NewPath("releasers"))...)
+	errs = append(errs, validateReleasers(c.Controllers, field.NewPath("controllers"))...)
 	names := slices.Sorted(maps.Keys(c.Rules))
 	for _, name := range names {
 		path := field.NewPath("rules", name)
@@ -92,6 +98,9 @@ func Compile(c Config) ([]*Rule, error) {
 		return nil, errs.ToAggregate()
 	}
 
+	if c.Controllers == nil {
+		c.Controllers = users.KnownControllers()
+	}
 	var rules []*Rule
 	for _, name := range names {
 		spec := c.Rules[name]
@@ -105,7 +114,7 @@ func Compile(c Config) ([]*Rule, error) {
 		if !own {
 			spec.Releasers = c.Releasers
 		}
-		rule, err := newRule(name, spec)
+		rule, err := newRule(name, spec, c.Controllers)
 		if err != nil {
 			return nil, err
 		}

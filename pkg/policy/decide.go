@@ -6,6 +6,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/topology-guard/topology-guard/internal/capi/providers"
 )
 
 // ReleaseAnnotation states the reason for a release. It counts only in the request that sets or changes it.
@@ -53,7 +55,7 @@ type Request struct {
 	User     string
 	// Authorized says that the user holds the Verdict.Needs of this same request.
 	Authorized bool
-	// Tool says that the user may write this resource in every API group, as Flux and Argo CD may and no provider does.
+	// Tool says that the user may delete the resource * of cluster.x-k8s.io in this namespace, as Flux and Argo CD may.
 	// It counts only where Rule.MayBeTool is true.
 	Tool bool
 }
@@ -127,7 +129,7 @@ func (r *Rule) Decide(req Request) Verdict {
 		return v
 	}
 	if v.Tool && r.AnyController && !releaser { // The others may be the tool's own.
-		v.Finalizers = slices.DeleteFunc(lost, func(name string) bool { return !isReserved(name) })
+		v.Finalizers = slices.DeleteFunc(lost, func(name string) bool { return !providers.IsReserved(name) })
 	}
 	v.Repaired = restore(req.Old.Finalizers, req.New.Finalizers, v.Finalizers)
 	return v

@@ -2,16 +2,9 @@ package policy
 
 import (
 	"slices"
-	"strings"
 
+	"github.com/topology-guard/topology-guard/internal/capi/providers"
 	"github.com/topology-guard/topology-guard/internal/users"
-)
-
-const (
-	// reservedDomain is in the name of each finalizer of Cluster API and its providers. A tool's own finalizers lack it.
-	reservedDomain = "cluster.x-k8s.io"
-	// providerAccounts matches the ServiceAccounts in the namespaces that providers usually run in. Some are given every permission.
-	providerAccounts = users.ServiceAccount + "cap*-system:*"
 )
 
 // releasers are the users that a rule admits, whatever their permissions.
@@ -22,16 +15,16 @@ type releasers struct {
 	known users.Set
 }
 
-func compileReleasers(spec Spec) (r releasers, err error) {
+func compileReleasers(spec Spec, controllers []string) (r releasers, err error) {
 	admitted := spec.Releasers
 	if spec.AnyController {
-		admitted = append(slices.Clone(admitted), providerAccounts)
+		admitted = slices.Concat(admitted, controllers)
 	}
 	if r.admitted, err = users.Compile(admitted); err != nil {
 		return r, err
 	}
 	named := without(spec.Releasers, []string{users.AnyServiceAccount})
-	r.known, err = users.Compile(append(named, providerAccounts))
+	r.known, err = users.Compile(slices.Concat(named, controllers))
 	return r, err
 }
 
@@ -52,10 +45,8 @@ func (r *Rule) ReleasersPath() string {
 // removes a finalizer of Cluster API or a provider.
 func (r *Rule) MayBeTool(req Request) bool {
 	isStranger := users.IsServiceAccount(req.User) && !r.releasers.known.Has(req.User)
-	return isStranger && slices.ContainsFunc(r.lost(req), isReserved)
+	return isStranger && slices.ContainsFunc(r.lost(req), providers.IsReserved)
 }
-
-func isReserved(finalizer string) bool { return strings.Contains(finalizer, reservedDomain) }
 
 // admits reports whether the user is a releaser, by name or by its permissions.
 func (r *Rule) admits(user string, isTool bool) bool {

@@ -23,7 +23,7 @@ type Rule struct {
 	ahead []*Rule
 }
 
-func newRule(name string, spec Spec) (*Rule, error) {
+func newRule(name string, spec Spec, controllers []string) (*Rule, error) {
 	r := &Rule{Name: name, Spec: spec, selector: labels.Everything(), finalizers: sets.New(spec.Finalizers...)}
 	var err error
 	if spec.Selector != nil {
@@ -31,7 +31,7 @@ func newRule(name string, spec Spec) (*Rule, error) {
 			return nil, fmt.Errorf("rules.%s.selector: %w", name, err)
 		}
 	}
-	if r.releasers, err = compileReleasers(spec); err != nil {
+	if r.releasers, err = compileReleasers(spec, controllers); err != nil {
 		return nil, fmt.Errorf("rules.%s.releasers: %w", name, err)
 	}
 	return r, nil

@@ -42,12 +42,16 @@ func adviceToAccount(r *review.Review, v policy.Verdict) []string {
 	if isOtherFault || isAdmitted || !users.IsServiceAccount(r.User) {
 		return nil
 	}
-	admit := fmt.Sprintf("add %q to the Helm value %s.", r.User, r.Rule.ReleasersPath())
+	value := r.Rule.ReleasersPath()
+	if r.Rule.AnyController {
+		value = "controllers"
+	}
+	admit := fmt.Sprintf("add %q to the Helm value %s.", r.User, value)
 	if !v.Tool {
 		return []string{"If that is the finalizer's controller, " + admit}
 	}
 	return []string{
-		"It has permissions on every API group, as Flux, Argo CD and cluster-admin jobs do, so it needs a reason like a person.",
+		"It may delete anything of Cluster API, as Flux, Argo CD and cluster-admin jobs may, so it needs a reason like a person.",
 		"Only if it is the finalizer's own controller, and has done the cleanup, " + admit,
 	}
 }

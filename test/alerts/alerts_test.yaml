@@ -15,7 +15,7 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations:
               runbook_url: https://runbooks.test/guard#topologyguarddown
-              summary: "No replica is ready. Strips fail, and releases are not logged."
+              summary: "No replica is ready. Strips and deletes of clusters' parts fail, and releases are not logged."
 
   - name: pods that are scraped, and then neither ready nor reachable, as one of two was all along
     interval: 1m
@@ -33,14 +33,14 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations:
               runbook_url: https://runbooks.test/guard#topologyguarddown
-              summary: "No replica is ready. Strips fail, and releases are not logged."
+              summary: "No replica is ready. Strips and deletes of clusters' parts fail, and releases are not logged."
       - alertname: TopologyGuardUnreachable
         eval_time: 17m
         exp_alerts:
           - exp_labels: {severity: critical}
             exp_annotations:
               runbook_url: https://runbooks.test/guard#topologyguardunreachable
-              summary: "The API server cannot reach or trust the pods. Strips fail, and releases are not logged."
+              summary: "The API server cannot reach or trust the pods. Strips and deletes of clusters' parts fail, and releases are not logged."
 
   - name: a moment's trouble is quiet, and lasting trouble is not
     interval: 1m
@@ -99,6 +99,24 @@ tests:
               runbook_url: https://runbooks.test/guard#topologyguardprotecteddeleterefused
               summary: Something tried to delete a protected Cluster, or a part of one.
               description: "To see who and what, run: topology-guard audit --from-pods --since=1h --decision=denied"
+
+  - name: a delete that passed unchecked counts, and one that was told to try again does not
+    interval: 1m
+    input_series:
+      - series: 'topology_guard_deletes_checked_total{job="topology-guard",namespace="guard",result="unsure"}'
+        values: 0x10 1x30
+      - series: 'topology_guard_deletes_checked_total{job="topology-guard",namespace="guard",result="postponed"}'
+        values: 0+1x40
+    alert_rule_test:
+      - {alertname: TopologyGuardDeleteUnchecked, eval_time: 10m, exp_alerts: []}
+      - alertname: TopologyGuardDeleteUnchecked
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              runbook_url: https://runbooks.test/guard#topologyguarddeleteunchecked
+              summary: A delete went through unchecked, as the service could not read what it needed. It may have taken credentials.
+              description: "To see what went, run: topology-guard audit --from-pods --since=1h --decision=deleted"
 
   - name: the certificate has seven days and twenty minutes left
     interval: 1m

@@ -21,14 +21,20 @@ const (
 	Manager = plane.Manager
 	// Provider is a controller that no value names.
 	Provider = "system:serviceaccount:acme-system:acme-manager"
-	// Flux is a cluster-admin. Argo may patch in every API group, and Job may update there. Neither may do more.
-	Flux = "system:serviceaccount:flux-system:kustomize-controller"
-	Argo = "system:serviceaccount:argocd:argocd-server"
-	Job  = "system:serviceaccount:ops:cleanup"
-	// AlmightyProvider is a cluster-admin in a provider's namespace, and Reader may read in every API group.
-	AlmightyProvider = "system:serviceaccount:capx-system:manager"
+	// Flux and Capsule are cluster-admins. Argo may patch and delete in every API group, and Job in Cluster API's and the providers'.
+	Flux    = "system:serviceaccount:flux-system:kustomize-controller"
+	Capsule = "system:serviceaccount:capsule-system:capsule"
+	Argo    = "system:serviceaccount:argocd:argocd-server"
+	Job     = "system:serviceaccount:ops:cleanup"
+	// AlmightyProvider, Rancher and Turtles are cluster-admins that the default of controllers names. Reader may read in every API group.
+	AlmightyProvider = "system:serviceaccount:capo-system:capo-manager"
+	Rancher          = "system:serviceaccount:cattle-system:rancher"
+	Turtles          = "system:serviceaccount:cattle-turtles-system:rancher-turtles-manager"
 	Reader           = "system:serviceaccount:reader-system:manager"
 )
+
+// Admins are the ServiceAccounts that may do anything.
+var Admins = []string{Flux, Capsule, AlmightyProvider, Rancher, Turtles}
 
 // Case is one update under a default rule.
 type Case struct {
@@ -49,7 +55,10 @@ type Table struct {
 
 var (
 	// Defaults hold under the default values.
-	Defaults = []Table{{Cases: topology}, {"cluster-api", VM, stack}, {"cluster-api", ProvidersVM, tools}}
+	Defaults = []Table{
+		{Cases: topology}, {"cluster-api", VM, stack}, {"cluster-api", ProvidersVM, tools},
+		{"cluster-api", KamajisPlane, namedByFacts}, {"cluster-api", AddOns, addOns},
+	}
 	// Injecting holds when the topology rules inject.
 	Injecting = Table{Cases: injecting}
 )
@@ -119,26 +128,39 @@ var tools = []Case{
 	{"Flux's strip is restored", "ours", "", Flux, "restored drop"},
 	{"Flux's forced delete is denied", "ours terminating", "", Flux, "denied terminating"},
 	{"so is that of Argo CD's UI", "ours terminating", "", Argo, "denied terminating"},
-	{"so is that of a job that may only update", "ours terminating", "", Job, "denied terminating"},
+	{"so is that of a job with rights on Cluster API alone", "ours terminating", "", Job, "denied terminating"},
+	{"so is Capsule's, though its namespace starts as a provider's does", "ours terminating", "", Capsule, "denied terminating"},
 	{"a tool may state a reason", "ours terminating", "reason=why", Flux, "released stated-reason"},
 	{"a tool needs the right for that", "ours terminating", "reason=why", Argo, "denied release-forbidden"},
 	{"a tool may run a move", "ours moving terminating", "moving", Flux, "released handover"},
-	{"it needs the right for that too", "ours moving terminating", "moving", Argo, "denied handover-forbidden"},
 	{"an unknown provider finishes a deletion", "ours terminating", "", Provider, "released releaser"},
 	{"an aborted move does not block it", "ours moving terminating", "moving", Provider, "released releaser"},
 	{"reading every group makes no tool", "ours terminating", "", Reader, "released releaser"},
 	{"a provider may have every right", "ours terminating", "", AlmightyProvider, "released releaser"},
 }
 
-// Two finalizers that no rule names. Only the second is named as a provider's is.
+var namedByFacts = []Case{
+	{"Flux may not strip Kamaji's finalizer", "ours terminating", "", Flux, "denied terminating"},
+	{"its controller may", "ours terminating", "", Provider, "released releaser"},
+}
+
+var addOns = []Case{
+	{"Turtles takes an add-on's finalizer off a live object", "ours", "", Turtles, "released releaser"},
+	{"so may a tool", "ours", "", Flux, "released releaser"},
+	{"a person may not", "ours", "", Dev, "restored drop"},
+}
+
+// Finalizers that no rule names. ProvidersVM is named as a provider's is, and KamajisPlane is a provider's by its facts.
 const (
-	VM          = "acme.test/vm"
-	ProvidersVM = "acmemachine.infrastructure.cluster.x-k8s.io"
+	VM           = "acme.test/vm"
+	ProvidersVM  = "acmemachine.infrastructure.cluster.x-k8s.io"
+	KamajisPlane = "ecr.kamaji.clastix.io/finalizer"
+	AddOns       = "fleet.addons.cluster.x-k8s.io"
 )
 
 // IsTool reports whether the audit record must say that a tool removed the finalizer.
 func (c Case) IsTool(finalizer string) bool {
-	return slices.Contains([]string{Flux, Argo, Job}, c.User) && finalizer == ProvidersVM
+	return slices.Contains([]string{Flux, Capsule, Argo, Job}, c.User) && (finalizer == ProvidersVM || finalizer == KamajisPlane)
 }
 
 // Unnamed returns the finalizer that a case of a topology rule loses with its own rule's leave. It is left to the rule cluster-api.

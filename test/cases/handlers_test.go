@@ -31,10 +31,10 @@ type rights struct{}
 func (rights) Create(_ context.Context, review *authorizationv1.SubjectAccessReview, _ metav1.CreateOptions) (*authorizationv1.SubjectAccessReview, error) {
 	granted := map[string]string{cases.OnCall: "release machinesets/finalizers", cases.Mover: "delete clusters/"}
 	asked := review.Spec.ResourceAttributes
-	inEveryGroup := map[string]string{cases.Argo: "patch", cases.Job: "update", cases.Reader: "list"}
 	user := review.Spec.User
-	isAdmin := slices.Contains([]string{cases.Root, cases.Flux, cases.AlmightyProvider}, user)
-	review.Status.Allowed = isAdmin || inEveryGroup[user] == asked.Verb || granted[user] == asked.Verb+" "+asked.Resource+"/"+asked.Subresource
+	isAdmin := user == cases.Root || slices.Contains(cases.Admins, user)
+	deletesAnything := slices.Contains([]string{cases.Argo, cases.Job}, user) && asked.Verb == "delete"
+	review.Status.Allowed = isAdmin || deletesAnything || granted[user] == asked.Verb+" "+asked.Resource+"/"+asked.Subresource
 	return review, nil
 }
 

@@ -10,6 +10,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
+
+	"github.com/topology-guard/topology-guard/internal/capi"
 )
 
 //go:embed providers/*.yaml
@@ -35,6 +37,7 @@ type Part struct {
 	In          string            `json:"in"`
 	Annotations map[string]string `json:"annotations"`
 	NoFinalizer bool              `json:"noFinalizer"`
+	Finalizer   string            `json:"finalizer"` // If it is not named after its group.
 	Spec        json.RawMessage   `json:"spec"`
 	Status      json.RawMessage   `json:"status"`
 
@@ -85,6 +88,11 @@ func (p *Part) complete(fixture string) {
 	}
 }
 
+// IsOwn reports whether its kind is Cluster API's or a provider's, and not that of an operator which a provider works through.
+func (p Part) IsOwn() bool {
+	return capi.IsInDomain(p.Group) || strings.HasSuffix(p.Group, ".cattle.io")
+}
+
 // Resource is the lower-case plural of its kind.
 func (p Part) Resource() string {
 	return strings.Replace(strings.ToLower(p.Kind)+"s", "identitys", "identities", 1)
@@ -99,7 +107,7 @@ func (p Part) Object() *unstructured.Unstructured {
 	obj.SetName(p.Name)
 	obj.SetAnnotations(p.Annotations)
 	if !p.NoFinalizer {
-		obj.SetFinalizers([]string{cmp.Or(map[string]string{"Machine": "machine.cluster.x-k8s.io", "Secret": "fixture.test/keep"}[p.Kind], "cleanup."+p.Group)})
+		obj.SetFinalizers([]string{cmp.Or(p.Finalizer, map[string]string{"Machine": "machine.cluster.x-k8s.io", "Secret": "fixture.test/keep"}[p.Kind], "cleanup."+p.Group)})
 	}
 	if p.Kind == "Secret" {
 		obj.SetAPIVersion("v1")

@@ -32,7 +32,7 @@ func TestEachProviderHasAFixture(t *testing.T) {
 
 func terminating(t *testing.T, f cases.Fixture, part cases.Part) *graph.Object {
 	of := capi.Type{Group: part.Group, Resource: part.Resource(), Kind: part.Kind, Namespaced: part.Namespace != "", Role: capi.Other}
-	if capi.IsInDomain(part.Group) {
+	if part.IsOwn() {
 		of.Role, of.Provider = capi.Own, f.Label
 	}
 	obj := part.Object()

@@ -46,7 +46,14 @@ func (d *demo) play() error {
 	if err := d.expectations(); err != nil {
 		return err
 	}
-	// Something to play with under KEEP=1.
+	if err := d.outage(); err != nil {
+		return err
+	}
+	// A replica, and something to play with, for KEEP=1.
+	if d.pod, err = release.StartPod(); err != nil {
+		return err
+	}
+	d.shown = 0
 	_, err = d.plane.AddPart("default", "MachineSet", "playground", "finalizer="+plane.MachineSetFinalizer)
 	return err
 }
@@ -67,7 +74,7 @@ func (d *demo) finalizers() error {
 
 	d.scene("A tool with every permission forces a delete. It is refused, as an administrator would be.")
 	d.kubectl("deleted", "delete", "acmemachine", "worker", "--wait=false")
-	d.kubectl("permissions on every API group", append(strip, "--as="+cases.Flux)...)
+	d.kubectl("may delete anything of Cluster API", append(strip, "--as="+cases.Flux)...)
 	d.audit("denied")
 
 	d.scene("With a stated reason, it is released.")

@@ -31,7 +31,13 @@ func (f *fleet) awaitReplaced(before []string) {
 
 func TestAProtectedClusterLivesItsLife(t *testing.T) {
 	t.Parallel()
-	from := newFleet(t, source).guard(true, "")
+	t.Run("with the service up", func(t *testing.T) { liveAProtectedLife(t, true) })
+	t.Run("with the service down", func(t *testing.T) { liveAProtectedLife(t, false) })
+}
+
+func liveAProtectedLife(t *testing.T, isUp bool) {
+	t.Parallel()
+	from := newFleet(t, source).guard(isUp, "")
 	from.bringUp(2)
 	from.kubectl("label", "cluster/prod", "topology-guard.io/protect=true")
 	from.scale(2) // That also drops the second group.
@@ -55,17 +61,41 @@ func TestAProtectedClusterLivesItsLife(t *testing.T) {
 
 	to := newFleet(t, target)
 	to.namespace = from.namespace
-	to.guard(true, "")
+	to.guard(isUp, "")
 	require.NoError(t, from.move(to, from.Kubeconfig))
 	from.awaitEmpty()
 	to.awaitMachines(1)
 	require.Empty(t, slices.Concat(from.audit(policy.Denied), to.audit(policy.Denied)))
 
 	_, err := to.Kubectl("delete", "cluster", "prod", "-n", to.namespace)
-	require.ErrorContains(t, err, "is protected")
+	require.ErrorContains(t, err, `"protect.topology-guard.io"`)
 	to.kubectl("label", "cluster/prod", "topology-guard.io/protect-")
 	to.deleteCluster()
 	require.Empty(t, machinesAt(to.namespace))
+}
+
+func TestAProtectedClusterWhoseNamespaceWasDeletedInAnOutageCanBeMoved(t *testing.T) {
+	t.Parallel()
+	from := running(t, 2, "")
+	from.kubectl("label", "cluster/prod", "topology-guard.io/protect=true")
+	machines := machinesAt(from.namespace)
+	from.pods[0].Crash()
+	from.kubectl("delete", "namespace", from.namespace, "--wait=false")
+	from.kubectl("wait", "namespace/"+from.namespace, "--for=condition=NamespaceDeletionContentFailure", "--timeout="+plane.Patience.String())
+	from.startPod()
+	out, err := from.run("why", "cluster/prod")
+	require.NoError(t, err)
+	require.Regexp(t, `(?s)can never scale.*clusterctl move -n `+from.namespace, out.Stdout)
+
+	to := newFleet(t, target)
+	to.namespace = from.namespace
+	to.guard(true, "")
+	require.NoError(t, from.move(to, from.Kubeconfig))
+	to.awaitMachines(2)
+	require.ElementsMatch(t, machines, machinesAt(to.namespace))
+	to.scale(3)
+	to.kubectl("label", "cluster/prod", "topology-guard.io/protect-")
+	to.deleteCluster()
 }
 
 // A hook stands for the time that a real machine takes to go.

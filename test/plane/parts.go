@@ -76,12 +76,27 @@ func (p *Plane) AddPart(namespace, kind, name, words string, status ...string) (
 	obj.SetAnnotations(annotations)
 	err := p.Create(ctx, obj)
 	if err == nil && strings.Contains(words, "terminating") {
-		err = p.Delete(ctx, obj)
+		err = p.Terminate(obj)
 	}
 	for _, text := range status {
 		err = errors.Join(err, p.Status().Patch(ctx, obj, client.RawPatch(types.MergePatchType, []byte(`{"status":`+text+`}`))))
 	}
 	return obj, err
+}
+
+// Terminate deletes as a controller does, so that it needs no replica of the guard. It returns once the API server's cache, from
+// which a write is first admitted, has the result.
+func (p *Plane) Terminate(obj client.Object) error {
+	ctx, key := context.Background(), client.ObjectKeyFromObject(obj)
+	if err := p.controller.Delete(ctx, obj); err != nil {
+		return err
+	}
+	stored := obj.DeepCopyObject().(client.Object)
+	if err := p.Get(ctx, key, stored); err != nil {
+		return client.IgnoreNotFound(err)
+	}
+	fromCache := &client.GetOptions{Raw: &metav1.GetOptions{ResourceVersion: stored.GetResourceVersion()}}
+	return client.IgnoreNotFound(p.Get(ctx, key, stored, fromCache))
 }
 
 // NoCredentials is the status of a provider's machine that misses the Secret which its AcmeCluster names.

@@ -36,6 +36,9 @@ type Plane struct {
 	Audited  *rest.Config
 	CA       *certs.CA
 
+	// controller is the client of Terminate.
+	controller client.Client
+
 	network   *network
 	apiserver *Process
 	apiArgs   []string
@@ -132,6 +135,9 @@ func (p *Plane) start(on Network) (err error) {
 		return err
 	}
 	if p.Kubeconfig, err = p.WriteKubeconfig(p.Config); err != nil {
+		return err
+	}
+	if p.controller, err = NewClient(p.As("system:serviceaccount:capd-system:capd-manager", "system:masters")); err != nil {
 		return err
 	}
 	p.WithWatch, err = NewClient(p.Config)

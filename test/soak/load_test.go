@@ -105,7 +105,7 @@ func (l *load) live(kind, finalizer string, stripper, controller client.Client) 
 		race.Wait()
 	}
 	l.sent.Add(1)
-	l.passes(l.person.Delete(ctx, obj))
+	l.passes(suite.Shared.Terminate(obj))
 	assert.NotEqual(l.t, restored, l.remove(stripper, obj, restored), "a forced delete has passed")
 	l.mu.Lock()
 	l.releasing[obj.GetUID()] = true

@@ -2,7 +2,7 @@ package suite
 
 import (
 	"fmt"
-	"strings"
+	"regexp"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -12,7 +12,6 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/topology-guard/topology-guard/internal/entries"
 	"github.com/topology-guard/topology-guard/pkg/audit"
 	"github.com/topology-guard/topology-guard/test/plane"
 )
@@ -121,14 +120,14 @@ func (g *Guard) Upgrade(values ...string) {
 }
 
 // DropFilters makes the API server call the mutator and the guard for every write in the namespace. The guard then
-// records each release too. The witness trusts its filter, and the probe is in every namespace, so they keep theirs.
+// records each release too. The other webhooks trust their filters, and so keep them.
 func (g *Guard) DropFilters() {
 	g.t.Helper()
 	for _, kind := range []string{"Mutating", "Validating"} {
 		configuration := plane.Object("{apiVersion: admissionregistration.k8s.io/v1, kind: " + kind + "WebhookConfiguration}")
 		require.NoError(g.t, g.Plane.Get(ctx, client.ObjectKey{Name: g.Name}, configuration))
 		for _, entry := range configuration.Object["webhooks"].([]any) {
-			if fields := entry.(map[string]any); fields["name"] != entries.Probe && !strings.Contains(fields["name"].(string), ".witness.") {
+			if fields := entry.(map[string]any); regexp.MustCompile(`\.(mutate|guard)\.`).MatchString(fields["name"].(string)) {
 				delete(fields, "matchConditions")
 				delete(fields, "objectSelector")
 			}

@@ -49,11 +49,17 @@ subjects: [{apiGroup: rbac.authorization.k8s.io, kind: User, name: podset-contro
 
 // grantAccounts gives the accounts of test/cases their permissions.
 func grantAccounts() (failures error) {
-	failures = Shared.Grant(cases.Provider, `{apiGroups: [infrastructure.cluster.x-k8s.io], resources: ["*"], verbs: ["*"]}`)
-	for user, verbs := range map[string]string{
-		cases.Flux: `"*"`, cases.AlmightyProvider: `"*"`, cases.Argo: "get, patch", cases.Job: "get, update", cases.Reader: "get, list, watch",
-	} {
-		failures = errors.Join(failures, Shared.Grant(user, `{apiGroups: ["*"], resources: ["*"], verbs: [`+verbs+`]}`))
+	rules := map[string]string{
+		cases.Provider: `{apiGroups: [infrastructure.cluster.x-k8s.io], resources: ["*"], verbs: ["*"]}`,
+		cases.Argo:     `{apiGroups: ["*"], resources: ["*"], verbs: [get, patch, delete]}`,
+		cases.Job:      `{apiGroups: [cluster.x-k8s.io, infrastructure.cluster.x-k8s.io], resources: ["*"], verbs: [get, update, patch, delete]}`,
+		cases.Reader:   `{apiGroups: ["*"], resources: ["*"], verbs: [get, list, watch]}`,
+	}
+	for _, admin := range cases.Admins {
+		rules[admin] = `{apiGroups: ["*"], resources: ["*"], verbs: ["*"]}`
+	}
+	for user, rule := range rules {
+		failures = errors.Join(failures, Shared.Grant(user, rule))
 	}
 	return failures
 }

@@ -27,7 +27,7 @@ func (g *Guard) MachineSet(finalizers ...string) *unstructured.Unstructured {
 func (g *Guard) Terminating(others ...string) *unstructured.Unstructured {
 	g.t.Helper()
 	set := g.MachineSet(append(others, Finalizer)...)
-	require.NoError(g.t, g.Plane.Delete(ctx, set))
+	require.NoError(g.t, g.Plane.Terminate(set))
 	return set
 }
 
@@ -100,7 +100,7 @@ func InstallKind(t testing.TB, provider, group, kind string) {
 	t.Helper()
 	crd := plane.Object(plane.ProviderCRD(provider, group, kind))
 	require.NoError(t, Shared.Create(ctx, crd))
-	t.Cleanup(func() { require.NoError(t, client.IgnoreNotFound(Shared.Delete(ctx, crd))) })
+	t.Cleanup(func() { require.NoError(t, client.IgnoreNotFound(Shared.Terminate(crd))) })
 	Await(t, func() error {
 		_, err := Shared.Kubectl("get", crd.GetName())
 		return err

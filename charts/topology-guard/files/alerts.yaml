@@ -7,13 +7,13 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: No replica is ready. Strips fail, and releases are not logged.
+          summary: No replica is ready. Strips and deletes of clusters' parts fail, and releases are not logged.
       - alert: TopologyGuardUnreachable
         expr: max(topology_guard_reachable{$TARGET}) == 0
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: The API server cannot reach or trust the pods. Strips fail, and releases are not logged.
+          summary: The API server cannot reach or trust the pods. Strips and deletes of clusters' parts fail, and releases are not logged.
       - alert: TopologyGuardAuditLogStalled
         expr: max by (pod) (min_over_time(topology_guard_audit_lines_waiting{$TARGET}[2m])) > 0
         for: 3m
@@ -38,6 +38,12 @@ groups:
         annotations:
           summary: Something tried to delete a protected Cluster, or a part of one.
           description: "To see who and what, run: topology-guard audit --from-pods --since=1h --decision=denied"
+      - alert: TopologyGuardDeleteUnchecked
+        expr: sum(increase(topology_guard_deletes_checked_total{$TARGET,result="unsure"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A delete went through unchecked, as the service could not read what it needed. It may have taken credentials.
+          description: "To see what went, run: topology-guard audit --from-pods --since=1h --decision=deleted"
       - alert: TopologyGuardCertificateExpiring
         expr: min(topology_guard_certificate_expiry_timestamp_seconds{$TARGET}) - time() < 7 * 86400
         for: 10m

@@ -1,5 +1,5 @@
 {{/*
-The matchConditions. They mirror pkg/policy, and test/cases holds the two together. Values enter only through
+The matchConditions on finalizers. They mirror pkg/policy, and test/cases holds the two together. Values enter only through
 toJson, whose strings are CEL literals too. An expression that fails would deny under failurePolicy: Fail, so every
 optional field is read with a default. Each takes a rule, unless it says otherwise.
 */}}
@@ -79,46 +79,31 @@ false
 {{- end -}}
 {{- end -}}
 
-{{/* The user matches one of a list of patterns. */}}
-{{- define "topology-guard.cel.user" -}}
-{{- $patterns := list -}}
-{{- range . -}}
-{{- $parts := list -}}
-{{- range splitList "*" . }}{{ $parts = append $parts (regexQuoteMeta .) }}{{ end -}}
-{{- $patterns = append $patterns (join "[^:]*" $parts) -}}
-{{- end -}}
-{{- if $patterns -}}
-request.userInfo.?username.orValue("").matches({{ printf "^(?:%s)$" (join "|" $patterns) | toJson }})
-{{- else -}}
-false
-{{- end -}}
+{{/* The finalizer f is Cluster API's or a provider's, and not an add-on's. */}}
+{{- define "topology-guard.cel.reserved" -}}
+(f.contains("cluster.x-k8s.io") ? !f.contains("addons.cluster.x-k8s.io") : {{ toJson .providersFinalizers }}.exists(part, f.contains(part)))
 {{- end -}}
 
-{{/*
-The user is a tool, and removes a finalizer of Cluster API or a provider. An expression may ask the authorizer only twice,
-so where a handover will ask once, this leaves out the verb that few tools have alone.
-*/}}
-{{- define "topology-guard.cel.tool" -}}
-{{- $everyGroup := `authorizer.group("*").resource(request.resource.resource).namespace(request.?namespace.orValue(""))` -}}
-(({{ include "topology-guard.cel.long" . }} ||
-  oldObject.metadata.?finalizers.orValue([]).exists(f, f.contains("cluster.x-k8s.io") &&
-    {{- if has "*" .finalizers }}
-    {{- range .ahead }}
-    !{{ include "topology-guard.cel.claims" . }} &&
-    {{- end }}
-    {{- else }} f in {{ toJson .finalizers }} &&
-    {{- end }}
-    !(f in object.metadata.?finalizers.orValue([]) && {{ include "topology-guard.cel.matches" (list . "object") }}))) &&
- ({{ $everyGroup }}.check("patch").allowed() ||
-  !{{ include "topology-guard.cel.handedOver" (list . "oldObject") }} &&
-  {{ $everyGroup }}.check("update").allowed()))
+{{/* The request removes such a finalizer from the rule's care. */}}
+{{- define "topology-guard.cel.losesReserved" -}}
+({{ include "topology-guard.cel.long" . }} ||
+ oldObject.metadata.?finalizers.orValue([]).exists(f, {{ include "topology-guard.cel.reserved" . }} &&
+   {{- if has "*" .finalizers }}
+   {{- range .ahead }}
+   !{{ include "topology-guard.cel.claims" . }} &&
+   {{- end }}
+   {{- else }} f in {{ toJson .finalizers }} &&
+   {{- end }}
+   !(f in object.metadata.?finalizers.orValue([]) && {{ include "topology-guard.cel.matches" (list . "object") }})))
 {{- end -}}
 
+{{/* The rule admits the user, by name or as a controller. A tool counts as one for any finalizer that is not reserved. */}}
 {{- define "topology-guard.cel.releaser" -}}
 {{- if .anyController -}}
-({{ include "topology-guard.cel.user" (append .releasers "system:serviceaccount:cap*-system:*") }} ||
- request.userInfo.?username.orValue("").startsWith("system:serviceaccount:") &&
- !{{ include "topology-guard.cel.tool" . }})
+({{ include "topology-guard.cel.user" (concat .releasers .controllers) }} ||
+ {{ include "topology-guard.cel.serviceAccount" . }} &&
+ !({{ include "topology-guard.cel.losesReserved" . }} &&
+   {{ include "topology-guard.cel.hasToolsRight" . }}))
 {{- else -}}
 {{ include "topology-guard.cel.user" .releasers }}
 {{- end -}}
@@ -178,56 +163,4 @@ so where a handover will ask once, this leaves out the verb that few tools have 
 {{- define "topology-guard.cel.witness" -}}
 {{ include "topology-guard.cel.loses" . }} &&
 {{ include "topology-guard.cel.permitted" . }}
-{{- end -}}
-
-{{/* The delete is not exempt. It mirrors the first row of internal/order. Takes the values. */}}
-{{- define "topology-guard.cel.checked" -}}
-{{- $marked := `"clusterctl.cluster.x-k8s.io/delete-for-move" in oldObject.metadata.?annotations.orValue({})` -}}
-{{- $isCluster := `request.resource.group == "cluster.x-k8s.io" && request.resource.resource == "clusters"` -}}
-oldObject != null && !has(oldObject.metadata.deletionTimestamp) &&
-!({{ $marked }} && (!({{ $isCluster }}) || oldObject.?spec.?paused.orValue(false))) &&
-!{{ include "topology-guard.cel.user" .releasers }}
-{{- end -}}
-
-{{/* The Secret's type does not say that it is something else than a provider's credentials. */}}
-{{- define "topology-guard.cel.mayBeCredentials" -}}
-{{- $otherTypes := list "helm.sh/release.v1" "cluster.x-k8s.io/secret" "addons.cluster.x-k8s.io/resource-set"
-  "bootstrap.kubernetes.io/token" "kubernetes.io/service-account-token" "kubernetes.io/tls" "kubernetes.io/dockercfg"
-  "kubernetes.io/dockerconfigjson" -}}
-!(oldObject.?type.orValue("") in {{ toJson $otherTypes }})
-{{- end -}}
-
-{{/* The namespace controller deletes an object of some Cluster. */}}
-{{- define "topology-guard.cel.swept" -}}
-("cluster.x-k8s.io/cluster-name" in oldObject.metadata.?labels.orValue({}) &&
- {{ include "topology-guard.cel.user" (list "system:serviceaccount:kube-system:namespace-controller" "system:kube-controller-manager") }})
-{{- end -}}
-
-{{/* An object of Cluster API's own group is one whose delete is checked or logged. Protected Clusters go to the webhook protect. */}}
-{{- define "topology-guard.cel.coreMatters" -}}
-(request.resource.resource == "clusters"
- ? !{{ include "topology-guard.cel.matches" (list .Values.protection "oldObject") }}
- : !oldObject.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false)) ||
-   request.resource.resource in ["machinedeployments", "machinepools"] ||
-   "cluster.x-k8s.io/control-plane" in oldObject.metadata.?labels.orValue({}) ||
-   {{ include "topology-guard.cel.swept" . }})
-{{- end -}}
-
-{{/* A provider's object is one whose delete is checked. */}}
-{{- define "topology-guard.cel.providersMatters" -}}
-(request.kind.kind.matches("(Cluster|ControlPlane|Identity|DeploymentZone|FailureDomain|MachinePool)$") ||
- !request.kind.kind.endsWith("Template") && oldObject.metadata.?ownerReferences.orValue([]).exists(o, o.kind == "Cluster") ||
- {{ include "topology-guard.cel.swept" . }})
-{{- end -}}
-
-{{/* The request takes a Cluster's protection off, or is a delete that is checked or logged. Takes the root. */}}
-{{- define "topology-guard.cel.order" -}}
-request.operation == "UPDATE"
-? {{ include "topology-guard.cel.matches" (list .Values.protection "oldObject") }} &&
-  !{{ include "topology-guard.cel.matches" (list .Values.protection "object") }}
-: {{ include "topology-guard.cel.checked" .Values }} &&
-  (request.resource.group == "" ? request.resource.resource == "namespaces" || {{ include "topology-guard.cel.mayBeCredentials" . }}
-   : request.resource.group == "apiextensions.k8s.io" ? oldObject.spec.group in {{ include "topology-guard.crdGroups" . }}
-   : request.resource.group == "cluster.x-k8s.io" ? {{ include "topology-guard.cel.coreMatters" . }}
-   : {{ include "topology-guard.cel.providersMatters" . }})
 {{- end -}}

@@ -1,6 +1,6 @@
 {{/* The service's config file. */}}
 {{- define "topology-guard.config" -}}
-{{- $config := pick .Values "mode" "releasers" -}}
+{{- $config := pick .Values "mode" "releasers" "controllers" -}}
 {{- $_ := set $config "installation" (include "topology-guard.fullname" .) -}}
 {{- $_ = set $config "rules" (include "topology-guard.enabledRules" . | fromJson) -}}
 {{- $_ = set $config "namespaceSelector" (.Values.webhook.namespaceSelector | default dict) -}}
@@ -28,10 +28,10 @@
 {{- uniq $groups | toJson -}}
 {{- end -}}
 
-{{/* The API groups whose CRDs are kept while their objects have finalizers, as JSON. No bootstrap config has one. */}}
-{{- define "topology-guard.crdGroups" -}}
-{{- $providers := include "topology-guard.providerGroups" . | fromJsonArray -}}
-{{- concat (list "cluster.x-k8s.io" "ipam.cluster.x-k8s.io" "addons.cluster.x-k8s.io") $providers | toJson -}}
+{{/* The API groups in which deletes are checked, as JSON: Cluster API's own, and the providers'. */}}
+{{- define "topology-guard.allGroups" -}}
+{{- $own := list "cluster.x-k8s.io" "bootstrap.cluster.x-k8s.io" "ipam.cluster.x-k8s.io" "addons.cluster.x-k8s.io" -}}
+{{- concat $own (include "topology-guard.providerGroups" . | fromJsonArray) | toJson -}}
 {{- end -}}
 
 {{/* The digest of the config file. internal/config computes the same. */}}

@@ -8,6 +8,9 @@ add a newer chart's defaults, so a template must also work without any value tha
 {{- range $key, $value := $own }}{{ $_ := set $.Values $key $value }}{{ end -}}
 {{- $selfTest := .Values.selfTest | default dict -}}
 {{- $_ := set .Values "selfTest" (dict "enabled" (dig "enabled" true $selfTest) "interval" (dig "interval" "1m" $selfTest)) -}}
+{{- if not (hasKey $own "controllers") -}}
+{{- $_ = set .Values "controllers" (.Files.Get "files/known.yaml" | fromYaml).controllers -}}
+{{- end -}}
 {{- $order := .Values.deletionOrder | default dict -}}
 {{- $followed := ternary "audit" "deny" (eq .Values.mode "audit") -}}
 {{- $_ = set .Values "deletionOrder" (dict "mode" (dig "mode" $followed $order | default "off") "secrets" (dig "secrets" true $order)) -}}
@@ -49,7 +52,7 @@ API server would drop, so that what is rendered is what is stored. Takes (list m
 */}}
 {{- define "topology-guard.tidy" -}}
 {{- $map := index . 0 -}}
-{{- $textKeys := list "annotation" "annotations" "commonLabels" "extraArgs" "finalizers" "fullnameOverride" "image" "issuerRef"
+{{- $textKeys := list "annotation" "annotations" "commonLabels" "controllers" "extraArgs" "finalizers" "fullnameOverride" "image" "issuerRef"
   "key" "labels" "limits" "matchLabels" "name" "nameOverride" "namespaceOverride" "namespaces" "nodeSelector" "podAnnotations"
   "podLabels" "priorityClassName" "releasers" "requests" "restoreWhenAdding" "secretName" "topologyKey" "value" "values" -}}
 {{- range $key, $value := $map -}}
@@ -72,7 +75,7 @@ API server would drop, so that what is rendered is what is stored. Takes (list m
   {{- end -}}
   {{- $_ := set $map $key $items -}}
   {{- /* For these, an empty list is not the same as none. */ -}}
-  {{- if not (or $items (has $key (list "releasers" "resources" "restoreWhenAdding"))) }}{{ $_ := unset $map $key }}{{ end -}}
+  {{- if not (or $items (has $key (list "controllers" "releasers" "resources" "restoreWhenAdding"))) }}{{ $_ := unset $map $key }}{{ end -}}
 {{- else if $isText -}}
   {{- $_ := set $map $key (include "topology-guard.text" (list $value $path)) -}}
 {{- end -}}

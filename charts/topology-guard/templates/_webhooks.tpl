@@ -34,9 +34,9 @@ live, the configuration in the cluster; ca.
   {{- else if and (eq $name "observer") $root.Values.expectations.enabled $root.Values.expectations.resources }}
   {{- include "topology-guard.observerEntry" $entry | nindent 2 }}
   {{- else if and (eq $name "order") (ne $root.Values.deletionOrder.mode "off") }}
-  {{- include "topology-guard.orderEntry" $entry | nindent 2 }}
+  {{- include "topology-guard.openEntry" $entry | nindent 2 }}
   {{- else if and (eq $name "protect") (ne $root.Values.deletionOrder.mode "off") }}
-  {{- include "topology-guard.protectEntry" $entry | nindent 2 }}
+  {{- include "topology-guard.closedEntry" $entry | nindent 2 }}
   {{- else if and (contains "." $name) $rule (has $role $.roles) (has $role $rule.roles) }}
   {{- include "topology-guard.ruleEntry" (merge (dict "name" $ruleName "role" $role "digest" $digest "rules" $rules) $entry) | nindent 2 }}
   {{- else }}
@@ -78,7 +78,8 @@ clientConfig:
 {{- $mutatingCalls := mul 2 (include "topology-guard.mutators" (list .rules $rule)) -}}
 {{- $callsInTurn := add1 $mutatingCalls -}}
 {{- $secondsPerCall := max 1 (div $secondsForWebhooks $callsInTurn) -}}
-{{- $filter := merge (dict "ahead" $ahead) $rule -}}
+{{- $known := .root.Files.Get "files/known.yaml" | fromYaml -}}
+{{- $filter := merge (dict "ahead" $ahead "controllers" .root.Values.controllers "providersFinalizers" $known.finalizers) $rule -}}
 {{- /* A rule for any controller refuses none, so an overwrite that could not be put back is released, as in pkg/validate. */ -}}
 {{- if and $rule.anyController (ne .role "mutate") }}{{ $filter = omit $filter "restoreWhenAdding" }}{{ end -}}
 failurePolicy: {{ ternary "Fail" "Ignore" (and (eq .role "guard") (not $audit)) }}
@@ -130,47 +131,46 @@ rules:
 {{- end }}
 {{- end -}}
 
-{{- define "topology-guard.orderEntry" -}}
-{{- $order := .root.Values.deletionOrder -}}
-failurePolicy: Ignore
-timeoutSeconds: {{ min 3 .root.Values.webhook.timeoutSeconds }}
-{{ include "topology-guard.entry" (set . "path" (print "/order/" $order.mode)) }}
-{{- with .root.Values.webhook.namespaceSelector }}
-namespaceSelector: {{ toJson . }}
+{{/* The rules that both webhooks on deletes have. Takes the root. */}}
+{{- define "topology-guard.deleteRules" -}}
+- {apiGroups: {{ include "topology-guard.allGroups" . }}, apiVersions: ["*"], resources: ["*"], operations: [DELETE], scope: "*"}
+- {apiGroups: [apiextensions.k8s.io], apiVersions: [v1], resources: [customresourcedefinitions], operations: [DELETE], scope: "*"}
+{{- if .Values.deletionOrder.secrets }}
+- {apiGroups: [""], apiVersions: [v1], resources: [secrets], operations: [DELETE], scope: "*"}
 {{- end }}
-rules:
-  - {apiGroups: {{ include "topology-guard.providerGroups" .root }}, apiVersions: ["*"], resources: ["*"], operations: [DELETE], scope: "*"}
-  - {apiGroups: [cluster.x-k8s.io], apiVersions: ["*"], resources: [clusters], operations: [DELETE, UPDATE], scope: "*"}
-  - apiGroups: [cluster.x-k8s.io]
-    apiVersions: ["*"]
-    resources: [machinedeployments, machinepools, machinesets, machines]
-    operations: [DELETE]
-    scope: "*"
-  - {apiGroups: [apiextensions.k8s.io], apiVersions: [v1], resources: [customresourcedefinitions], operations: [DELETE], scope: "*"}
-  - {apiGroups: [""], apiVersions: [v1], resources: [namespaces], operations: [DELETE], scope: "*"}
-  {{- if $order.secrets }}
-  - {apiGroups: [""], apiVersions: [v1], resources: [secrets], operations: [DELETE], scope: "*"}
-  {{- end }}
-matchConditions:
-  - name: order
-    expression: |- {{- include "topology-guard.cel.order" .root | nindent 6 }}
 {{- end -}}
 
-{{/* Only the delete of a protected Cluster reaches this webhook, so it can fail closed. */}}
-{{- define "topology-guard.protectEntry" -}}
+{{/* The webhook that fails closed. It gets the delete of a protected Cluster, and what a person, a tool or Kubernetes may be refused. */}}
+{{- define "topology-guard.closedEntry" -}}
 {{- $mode := .root.Values.deletionOrder.mode -}}
 failurePolicy: {{ ternary "Fail" "Ignore" (eq $mode "deny") }}
 timeoutSeconds: {{ .root.Values.webhook.timeoutSeconds }}
-{{ include "topology-guard.entry" (set . "path" (print "/protect/" $mode)) }}
+{{ include "topology-guard.entry" (set . "path" (print "/order/" $mode "/closed")) }}
 {{- with .root.Values.webhook.namespaceSelector }}
 namespaceSelector: {{ toJson . }}
 {{- end }}
-objectSelector: {{ toJson .root.Values.protection.selector }}
 rules:
-  - {apiGroups: [cluster.x-k8s.io], apiVersions: ["*"], resources: [clusters], operations: [DELETE], scope: "*"}
+  {{- include "topology-guard.deleteRules" .root | nindent 2 }}
 matchConditions:
-  - name: protect
-    expression: |- {{- include "topology-guard.cel.checked" .root.Values | nindent 6 }}
+  - name: closed
+    expression: |- {{- include "topology-guard.cel.closed" .root | nindent 6 }}
+{{- end -}}
+
+{{/* The webhook that fails open. It gets every other delete that is checked or logged. */}}
+{{- define "topology-guard.openEntry" -}}
+failurePolicy: Ignore
+timeoutSeconds: {{ min 3 .root.Values.webhook.timeoutSeconds }}
+{{ include "topology-guard.entry" (set . "path" (print "/order/" .root.Values.deletionOrder.mode)) }}
+{{- with .root.Values.webhook.namespaceSelector }}
+namespaceSelector: {{ toJson . }}
+{{- end }}
+rules:
+  {{- include "topology-guard.deleteRules" .root | nindent 2 }}
+  - {apiGroups: [""], apiVersions: [v1], resources: [namespaces], operations: [DELETE], scope: "*"}
+  - {apiGroups: [cluster.x-k8s.io], apiVersions: ["*"], resources: [clusters], operations: [UPDATE], scope: "*"}
+matchConditions:
+  - name: open
+    expression: |- {{- include "topology-guard.cel.open" .root | nindent 6 }}
 {{- end -}}
 
 {{/* The probe lets doctor make the API server call a pod, in any mode. Nothing uses PodTemplates, so it costs no other write. */}}

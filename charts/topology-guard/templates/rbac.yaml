@@ -30,19 +30,19 @@ rules:
   - apiGroups: {{ include "topology-guard.providerGroups" . }}
     resources: ["*"]
     verbs: [get, list, watch]
-  - {apiGroups: [cluster.x-k8s.io], resources: [clusters], verbs: [get]}
-  # To see a Cluster's machines, the Clusters in a namespace, and the objects of a CRD.
-  - apiGroups: {{ include "topology-guard.crdGroups" . }}
+  # To see an object's owners and its Cluster, a Cluster's machines, the Clusters in a namespace, and the objects of a CRD.
+  - apiGroups: {{ include "topology-guard.allGroups" . }}
     resources: ["*"]
-    verbs: [list]
-  {{- if .Values.deletionOrder.secrets }}
-  - apiGroups: {{ (.Files.Get "files/operators.yaml" | fromYaml).groups | toJson }}
-    resources: ["*"]
-    verbs: [get, list, watch]
+    verbs: [get, list]
+  # To see whether an object's namespace is being deleted.
   - {apiGroups: [""], resources: [namespaces], verbs: [get]}
-  # To find the namespace of a provider's manager, where a cluster-scoped identity keeps its Secret.
+  # To find a kind's provider, and the namespace of its manager, where a cluster-scoped identity keeps its Secret.
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get]}
   - {apiGroups: [apps], resources: [deployments], verbs: [list]}
+  {{- if .Values.deletionOrder.secrets }}
+  - apiGroups: {{ (.Files.Get "files/known.yaml" | fromYaml).operators | toJson }}
+    resources: ["*"]
+    verbs: [get, list, watch]
   {{- end }}
   {{- end }}
   {{- if .Values.backfill.enabled }}

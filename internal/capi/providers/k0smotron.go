@@ -1,9 +1,6 @@
 package providers
 
-import (
-	"regexp"
-	"slices"
-)
+import "slices"
 
 func init() {
 	// The Secrets that its pods only mount are not needed to delete them.
@@ -22,7 +19,7 @@ func init() {
 			"PooledRemoteMachine":   {},
 		},
 		Operators:  []string{"k0smotron.io"},
-		Finalizers: regexp.MustCompile(`\bk0smotron\.io/`),
+		Finalizers: []string{"k0smotron.io/"},
 		EtcdHook:   "/kcp-cleanup",
 		Listings:   []string{"kubectl --context=HOSTING get statefulsets,services -n {namespace}"},
 	})

@@ -1,7 +1,5 @@
 package providers
 
-import "regexp"
-
 func init() {
 	add(&Provider{
 		Name: "Kamaji", Label: "control-plane-kamaji",
@@ -13,7 +11,7 @@ func init() {
 				StandsFor: "hosted control plane",
 			},
 		},
-		Finalizers: regexp.MustCompile(`\bkamaji\.clastix\.io/`),
+		Finalizers: []string{"kamaji.clastix.io/"},
 		Listings:   []string{"kubectl --context=HOSTING get tenantcontrolplanes -A"},
 	})
 }

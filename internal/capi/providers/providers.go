@@ -11,14 +11,17 @@ import (
 
 // Provider is what is known of one.
 type Provider struct {
-	// Name is for people, and Label is its cluster.x-k8s.io/provider.
+	// Name is for people, and Label is its cluster.x-k8s.io/provider, if it has one.
 	Name, Label string
-	// Kinds are by name. One that is not in the usual groups of providers is by NAME.GROUP, or by *.DOMAIN for all in a domain.
+	// Kinds are by name. One that is not in the usual groups of providers is by NAME.GROUP. *Machine.GROUP stands for
+	// all the machines in a group, and *.DOMAIN for every kind in a domain.
 	Kinds map[string]Kind
-	// Operators are the API groups of the operators that it works through. The chart's files/operators.yaml has them too.
+	// Operators are the API groups of the operators that it works through. The chart's files/known.yaml has them too.
 	Operators []string
-	// Finalizers matches the provider's finalizers that are not named after Cluster API's domain.
-	Finalizers *regexp.Regexp
+	// Finalizers are parts of the names of its finalizers that are not named after Cluster API's domain. The chart has them too.
+	Finalizers []string
+	// TakesSecret says that it deletes an identity's Secret along with the identity, even if another identity names that Secret.
+	TakesSecret bool
 	// Keeps matches the finalizers by which it keeps credentials for as long as an object names them.
 	Keeps *regexp.Regexp
 	// Refusal matches the words in which its cloud refuses a login. A missing permission is no refusal: it may hold for one
@@ -65,6 +68,8 @@ type Link struct {
 	Types map[string]string
 	// NamespaceKey is beside a string, and has its namespace.
 	NamespaceKey string
+	// Separator may stand in a string, between a namespace and the name.
+	Separator string
 }
 
 // Held is a field that has the ID of something at the provider.
@@ -100,7 +105,9 @@ var byKind, byLabel = map[string]*Provider{}, map[string]*Provider{}
 
 func add(p *Provider) {
 	known = append(known, p)
-	byLabel[p.Label] = p
+	if p.Label != "" {
+		byLabel[p.Label] = p
+	}
 	for name, facts := range p.Kinds {
 		byKind[name] = p
 		for _, link := range facts.Needs {
@@ -114,6 +121,19 @@ func add(p *Provider) {
 
 // Known returns every provider but Unknown.
 func Known() []*Provider { return known }
+
+// Names reports whether a finalizer is one of the provider's Finalizers.
+func (p *Provider) Names(finalizer string) bool {
+	return slices.ContainsFunc(p.Finalizers, func(part string) bool { return strings.Contains(finalizer, part) })
+}
+
+// IsReserved reports whether a finalizer's name says that it is Cluster API's or a provider's. An add-on's holds no machine, and is not.
+func IsReserved(finalizer string) bool {
+	if strings.Contains(finalizer, "cluster.x-k8s.io") {
+		return !strings.Contains(finalizer, "addons.cluster.x-k8s.io")
+	}
+	return slices.ContainsFunc(known, func(p *Provider) bool { return p.Names(finalizer) })
+}
 
 // OperatorGroups returns the Operators of all.
 func OperatorGroups() (groups []string) {
@@ -130,6 +150,9 @@ var usualGroups = []string{"infrastructure.cluster.x-k8s.io", "controlplane.clus
 func Of(group, kind, label string) (*Provider, Kind) {
 	_, domain, _ := strings.Cut(group, ".")
 	names := []string{kind + "." + group, "*." + domain}
+	if strings.HasSuffix(kind, "Machine") {
+		names = append(names, "*Machine."+group)
+	}
 	if slices.Contains(usualGroups, group) {
 		names = append(names, kind)
 	}

@@ -32,6 +32,9 @@ func Follow(links []Link, object Fields) (targets []Target) {
 }
 
 func (l Link) target(value Value) Target {
+	if namespace, name, isQualified := strings.Cut(value.Text, l.Separator); isQualified && l.Separator != "" {
+		return Target{Namespace: namespace, Kind: l.Kind, Name: name}
+	}
 	if value.Object == nil {
 		return Target{Namespace: value.Parent.Text(l.NamespaceKey), Kind: l.Kind, Name: value.Text}
 	}

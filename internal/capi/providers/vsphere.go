@@ -25,8 +25,9 @@ func init() {
 			// Its targetSecretName is in the workload cluster.
 			"ProviderServiceAccount" + supervisor: {},
 		},
-		Keeps:   regexp.MustCompile(`^vspherecluster/infrastructure\.cluster\.x-k8s\.io$`),
-		Refusal: regexp.MustCompile(`\bInvalidLogin\b|incorrect user name or password`),
+		TakesSecret: true,
+		Keeps:       regexp.MustCompile(`^vspherecluster/infrastructure\.cluster\.x-k8s\.io$`),
+		Refusal:     regexp.MustCompile(`\bInvalidLogin\b|incorrect user name or password`),
 		// It marks nothing, but a Machine's name, and so its VM's, usually starts with its Cluster's.
 		Listings: []string{"govc find -u={place} / -type m -name {cluster}*"},
 	})

@@ -11,7 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/topology-guard/topology-guard/internal/order"
+	"github.com/topology-guard/topology-guard/internal/deletes"
 	"github.com/topology-guard/topology-guard/internal/review"
 	"github.com/topology-guard/topology-guard/internal/text"
 	"github.com/topology-guard/topology-guard/pkg/audit"
@@ -99,7 +99,7 @@ func decision(d policy.Decision, rule string, enforced bool) string {
 	if d == audit.Deleted || d == audit.Unprotected { // These go through in every mode.
 		return words
 	}
-	if rule == order.Rule {
+	if rule == deletes.Rule {
 		words += " delete"
 	}
 	if !enforced {

@@ -3,17 +3,22 @@ package cleanup
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/metadata"
 
 	"github.com/topology-guard/topology-guard/internal/cli/output"
 	"github.com/topology-guard/topology-guard/internal/cli/why"
+	"github.com/topology-guard/topology-guard/internal/deletes"
+	"github.com/topology-guard/topology-guard/internal/entries"
 	"github.com/topology-guard/topology-guard/internal/stuck/causes"
 	"github.com/topology-guard/topology-guard/internal/stuck/collect"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
@@ -139,13 +144,39 @@ func (r *run) result(o *graph.Object, err error) Result {
 
 // delete deletes one template. Its preconditions make sure that this is the version that was planned and backed up.
 func (r *run) delete(ctx context.Context, o *graph.Object) error {
-	options := metav1.DeleteOptions{
-		Preconditions: &metav1.Preconditions{UID: &o.Meta.UID, ResourceVersion: &o.Meta.ResourceVersion}, DryRun: r.consent.DryRunOption(),
+	ctx = context.WithoutCancel(ctx)
+	err := r.deleteVersion(ctx, o, o.Meta.ResourceVersion)
+	if err != nil && strings.Contains(err.Error(), entries.Closed) {
+		err = r.deleteAnyway(ctx, o)
 	}
-	templates := r.Metadata.Resource(o.API().GroupVersionResource).Namespace(o.Meta.Namespace)
-	err := templates.Delete(context.WithoutCancel(ctx), o.Meta.Name, options)
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
 		return errChanged
 	}
 	return err
+}
+
+func (r *run) templates(o *graph.Object) metadata.ResourceInterface {
+	return r.Metadata.Resource(o.API().GroupVersionResource).Namespace(o.Meta.Namespace)
+}
+
+func (r *run) deleteVersion(ctx context.Context, o *graph.Object, version string) error {
+	preconditions := &metav1.Preconditions{UID: &o.Meta.UID, ResourceVersion: &version}
+	return r.templates(o).Delete(ctx, o.Meta.Name, metav1.DeleteOptions{Preconditions: preconditions, DryRun: r.consent.DryRunOption()})
+}
+
+// deleteAnyway states a reason first. The webhook keeps every generated template of a protected Cluster, and in an outage of any
+// Cluster, since it cannot search for what refers to one as this command has.
+func (r *run) deleteAnyway(ctx context.Context, o *graph.Object) error {
+	reason := map[string]string{deletes.ReasonAnnotation: "topology-guard cleanup found that nothing refers to it"}
+	patch, err := json.Marshal(metav1.PartialObjectMetadata{
+		ObjectMeta: metav1.ObjectMeta{ResourceVersion: o.Meta.ResourceVersion, Annotations: reason},
+	})
+	if err != nil {
+		return err
+	}
+	annotated, err := r.templates(o).Patch(ctx, o.Meta.Name, types.MergePatchType, patch, metav1.PatchOptions{DryRun: r.consent.DryRunOption()})
+	if err != nil || r.consent.DryRun { // A dry run has stored no reason, so its delete would be refused again.
+		return err
+	}
+	return r.deleteVersion(ctx, o, annotated.ResourceVersion)
 }

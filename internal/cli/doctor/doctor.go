@@ -32,6 +32,7 @@ const (
 	checkProviders    Check = "providers"
 	checkMove         Check = "clusterctl-move"
 	checkReleasers    Check = "releasers"
+	checkControllers  Check = "controllers"
 	checkGate         Check = "topology-gate"
 	checkCoverage     Check = "coverage"
 	checkOrder        Check = "deletion-order"
@@ -105,6 +106,7 @@ func conclude(f facts, o Options) []Result {
 		d.service()
 		d.providers()
 		d.releasers()
+		d.controllers()
 		d.rules()
 		d.deletionOrder()
 		d.protectedClusters()

@@ -52,7 +52,7 @@ type facts struct {
 	managers reading[capi.Managers]
 	// accounts says of each releaser that is a ServiceAccount, or a pattern of them, whether one exists.
 	accounts map[string]reading[bool]
-	// tools says, by user name, whether a manager that a rule admits only by its permissions has so many that it counts as a tool.
+	// tools says, by user name, whether a manager that the config does not name has the permission of a tool.
 	tools map[string]reading[bool]
 	// coverage holds what each rule covers, by the rule's name.
 	coverage reading[map[string]coverage]

@@ -6,32 +6,33 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/topology-guard/topology-guard/internal/deletes"
 	"github.com/topology-guard/topology-guard/internal/entries"
-	"github.com/topology-guard/topology-guard/internal/order"
 	"github.com/topology-guard/topology-guard/internal/text"
+	"github.com/topology-guard/topology-guard/internal/users"
 )
 
-// deletionOrder checks that a replica can judge deletes. That webhook fails open, so nothing else shows when it cannot.
+// deletionOrder checks that a replica can judge deletes. One of their webhooks fails open, so little else shows when it cannot.
 func (d *doctor) deletionOrder() {
 	settings := d.config.DeletionOrder
 	switch {
 	case d.installed == nil:
 		return
-	case settings.Mode == order.Off:
+	case settings.Mode == deletes.Off:
 		d.report(checkOrder, NotChecked, "deletionOrder is off", "")
 		return
 	}
 	status := Warning
-	if settings.Mode == order.Deny {
+	if settings.Mode == deletes.Deny {
 		status = Failed
 	}
 	switch answer := d.answer.value; {
 	case answer.Digest == "" && !entries.ProbeFailed(d.answer.err):
 		d.report(checkOrder, NotChecked, "no replica could be asked; the check "+string(checkReachable)+" says why", "")
 	case answer.Digest == "":
-		d.report(checkOrder, NotChecked, "no replica answered, and every delete goes through while none does", "")
+		d.report(checkOrder, NotChecked, "no replica answered, and until one does, credentials can be deleted and a cluster's other parts cannot", "")
 	case answer.CannotCheck != "":
-		d.report(checkOrder, status, "the service cannot read all that it needs, so deletes may go through unchecked: "+answer.CannotCheck,
+		d.report(checkOrder, status, "the service cannot read all that it needs, so deletes are refused or go through unchecked: "+answer.CannotCheck,
 			"if that names a provider's webhook, get that provider running. If it names a permission, "+d.fixReapply())
 	case answer.Checks == "":
 		d.report(checkOrder, status, "the replica that answered checks no delete, as its config is older than the chart",
@@ -43,9 +44,9 @@ func (d *doctor) deletionOrder() {
 		}
 		d.report(checkOrder, OK, fmt.Sprintf("mode %s, %s Secrets; a replica reads %s", settings.Mode, covered, answer.Checks), "")
 	}
-	if d.config.Managers.Has(order.NamespaceController) {
-		d.report(checkOrder, Warning, "the value releasers admits the namespace controller, so the deletion of a namespace is not checked; "+
-			"name only Cluster API's manager there", "")
+	if d.config.Users.RoleOf(users.NamespaceController) != users.Sweeper {
+		d.report(checkOrder, Warning, "the value releasers or controllers admits the namespace controller, so it may empty a namespace in any order; "+
+			"name only Cluster API's manager and the providers there", "")
 	}
 	d.uncheckedGroups()
 }

@@ -12,9 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/topology-guard/topology-guard/internal/capi"
+	"github.com/topology-guard/topology-guard/internal/deletes"
 	"github.com/topology-guard/topology-guard/internal/entries"
 	"github.com/topology-guard/topology-guard/internal/kube"
-	"github.com/topology-guard/topology-guard/internal/order"
 	"github.com/topology-guard/topology-guard/internal/text"
 )
 
@@ -49,7 +49,7 @@ func (r *reader) readProtection(ctx context.Context) (p protection, err error) {
 		}
 		return nil
 	})
-	if err != nil || sample == nil || r.config.DeletionOrder.Mode != order.Deny {
+	if err != nil || sample == nil || r.config.DeletionOrder.Mode != deletes.Deny {
 		return p, err
 	}
 	p.sample = sample.Namespace + "/" + sample.Name
@@ -79,12 +79,12 @@ func (d *doctor) protectedClusters() {
 		d.report(checkProtection, NotChecked, "no Cluster is protected, as deletionOrder is off or the chart is older than 0.4.0", "")
 	case p.protected == 0:
 		d.report(checkProtection, OK, count+", so any may be deleted", "")
-	case d.config.DeletionOrder.Mode != order.Deny:
+	case d.config.DeletionOrder.Mode != deletes.Deny:
 		d.report(checkProtection, Warning, count+", but in mode audit their delete only gets a warning", "")
 	case p.refusal == nil:
-		d.report(checkProtection, Failed, count+", but a dry-run delete of "+p.sample+" went through. Unless you are in releasers, "+
+		d.report(checkProtection, Failed, count+", but a dry-run delete of "+p.sample+" went through, so "+
 			"the webhook does not match it", cmp.Or(d.fixOf(checkEntries), d.fixReapply()))
-	case strings.Contains(p.refusal.Error(), entries.Protect):
+	case strings.Contains(p.refusal.Error(), entries.Closed):
 		d.report(checkProtection, OK, count+"; a dry-run delete of "+p.sample+" is refused", "")
 	default:
 		d.report(checkProtection, NotChecked, count+"; a dry-run delete could not be tried: "+firstLine(p.refusal), "")

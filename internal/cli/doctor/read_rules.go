@@ -93,8 +93,8 @@ func (r *reader) tryStrip(ctx context.Context, rule *policy.Rule, resource capi.
 	err := r.cluster.Create(ctx, self)
 	s := &strip{rule: rule, before: obj, user: readingOf(self.Status.UserInfo.Username, err)}
 	if rule.MayBeTool(stripOf(rule, obj, s.user.value)) {
-		// An account that may not ask this has no permission on every API group.
-		s.isTool, _ = review.IsTool(ctx, accessReviews{r.cluster}, self.Status.UserInfo, obj.Namespace, rule.Resource)
+		// An account that may not ask this is taken for a controller.
+		s.isTool, _ = review.IsTool(ctx, accessReviews{r.cluster}, self.Status.UserInfo, obj.Namespace)
 	}
 	if err != nil || s.expected().Decision == policy.Released {
 		return s

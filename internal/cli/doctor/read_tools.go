@@ -10,25 +10,16 @@ import (
 
 	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/review"
-	"github.com/topology-guard/topology-guard/pkg/policy"
+	"github.com/topology-guard/topology-guard/internal/users"
 )
 
-// readTools asks whether each manager is a tool, as the webhook would when that manager removes a finalizer.
+// readTools asks, as the webhooks would, whether each manager that the config does not name is a tool.
 func (r *reader) readTools(ctx context.Context) {
 	r.tools = map[string]reading[bool]{}
-	for _, rule := range r.config.Rules {
-		if !rule.AnyController {
-			continue
-		}
-		for _, crd := range r.covered(rule) {
-			for _, m := range r.managers.value.Of(crd, policy.Any) {
-				known := r.tools[m.User()]
-				if rule.IsReleaser(m.User()) || known.value || known.err != nil {
-					continue
-				}
-				// A binding in the manager's own namespace counts too, as that is where a hosted control plane keeps its objects.
-				r.tools[m.User()] = readingOf(review.IsTool(ctx, accessReviews{r.cluster}, accountOf(m), m.Namespace, crd.Resource))
-			}
+	for _, m := range r.managers.value {
+		if r.config.Users.RoleOf(m.User()) == users.ToolOrController {
+			// A binding in the manager's own namespace counts too, as that is where a hosted control plane keeps its objects.
+			r.tools[m.User()] = readingOf(review.IsTool(ctx, accessReviews{r.cluster}, accountOf(m), m.Namespace))
 		}
 	}
 }

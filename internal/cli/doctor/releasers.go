@@ -2,7 +2,6 @@ package doctor
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -30,7 +29,6 @@ func (d *doctor) releasers() {
 		}
 	}
 	d.correctReleasers(absent)
-	d.unknownRights()
 	d.unknownRemovers()
 	d.narrowerReleasers()
 }
@@ -143,40 +141,17 @@ type correction struct {
 	blocks, needsUser bool
 }
 
-// refusal says why the rule refuses a manager. It is empty if the rule admits it.
-func (d *doctor) refusal(rule *policy.Rule, m capi.Manager) string {
-	switch {
-	case rule.IsReleaser(m.User()):
-		return ""
-	case !rule.AnyController:
-		return "is not in " + rule.ReleasersPath()
-	case d.tools[m.User()].value:
-		return "has permissions on every API group like a GitOps tool, and is not in " + rule.ReleasersPath()
-	}
-	return ""
-}
-
-// unknownRights reports each manager whose permissions doctor could not check.
-func (d *doctor) unknownRights() {
-	for _, user := range slices.Sorted(maps.Keys(d.tools)) {
-		if err := d.tools[user].err; err != nil {
-			d.stopped(checkReleasers, fmt.Errorf("whether %s has permissions on every API group, and so is refused: %w", user, err),
-				fixTryAgain())
-		}
-	}
-}
-
 func (d *doctor) correct(l releaserList, absent sets.Set[string]) (c correction) {
 	c.right = slices.DeleteFunc(slices.Clone(l.List), absent.Has)
 	hasManager := false
 	for _, rule := range l.rules {
 		for _, m := range d.removers(rule) {
 			hasManager = true
-			if why := d.refusal(rule, m); why != "" && !slices.Contains(c.right, m.User()) {
+			if isRefused := !rule.IsReleaser(m.User()) && !rule.AnyController; isRefused && !slices.Contains(c.right, m.User()) {
 				c.blocks = true
 				c.right = append(c.right, m.User())
-				const problem = "the manager of %s runs as %s, which %s, so deletions will wait"
-				c.problems = append(c.problems, fmt.Sprintf(problem, m.Provider, m.User(), why))
+				const problem = "the manager of %s runs as %s, which is not in %s, so deletions will wait"
+				c.problems = append(c.problems, fmt.Sprintf(problem, m.Provider, m.User(), l.Key))
 			}
 		}
 	}

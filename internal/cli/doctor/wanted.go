@@ -1,13 +1,15 @@
 package doctor
 
 import (
+	"slices"
+
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/topology-guard/topology-guard/internal/capi"
+	"github.com/topology-guard/topology-guard/internal/deletes"
 	"github.com/topology-guard/topology-guard/internal/entries"
-	"github.com/topology-guard/topology-guard/internal/order"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
@@ -38,21 +40,19 @@ func (f *facts) wantedEntries() map[string]wanted {
 	if len(f.config.Children) > 0 {
 		want[entries.Observer] = onDelete(entries.ObserverPath, f.config.Children)
 	}
-	if settings := f.config.DeletionOrder; settings.Mode != order.Off {
-		resources := inGroups(settings.Groups, policy.Any)
+	if settings := f.config.DeletionOrder; settings.Mode != deletes.Off {
+		resources := append(inGroups(settings.AllGroups(), policy.Any), capi.CRDType.GroupResource())
 		if settings.Secrets {
-			resources = append(resources, schema.GroupResource{Resource: "secrets"})
+			resources = append(resources, capi.SecretType.GroupResource())
 		}
-		if f.config.HasProtection {
-			resources = append(resources, capi.Clusters, capi.MachineDeployments, capi.Namespaces, capi.CRDType.GroupResource())
-			protect := onDelete(entries.ProtectPath+string(settings.Mode), []schema.GroupResource{capi.Clusters})
-			protect.objects = f.config.Protection
-			if settings.Mode == order.Deny {
-				protect.failure = registrationv1.Fail
-			}
-			want[entries.Protect] = protect
+		path := entries.DeletesPath + string(settings.Mode)
+		closed := onDelete(path+entries.ClosedSuffix, resources)
+		if settings.Mode == deletes.Deny {
+			closed.failure = registrationv1.Fail
 		}
-		want[entries.Order] = onDelete(entries.OrderPath+string(settings.Mode), resources)
+		closed.objects = labels.Everything()
+		want[entries.Closed] = closed
+		want[entries.Open] = onDelete(path, append(slices.Clone(resources), capi.Namespaces))
 	}
 	want[entries.Probe] = wanted{
 		path: entries.ProbePath, failure: registrationv1.Fail, operation: registrationv1.Create,

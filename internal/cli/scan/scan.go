@@ -67,7 +67,7 @@ func newFinding(d *causes.Diagnosis, problem Problem, o *graph.Object, cause cau
 
 func risks(d *causes.Diagnosis) (all []Finding) {
 	for _, cluster := range graph.Where(d.Objects, (*graph.Object).IsLiveCluster) {
-		if found := d.Risks(cluster); len(found) > 0 {
+		if found := slices.Concat(d.Troubles(cluster), d.Risks(cluster)); len(found) > 0 {
 			f := newFinding(d, AtRisk, cluster, found[0])
 			f.Causes = found
 			all = append(all, f)

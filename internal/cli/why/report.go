@@ -14,6 +14,8 @@ type Report struct {
 	// State is live, deleting or gone.
 	State    string    `json:"state"`
 	Blockers []Blocker `json:"blockers"` // The terminating objects that it waits for, and that wait for no other.
+	// Troubles are what is wrong with a live Cluster now, whether or not anything is being deleted.
+	Troubles []causes.Cause `json:"troubles,omitempty"`
 	// BeforeDelete is there for a live Cluster.
 	BeforeDelete *causes.Outlook `json:"beforeDelete,omitempty"`
 	// Left are the objects that a gone one has left behind.
@@ -56,6 +58,7 @@ func NewReport(d *causes.Diagnosis, t *graph.Tree) Report {
 	case t.Root.IsLiveCluster():
 		r.BeforeDelete = new(d.Outlook(t.Root))
 	}
+	r.Troubles = d.Troubles(t.Root)
 	given := causes.Given{}
 	for _, g := range groups(d, t) {
 		for i, path := range g.paths {

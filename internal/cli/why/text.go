@@ -32,6 +32,11 @@ func (p *page) line(format string, args ...any) {
 func Text(d *causes.Diagnosis, t *graph.Tree) string {
 	p := &page{d: d, t: t}
 	p.line("%s", p.headline())
+	for _, trouble := range d.Troubles(t.Root) {
+		p.line("")
+		p.evidence(trouble)
+		p.remedies(trouble)
+	}
 	for _, g := range groups(d, t) {
 		p.line("")
 		p.trees(g)

@@ -111,7 +111,7 @@ func (a answers) Create(
 	_ context.Context, asked *authorizationv1.SubjectAccessReview, _ metav1.CreateOptions,
 ) (*authorizationv1.SubjectAccessReview, error) {
 	asked.Status.Allowed = a.authorized
-	if asked.Spec.ResourceAttributes.Group == review.EveryGroup {
+	if asked.Spec.ResourceAttributes.Resource == policy.Any {
 		asked.Status.Allowed = a.tool
 	}
 	return asked, nil

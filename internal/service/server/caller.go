@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// caller is the ordering.Caller of one request.
+// caller is the deletecheck.Caller of one request.
 type caller struct {
 	req     *http.Request
 	arrived time.Time

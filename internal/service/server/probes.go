@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
 	"github.com/topology-guard/topology-guard/certs"
+	"github.com/topology-guard/topology-guard/internal/service/deletecheck"
 	"github.com/topology-guard/topology-guard/internal/service/telemetry"
 )
 
@@ -21,6 +22,7 @@ type health struct {
 	serving  *certs.Serving
 	auditLog *telemetry.Stream
 	hooks    webhook.Server
+	deletes  *deletecheck.Checker
 }
 
 // fault returns what keeps a running replica from being ready. A replica whose audit log has stalled still answers what it is sent.
@@ -34,7 +36,7 @@ func (h health) fault() error {
 // gauge exports readiness, as Prometheus scrapes a pod whether it is ready or not.
 func (h health) gauge() prometheus.Collector {
 	return prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "topology_guard_ready", Help: "1 if this replica is ready."}, func() float64 {
-		if h.fault() != nil || h.stopping.Err() != nil {
+		if h.fault() != nil || h.stopping.Err() != nil || !h.deletes.HasStarted() {
 			return 0
 		}
 		return 1
@@ -59,6 +61,8 @@ func (h health) probes(log logr.Logger) http.Handler {
 			log.Error(err, "Not ready")
 		case h.stopping.Err() != nil:
 			err = errors.New("shutting down")
+		case !h.deletes.HasStarted():
+			err = errors.New("still listing the providers' objects, to learn which credentials are in use")
 		default:
 			err = h.hooks.StartedChecker()(r)
 		}

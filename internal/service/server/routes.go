@@ -8,9 +8,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/topology-guard/topology-guard/internal/config"
+	"github.com/topology-guard/topology-guard/internal/deletes"
 	"github.com/topology-guard/topology-guard/internal/entries"
-	"github.com/topology-guard/topology-guard/internal/order"
-	"github.com/topology-guard/topology-guard/internal/service/ordering"
+	"github.com/topology-guard/topology-guard/internal/service/deletecheck"
 	"github.com/topology-guard/topology-guard/internal/service/rollout"
 	"github.com/topology-guard/topology-guard/internal/service/telemetry"
 	"github.com/topology-guard/topology-guard/internal/text"
@@ -27,7 +27,7 @@ type Routes struct {
 	Recorder audit.Recorder
 	Errors   *telemetry.Errors
 	Observer admission.Handler
-	Deletes  *ordering.Checker
+	Deletes  *deletecheck.Checker
 }
 
 // Register hands each path and its handler to register. After drain is called, every answer closes its connection.
@@ -47,32 +47,27 @@ func (r Routes) Register(register func(path string, handler http.Handler)) (drai
 	register("/validate/{rule}", t.endpoint(telemetry.Guard, rules.guard))
 	register("/witness/{rule}/{stamp}", t.endpoint(telemetry.Witness, rules.witness))
 	register(entries.ObserverPath, t.endpoint(telemetry.Observer, always(r.Observer)))
-	register(entries.OrderPath+"{mode}", t.endpoint(telemetry.Order, r.order))
-	register(entries.ProtectPath+"{mode}", t.endpoint(telemetry.Order, r.protect))
+	register(entries.DeletesPath+"{mode}", t.endpoint(telemetry.Order, r.deletes(false)))
+	register(entries.DeletesPath+"{mode}"+entries.ClosedSuffix, t.endpoint(telemetry.Order, r.deletes(true)))
 	register(entries.ProbePath, t.endpoint(telemetry.Probe, r.probe))
 	return t.pace.drain
 }
 
-// order picks the handler that checks deletes. It never denies on an error, whatever the mode.
-func (r Routes) order(req *http.Request) (entry, bool) {
-	return entry{Handler: r.Deletes.Handler(order.Mode(req.PathValue("mode")), callerOf(req))}, true
-}
-
-// protect picks the handler for the delete of a protected Cluster.
-func (r Routes) protect(req *http.Request) (entry, bool) {
-	mode := order.Mode(req.PathValue("mode"))
-	return entry{Handler: r.Deletes.ProtectHandler(mode), mayDeny: mode == order.Deny}, true
+// deletes picks the handler of one of the two webhooks on deletes.
+func (r Routes) deletes(isClosed bool) func(*http.Request) (entry, bool) {
+	return func(req *http.Request) (entry, bool) {
+		hook := deletecheck.Webhook{Mode: deletes.Mode(req.PathValue("mode")), IsClosed: isClosed}
+		return entry{Handler: r.Deletes.Handler(hook, callerOf(req)), mayDeny: hook.FailsClosed()}, true
+	}
 }
 
 func (r Routes) probe(req *http.Request) (entry, bool) {
 	return entry{Handler: admission.HandlerFunc(func(ctx context.Context, _ admission.Request) admission.Response {
 		resp := admission.Allowed("").WithWarnings(entries.ProbeAnswer + r.Config.Digest)
-		if r.Config.DeletionOrder.Mode == order.Off {
+		if r.Config.DeletionOrder.Mode == deletes.Off {
 			return resp
 		}
-		ctx, cancel := context.WithTimeout(ctx, callerOf(req).Patience()/2)
-		defer cancel()
-		watched, err := r.Deletes.Ready(ctx)
+		watched, err := r.Deletes.Probe(ctx, callerOf(req).Patience()/2)
 		if err != nil {
 			return resp.WithWarnings(entries.OrderUnready + text.Line(err.Error(), 400))
 		}

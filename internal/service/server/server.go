@@ -22,7 +22,7 @@ import (
 	"github.com/topology-guard/topology-guard/internal/kube"
 	"github.com/topology-guard/topology-guard/internal/service/backfill"
 	"github.com/topology-guard/topology-guard/internal/service/companion"
-	"github.com/topology-guard/topology-guard/internal/service/ordering"
+	"github.com/topology-guard/topology-guard/internal/service/deletecheck"
 	"github.com/topology-guard/topology-guard/internal/service/telemetry"
 	"github.com/topology-guard/topology-guard/pkg/audit"
 )
@@ -64,17 +64,17 @@ func Run(ctx context.Context, o Options) error {
 		events = telemetry.NewEvents(running, api.core)
 	}
 	auditLog := telemetry.NewAuditLog(o.AuditLog, failures, registry)
-	state := health{stopping: ctx, serving: serving, auditLog: auditLog, hooks: hooks}
-	registry.MustRegister(state.gauge())
 	recorder := telemetry.NewRecorder(auditLog, o.Config.Rules, events, failures, registry)
 	receipts := companion.New(companion.Options{
 		Children: o.Config.Children, Window: o.Config.Window, Metadata: api.metadata, Events: api.core,
 		Recorder: recorder, Errors: failures, Registry: registry, Log: o.Log.WithName("companion"),
 	})
-	deletes := ordering.New(running, ordering.Options{
+	deletes := deletecheck.New(running, deletecheck.Options{
 		Config: o.Config, Dynamic: api.dynamic, Reader: &kube.Reader{Discovery: api.discovery, PageSize: pageSize}, Reviews: api.reviews,
 		Recorder: recorder, Errors: failures, Registry: registry,
 	})
+	state := health{stopping: ctx, serving: serving, auditLog: auditLog, hooks: hooks, deletes: deletes}
+	registry.MustRegister(state.gauge())
 	drain := Routes{
 		Config: o.Config, Reviews: api.reviews, Recorder: recorder, Errors: failures, Observer: receipts, Deletes: deletes,
 	}.Register(hooks.Register)

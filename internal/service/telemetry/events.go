@@ -13,7 +13,7 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/record"
 
-	"github.com/topology-guard/topology-guard/internal/order"
+	"github.com/topology-guard/topology-guard/internal/deletes"
 	"github.com/topology-guard/topology-guard/pkg/audit"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
@@ -37,7 +37,7 @@ func NewEvents(ctx context.Context, client corev1client.EventsGetter) audit.Reco
 	events := broadcaster.NewRecorder(runtime.NewScheme(), corev1.EventSource{Component: "topology-guard"})
 
 	limits := map[string]*rate.Limiter{}
-	for _, reason := range []string{restored, denied, released, order.RefusedEvent} {
+	for _, reason := range []string{restored, denied, released, deletes.RefusedEvent} {
 		limits[reason] = rate.NewLimiter(eventsPerSecond, eventBurst)
 	}
 	return audit.RecorderFunc(func(r audit.Record) {
@@ -67,10 +67,10 @@ const (
 func describe(r audit.Record) (reason, message string) {
 	var verb string
 	switch {
-	case r.Rule == order.Rule && r.Decision == policy.Denied:
+	case r.Rule == deletes.Rule && r.Decision == policy.Denied:
 		subject := r.Kind + " " + path.Join(r.Namespace, r.Name)
-		return order.RefusedEvent, fmt.Sprintf("Refused a delete by %q: %s", r.User, order.Sentence(r.Reason, subject, r.NeededBy))
-	case r.Rule == order.Rule: // The object is on its way out.
+		return deletes.RefusedEvent, fmt.Sprintf("Refused a delete by %q: %s", r.User, deletes.Sentence(r.Reason, subject, r.NeededBy))
+	case r.Rule == deletes.Rule: // The object is on its way out.
 		return "", ""
 	case r.Decision == policy.Restored:
 		reason, verb = restored, "Restored"

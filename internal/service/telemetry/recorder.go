@@ -8,7 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/topology-guard/topology-guard/internal/order"
+	"github.com/topology-guard/topology-guard/internal/deletes"
 	"github.com/topology-guard/topology-guard/internal/review"
 	"github.com/topology-guard/topology-guard/internal/users"
 	"github.com/topology-guard/topology-guard/pkg/audit"
@@ -29,7 +29,7 @@ type Recorder struct {
 // NewRecorder registers the decision counters. out must be safe for concurrent use, and events may be nil.
 func NewRecorder(out io.Writer, rules []*policy.Rule, events audit.Recorder, errors *Errors, registry prometheus.Registerer) *Recorder {
 	r := &Recorder{
-		out: out, errors: errors, events: events, rules: sets.New(order.Rule),
+		out: out, errors: errors, events: events, rules: sets.New(deletes.Rule),
 		decisions: promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
 			Name: "topology_guard_decisions_total", Help: "Decisions, one for each audit line.",
 		}, []string{"rule", "decision", "reason", "enforced", "dry_run"}),
@@ -46,7 +46,7 @@ func NewRecorder(out io.Writer, rules []*policy.Rule, events audit.Recorder, err
 		r.byHand.WithLabelValues(how)
 	}
 	// An alert sees the first refusal only if the series is there before it.
-	r.decisions.WithLabelValues(order.Rule, string(policy.Denied), string(order.IsProtected), "true", "false")
+	r.decisions.WithLabelValues(deletes.Rule, string(policy.Denied), string(deletes.IsProtected), "true", "false")
 	for _, rule := range rules {
 		r.rules.Insert(rule.Name)
 		r.denials.WithLabelValues(rule.Name)
@@ -73,7 +73,7 @@ func (r *Recorder) Record(record audit.Record) {
 		return
 	}
 	// A controller whose delete came too early is not blocked. It tries again.
-	if record.Decision == policy.Denied && users.IsServiceAccount(record.User) && rule != order.Rule {
+	if record.Decision == policy.Denied && users.IsServiceAccount(record.User) && rule != deletes.Rule {
 		r.denials.WithLabelValues(rule).Inc()
 	}
 	if r.events != nil {
@@ -86,7 +86,7 @@ const strip = "strip"
 // byHand says how a person or a tool has removed a finalizer, if one has.
 func byHand(r audit.Record) string {
 	switch {
-	case r.DryRun, r.Rule == order.Rule:
+	case r.DryRun, r.Rule == deletes.Rule:
 	case r.Decision == policy.Released && r.Note != "":
 		return string(policy.ReasonStated)
 	case !review.ByHand(r):

@@ -45,12 +45,15 @@ func (d *Diagnosis) guardRefuses(o *graph.Object) *Cause {
 				continue
 			}
 			setting := shell.Setting{Key: rule.ReleasersPath(), List: slices.Concat(rule.Releasers, users)}
+			if rule.AnyController {
+				setting = shell.Setting{Key: "controllers", List: slices.Concat(d.Rules.Controllers, users)}
+			}
 			step := d.Shell.SetValues(d.Guard.OrEmpty().Installed, setting)
 			c := &Cause{
 				Reason:  GuardRefuses,
 				Message: fmt.Sprintf("topology-guard refuses its controller: %s is no releaser of rule %s", strings.Join(users, ", "), rule.Name),
 			}
-			return c.remedy(None, "Add it to "+rule.ReleasersPath()+": "+step.Text, step.Command).remedy(None, thenRetry, d.retryCommand(o))
+			return c.remedy(None, "Add it to "+setting.Key+": "+step.Text, step.Command).remedy(None, thenRetry, d.retryCommand(o))
 		}
 	}
 	return nil

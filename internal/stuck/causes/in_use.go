@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/topology-guard/topology-guard/internal/order"
+	"github.com/topology-guard/topology-guard/internal/deletes"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 	"github.com/topology-guard/topology-guard/internal/text"
 )
@@ -51,6 +51,8 @@ func namesFrom(o *graph.Object, others []*graph.Object) string {
 	return text.List(names, few)
 }
 
+const noOwners = `{"metadata":{"ownerReferences":null}}`
+
 // deleteRefused explains a blocker that waits for a delete which we refuse.
 func (d *Diagnosis) deleteRefused(o *graph.Object) *Cause {
 	refusals := d.refusalsFor(o)
@@ -58,14 +60,20 @@ func (d *Diagnosis) deleteRefused(o *graph.Object) *Cause {
 		return nil
 	}
 	c := &Cause{Reason: InUse, Message: "topology-guard refuses to delete what it holds, as that is still in use"}
-	var overrides []string
+	var overrides, detachments []string
 	for _, refusal := range refusals {
 		c.detail(refusal.Sentence)
 		target := []string{strings.ToLower(refusal.Kind) + "/" + refusal.Name}
 		if refusal.Namespace != "" {
 			target = append(target, "-n", refusal.Namespace)
 		}
-		overrides = append(overrides, d.Shell.Kubectl(order.Override(target)...))
+		overrides = append(overrides, d.Shell.Kubectl(deletes.Override(target)...))
+		if refusal.IsKeyOf(o.Cluster) {
+			detachments = append(detachments, d.Shell.Kubectl(slices.Concat([]string{"patch"}, target, []string{"--type=merge", "-p", noOwners})...))
+		}
+	}
+	if len(detachments) > 0 {
+		return c.remedy(None, "Those are its Cluster's keys, which must outlive it. Detach them, and it goes", strings.Join(detachments, " &&\n"))
 	}
 	c.remedy(None, "Leave it: the deletion finishes by itself once those have gone, or name other credentials", "")
 	return c.remedy(Destroys,

@@ -6,7 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/topology-guard/topology-guard/internal/capi"
-	"github.com/topology-guard/topology-guard/internal/order"
+	"github.com/topology-guard/topology-guard/internal/deletes"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 )
 
@@ -33,20 +33,41 @@ func (d *Diagnosis) Outlook(cluster *graph.Object) Outlook {
 		Machines: len(graph.Where(atStake, func(o *graph.Object) bool { return o.IsCore() })),
 		Takes:    append([]capi.Holding{}, graph.AtRisk(atStake...)...), Risks: append([]Cause{}, d.Risks(cluster)...),
 	}
+	outlook.Protected, outlook.Protection = d.protectionOf(cluster)
+	return outlook
+}
+
+// protectionOf reports whether the delete of a live Cluster is refused, and says why.
+func (d *Diagnosis) protectionOf(cluster *graph.Object) (isProtected bool, sentence string) {
 	guard, wasRead := d.Guard.Get()
 	switch {
 	case !wasRead || d.Dump:
-		outlook.Protection = "Whether it is protected is not known, as the webhook's config was not read"
+		return false, "Whether it is protected is not known, as the webhook's config was not read"
 	case guard.Installed == nil || !d.Rules.HasProtection || !d.Guarded(cluster):
-		outlook.Protection = "It is not protected: no webhook checks its delete"
+		return false, "It is not protected: no webhook checks its delete"
 	case !d.Rules.Protection.Matches(labels.Set(cluster.Meta.Labels)):
-		outlook.Protection = "It is not protected, as its labels do not match " + d.Rules.Protection.String()
-	case d.Rules.DeletionOrder.Mode != order.Deny:
-		outlook.Protection = "It is not protected: in mode audit its delete only gets a warning"
-	default:
-		outlook.Protected, outlook.Protection = true, "It is protected, so its delete is refused"
+		return false, "It is not protected, as its labels do not match " + d.Rules.Protection.String()
+	case d.Rules.DeletionOrder.Mode != deletes.Deny:
+		return false, "It is not protected: in mode audit its delete only gets a warning"
 	}
-	return outlook
+	return true, "It is protected, so its delete is refused"
+}
+
+// Troubles returns what is wrong now with a live Cluster, or with one in a namespace that waits for other objects too.
+func (d *Diagnosis) Troubles(o *graph.Object) (troubles []Cause) {
+	var found []*Cause
+	if o.IsLiveCluster() {
+		found = append(found, d.stranded(o))
+	} else if !o.IsBlocker() { // For a blocker, this is its cause.
+		found = append(found, d.strandedIn(o))
+	}
+	for _, c := range found {
+		if c != nil {
+			c.sumUp()
+			troubles = append(troubles, *c)
+		}
+	}
+	return troubles
 }
 
 // Risks returns what would make the deletion of a live Cluster stick, once for each cause.
@@ -80,10 +101,10 @@ const DeleteAnyway Reason = "delete-anyway"
 
 // LeftOpen returns the cause of a live object whose next delete would not be checked, or nil.
 func (d *Diagnosis) LeftOpen(o *graph.Object) *Cause {
-	if o.Terminating() || !o.Has(order.ReasonAnnotation) {
+	if o.Terminating() || !o.Has(deletes.ReasonAnnotation) {
 		return nil
 	}
-	c := &Cause{Reason: DeleteAnyway, Message: "It has the annotation " + order.ReasonAnnotation + ", which lets any later delete through"}
-	c.remedy(None, "Take that off", d.kubectl("annotate", o, order.ReasonAnnotation+"-")).sumUp()
+	c := &Cause{Reason: DeleteAnyway, Message: "It has the annotation " + deletes.ReasonAnnotation + ", which lets any later delete through"}
+	c.remedy(None, "Take that off", d.kubectl("annotate", o, deletes.ReasonAnnotation+"-")).sumUp()
 	return c
 }

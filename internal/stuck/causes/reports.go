@@ -11,7 +11,7 @@ import (
 
 	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/capi/providers"
-	"github.com/topology-guard/topology-guard/internal/order"
+	"github.com/topology-guard/topology-guard/internal/deletes"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 )
@@ -60,7 +60,7 @@ func (d *Diagnosis) gatherEvidence() {
 	}
 	for _, event := range d.Events.OrEmpty() {
 		d.evidence.events[event.Object] = append(d.evidence.events[event.Object], event)
-		if event.Author == guardComponent && event.Reason == order.RefusedEvent {
+		if event.Author == guardComponent && event.Reason == deletes.RefusedEvent {
 			d.evidence.refusedDeletes = append(d.evidence.refusedDeletes, event)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/topology-guard/topology-guard/internal/capi"
+	"github.com/topology-guard/topology-guard/internal/deletes"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 	"github.com/topology-guard/topology-guard/internal/text"
 )
@@ -60,8 +61,15 @@ func isStray(o *graph.Object) bool { return len(o.Meta.OwnerReferences) == 0 }
 
 func isOwnedBy(o, owner *graph.Object) bool { return !isStray(o) && slices.Contains(o.Owners(), owner) }
 
+// deleteAll states a reason for each provider's machine that has an owner. The webhook would leave those to their owners, and
+// here no owner will delete them.
 func (d *Diagnosis) deleteAll(objects []*graph.Object) string {
-	return d.Shell.Kubectl(slices.Concat([]string{"delete"}, namesInNamespace(objects), []string{"--wait=false"})...)
+	remove := d.Shell.Kubectl(slices.Concat([]string{"delete"}, namesInNamespace(objects), []string{"--wait=false"})...)
+	owned := graph.Where(objects, func(o *graph.Object) bool { return o.DoesMachinesWork() && len(o.Owners()) > 0 })
+	if len(owned) == 0 {
+		return remove
+	}
+	return d.Shell.Kubectl(deletes.Override(namesInNamespace(owned))...) + " &&\n" + remove
 }
 
 func hasCoreMachine(o *graph.Object) bool {

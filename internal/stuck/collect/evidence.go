@@ -11,9 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/topology-guard/topology-guard/internal/capi"
+	"github.com/topology-guard/topology-guard/internal/deletes"
 	"github.com/topology-guard/topology-guard/internal/entries"
 	"github.com/topology-guard/topology-guard/internal/kube"
-	"github.com/topology-guard/topology-guard/internal/order"
 	"github.com/topology-guard/topology-guard/internal/review"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
@@ -39,7 +39,7 @@ func (r *reading) readEvents(ctx context.Context) {
 	err := kube.EachAs(ctx, &r.cluster.Reader, query, func(e *corev1.Event) {
 		o := r.graph.ByUID(e.InvolvedObject.UID)
 		isProviders := o != nil && o.BelongsToClusterAPI() && !o.IsCore()
-		if wanted.Has(e.InvolvedObject.UID) || affected.Has(e.InvolvedObject.Namespace) && (isProviders || e.Reason == order.RefusedEvent) {
+		if wanted.Has(e.InvolvedObject.UID) || affected.Has(e.InvolvedObject.Namespace) && (isProviders || e.Reason == deletes.RefusedEvent) {
 			events = append(events, snapshot.NewEvent(e))
 		}
 	})

@@ -6,3 +6,6 @@ objects:
   - {kind: OtherMachine, spec: {userDataSecret: {name: boot}}, orphans: [any machine named after prod]}
   - {kind: Secret, name: keys, neededBy: [OtherCluster/prod]}
   - {kind: Secret, name: boot}
+  # Only the label of its CRD tells that this finalizer is its provider's.
+  - {kind: PlainNetwork, finalizer: other.test/cleanup, spec: {credentialsRef: {name: network-keys}}, orphans: [any resource named after prod]}
+  - {kind: Secret, name: network-keys, neededBy: [PlainNetwork/prod]}

@@ -75,19 +75,7 @@ func startManagers() error {
 				region, amazon.relay.URL),
 		},
 	}
-	const contract = "cluster.x-k8s.io/v1beta2=v1beta2"
-	providers := []*plane.Provider{
-		plane.ClusterAPI(dir), capa,
-		{
-			Prefix: "capi-kubeadm-bootstrap", Label: "bootstrap-kubeadm", Contract: contract,
-			Config: dir + "/bootstrap/kubeadm/config", Program: "kubeadm-bootstrap",
-		},
-		{
-			// Outside the namespaces cap*-system, so that only its role makes it a controller.
-			Prefix: "kcp", Label: "control-plane-kubeadm", Contract: contract,
-			Config: dir + "/controlplane/kubeadm/config", Program: "kubeadm-control-plane",
-		},
-	}
+	providers := append([]*plane.Provider{plane.ClusterAPI(dir), capa}, plane.Kubeadm(dir)...)
 	for _, provider := range providers {
 		provider.AsPod = true
 		if err := management.InstallProvider(provider); err != nil {

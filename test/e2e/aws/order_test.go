@@ -4,6 +4,7 @@ package aws
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -75,6 +76,20 @@ func TestAProtectedClusterKeepsEveryInstance(t *testing.T) {
 	n.TryToDeleteProtected(n.everything(), "awsmachines.infrastructure.cluster.x-k8s.io")
 	n.AwaitInstances(3)
 	require.Subset(t, n.inCloud(), before)
+	n.Unprotect()
+	n.requireEmpty()
+}
+
+// The replica is ended, so this one runs alone.
+func TestEachObjectOfAProtectedCluster(t *testing.T) {
+	n := newTenant(t, "everything")
+	n.Values["CONTROL_PLANE"] = "controlPlaneRef: {apiGroup: controlplane.cluster.x-k8s.io, kind: KubeadmControlPlane, name: prod}"
+	stacked, _, _ := strings.Cut(n.Manifest("control-plane.yaml"), "    clusterConfiguration:")
+	n.KubectlOn(stacked, "apply", "-f", "-")
+	n.Apply("cluster.yaml")
+	n.AwaitInstances(3)
+	guardPod = n.TryToDeleteEverything(guard, guardPod,
+		"AWSMachine", "AWSClusterStaticIdentity", "KubeadmControlPlane", "KubeadmConfig", "MachineSet", "Secret")
 	n.Unprotect()
 	n.requireEmpty()
 }

@@ -15,7 +15,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/topology-guard/topology-guard/internal/order"
+	"github.com/topology-guard/topology-guard/internal/deletes"
 	"github.com/topology-guard/topology-guard/internal/users"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 	"github.com/topology-guard/topology-guard/test/cases"
@@ -206,7 +206,7 @@ func (n *Tenant) CreateAgain(kind string) {
 func CheckNoControllerRefused(guardPod *plane.Pod) error {
 	records, err := guardPod.Audit()
 	for _, r := range records {
-		if r.Decision == policy.Denied && r.Rule != order.Rule && users.IsServiceAccount(r.User) && r.User != cases.Flux {
+		if r.Decision == policy.Denied && r.Rule != deletes.Rule && users.IsServiceAccount(r.User) && r.User != cases.Flux {
 			err = errors.Join(err, fmt.Errorf("a controller was refused: %+v", r))
 		}
 	}

@@ -1,6 +1,6 @@
 //go:build e2e
 
-// Package vsphere runs the product beside the real vSphere provider. vCenter is govmomi's simulator, and all of it runs in
+// Package vsphere runs the product beside the real vSphere provider and kubeadm managers. vCenter is govmomi's simulator, and all of it runs in
 // a network namespace that has only loopback.
 package vsphere
 
@@ -19,6 +19,7 @@ import (
 type management struct {
 	*plane.Plane
 	capv     *plane.Provider
+	guard    *plane.Release
 	guardPod *plane.Pod
 }
 
@@ -66,18 +67,26 @@ func (m *management) startManagers() error {
 		Config: vsphereDir + "/config", CRDs: "default/crd/bases", Webhooks: "govmomi/webhook",
 		Args: []string{"--credentials-file=" + filepath.Join(m.Dir, "vsphere.yaml"), "--v=4"},
 	}
-	core := plane.ClusterAPI(dir)
-	if err := errors.Join(m.InstallProvider(core), m.InstallProvider(m.capv), m.EnableMove(dir)); err != nil {
+	providers := []*plane.Provider{plane.ClusterAPI(dir), m.capv}
+	if m == &source { // No Cluster that has a control plane is moved.
+		providers = append(providers, plane.Kubeadm(dir)...)
+	}
+	for _, provider := range providers {
+		err = errors.Join(err, m.InstallProvider(provider))
+	}
+	if err := errors.Join(err, m.EnableMove(dir), m.StartGarbageCollector()); err != nil {
 		return err
 	}
-	return errors.Join(m.StartGarbageCollector(), core.Start(), m.capv.Start())
+	for _, provider := range providers {
+		err = errors.Join(err, provider.Start())
+	}
+	return err
 }
 
-func (m *management) startGuard() error {
-	guard, err := m.Install("topology-guard")
-	if err != nil {
+func (m *management) startGuard() (err error) {
+	if m.guard, err = m.Install("topology-guard"); err != nil {
 		return err
 	}
-	m.guardPod, err = guard.StartPod()
+	m.guardPod, err = m.guard.StartPod()
 	return err
 }

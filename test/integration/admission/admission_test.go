@@ -84,7 +84,7 @@ func TestOneInstallation(t *testing.T) {
 		require.True(t, g.Audit()[len(g.Audit())-1].DryRun)
 		keepOther := `"finalizers":["test.io/other"]}}`
 		require.NoError(t, suite.Shared.Patch(ctx, set, suite.Merge(`{"metadata":{`+keepOther)))
-		require.NoError(t, suite.Shared.Delete(ctx, set))
+		require.NoError(t, suite.Shared.Terminate(set))
 		require.Error(t, suite.Shared.Patch(ctx, set, suite.Merge(`{"metadata":{`+keepOther)))
 		require.NoError(t, suite.Shared.Patch(ctx, set, suite.Merge(`{"metadata":{"annotations":{"topology-guard.io/release":"decommissioned"},`+keepOther)))
 		suite.AwaitEqual(t, 3, func() int { return len(g.Events(set)) })
@@ -134,7 +134,7 @@ func TestWithEveryReplicaDown(t *testing.T) {
 	require.NoError(t, suite.As(t, plane.Manager).Patch(ctx, deleted, client.RawPatch(types.JSONPatchType,
 		[]byte(`[{"op":"add","path":"/metadata/finalizers","value":null},{"op":"add","path":"/metadata/annotations","value":null}]`))))
 	require.NoError(t, suite.Shared.Patch(ctx, moved, suite.Merge(`{"metadata":{"annotations":{"`+plane.MoveAnnotation+`":""}}}`)))
-	require.NoError(t, suite.Shared.Delete(ctx, moved))
+	require.NoError(t, suite.Shared.Terminate(moved))
 	require.NoError(t, suite.As(t, "mover").Patch(ctx, moved, suite.Strip))
 	require.NoError(t, suite.As(t, "oncall").Patch(ctx, released, reason))
 	for _, obj := range []client.Object{deleted, moved, released} {

@@ -86,7 +86,7 @@ func prepareTable(t *testing.T, g *suite.Guard, table cases.Table, offset int, m
 			stored := v.Object(g.Name, name, tc.Old, 1)
 			require.NoError(t, apply(suite.Shared, stored))
 			if tc.Terminating() {
-				require.NoError(t, suite.Shared.Delete(ctx, stored))
+				require.NoError(t, suite.Shared.Terminate(stored))
 				g.Stored(stored)
 			}
 			writes = append(writes, write{tc, v, rule + "/" + tc.Name + "/" + method.name, rule, lost, stored, func(c client.Client) error {
@@ -99,8 +99,7 @@ func prepareTable(t *testing.T, g *suite.Guard, table cases.Table, offset int, m
 
 func caseUsers(t *testing.T) map[string]*suite.User {
 	users := map[string]*suite.User{cases.Root: suite.As(t, cases.Root, "system:masters")}
-	for _, name := range []string{cases.Dev, cases.OnCall, cases.Mover, cases.Manager, cases.Provider,
-		cases.Flux, cases.Argo, cases.Job, cases.AlmightyProvider, cases.Reader} {
+	for _, name := range append([]string{cases.Dev, cases.OnCall, cases.Mover, cases.Manager, cases.Provider, cases.Argo, cases.Job, cases.Reader}, cases.Admins...) {
 		users[name] = suite.As(t, name)
 	}
 	return users

@@ -83,8 +83,8 @@ func TestTheFiltersChangeNoOutcome(t *testing.T) {
 		}
 		for step := range 8 {
 			if random.IntN(8) == 0 {
-				require.NoError(t, suite.Shared.Delete(ctx, twins[filtered]))
-				require.NoError(t, suite.Shared.Delete(ctx, twins[unfiltered]))
+				require.NoError(t, suite.Shared.Terminate(twins[filtered]))
+				require.NoError(t, suite.Shared.Terminate(twins[unfiltered]))
 				filtered.Stored(twins[filtered])
 			}
 			u, patch := who[random.IntN(len(who))], randomPatch(random, twins[filtered], all)

@@ -7,6 +7,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -25,6 +26,9 @@ func providerMachine(t *testing.T, g *suite.Guard, rest string) *unstructured.Un
 	suite.Await(t, func() error { return suite.Shared.Create(ctx, machine) })
 	machine.Object["status"] = status
 	require.NoError(t, suite.Shared.Status().Update(ctx, machine))
+	// A write that met the API server's cache before this one would be admitted twice.
+	fromCache := &client.GetOptions{Raw: &metav1.GetOptions{ResourceVersion: machine.GetResourceVersion()}}
+	require.NoError(t, suite.Shared.Get(ctx, client.ObjectKeyFromObject(machine), machine, fromCache))
 	return machine
 }
 
@@ -34,7 +38,7 @@ func TestAProviderThatIsInstalledLater(t *testing.T) {
 	machine := providerMachine(t, g, "spec: {}")
 	require.NoError(t, suite.Shared.Patch(ctx, machine, suite.Strip))
 	require.Equal(t, []string{cases.VM}, g.Stored(machine))
-	require.NoError(t, suite.Shared.Delete(ctx, machine))
+	require.NoError(t, suite.Shared.Terminate(machine))
 	denial := suite.Shared.Patch(ctx, machine, suite.Strip)
 
 	_, err := g.Run("release", strings.ToLower(machine.GetKind())+"/m", "--reason=unasked")
@@ -88,7 +92,7 @@ func TestAnObjectWith20000Finalizers(t *testing.T) {
 	require.NoError(t, change(suite.Shared, set.GetFinalizers()[1:]))
 	require.Len(t, g.Stored(set), 20001)
 	require.Equal(t, []string{"released releaser", "restored drop"}, g.Decisions(set))
-	require.NoError(t, suite.Shared.Delete(ctx, set))
+	require.NoError(t, suite.Shared.Terminate(set))
 	err := suite.Shared.Patch(ctx, set, suite.Merge(`{"metadata":{"finalizers":["`+suite.Finalizer+`"]}}`))
 	require.ErrorContains(t, err, "and 19997 more")
 	require.Less(t, len(err.Error()), 1500)
@@ -103,7 +107,7 @@ func TestWhatAPersonIsTold(t *testing.T) {
 	t.Run("in a denial", func(t *testing.T) {
 		g := suite.Install(t, "rules: {cluster-api: {mode: deny, releasers: []}}")
 		machine := providerMachine(t, g, stuck)
-		require.NoError(t, suite.Shared.Delete(ctx, machine))
+		require.NoError(t, suite.Shared.Terminate(machine))
 		err := suite.Shared.Patch(ctx, machine, suite.Strip)
 		require.Regexp(t, inOrder, err)
 		require.NotRegexp(t, "\x1b|releasers", err, "an administrator is no controller")
@@ -115,7 +119,7 @@ func TestWhatAPersonIsTold(t *testing.T) {
 	t.Run("in warnings", func(t *testing.T) {
 		g, person := suite.Install(t, "mode: audit"), suite.As(t, "root", "system:masters")
 		machine := providerMachine(t, g, stuck)
-		require.NoError(t, suite.Shared.Delete(ctx, machine))
+		require.NoError(t, suite.Shared.Terminate(machine))
 		require.NoError(t, person.Patch(ctx, machine, suite.Strip))
 		warnings := person.Heard()
 		require.Regexp(t, inOrder, strings.Join(warnings, "\n"))

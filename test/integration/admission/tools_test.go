@@ -74,7 +74,7 @@ func TestAnAdministratorOfOneNamespaceIsAToolThere(t *testing.T) {
 	_, err := suite.Shared.Kubectl("create", "rolebinding", "tenant", "-n", g.Name, "--clusterrole=cluster-admin", "--serviceaccount=tenant:flux")
 	require.NoError(t, err)
 	err = suite.As(t, "system:serviceaccount:tenant:flux").Patch(ctx, terminatingVM(g), suite.Strip)
-	require.Regexp(t, "(?s)would orphan acme://vm-.*permissions on every API group.*Only if it is the finalizer's own controller", err)
+	require.Regexp(t, "(?s)would orphan acme://vm-.*may delete anything of Cluster API.*Only if it is the finalizer's own controller", err)
 }
 
 func TestAToolKeepsOnlyItsOwnRemoval(t *testing.T) {

@@ -134,8 +134,8 @@ func TestTheServiceGetsOnlyTheRightsThatItUses(t *testing.T) {
 	}
 	require.Equal(t, []string{
 		"[subjectaccessreviews] [create]", "[events] [create patch]", "[pods] [get]", "[machines] [get]", "[machinesets] [get]",
-		"[*] [get list watch]", "[clusters] [get]", "[*] [list]",
-		"[*] [get list watch]", "[namespaces] [get]", "[customresourcedefinitions] [get]", "[deployments] [list]",
+		"[*] [get list watch]", "[*] [get list]", "[namespaces] [get]", "[customresourcedefinitions] [get]", "[deployments] [list]",
+		"[*] [get list watch]",
 		"[machinedeployments] [list watch]", "[machinesets] [list watch]", "[clusters machines] [list watch]", "[*] [list]",
 		"[validatingwebhookconfigurations] [get]",
 	}, rights(""))
@@ -143,7 +143,7 @@ func TestTheServiceGetsOnlyTheRightsThatItUses(t *testing.T) {
 	require.Contains(t, rights(suite.Injecting+"\nmode: audit"), "[machinesets] [list watch]")
 	require.Equal(t, []string{"[subjectaccessreviews] [create]"},
 		rights("{backfill: {enabled: false}, expectations: {enabled: false}, events: {enabled: false}, deletionOrder: {mode: off}}"))
-	require.NotContains(t, rights("deletionOrder: {secrets: false}"), "[deployments] [list]")
+	require.NotContains(t, suite.Render(t, "deletionOrder: {secrets: false}", "--show-only=templates/rbac.yaml"), "resources.azure.com")
 
 	wide := suite.Render(t, `rules: {cluster-api: {groups: ["", apps, acme.test]}}`+"\ndeletionOrder: {secrets: false}", "--show-only=templates/rbac.yaml")
 	for _, rule := range suite.Find[rbacv1.ClusterRole](t, wide, "ClusterRole").Rules {

@@ -49,7 +49,7 @@ func TestAuditSaysWhoWhenAndWhy(t *testing.T) {
 		require.NoError(t, suite.As(t, plane.Manager).Patch(ctx, g.Terminating("acme.test/vm"), suite.Strip))
 	}
 	set := g.MachineSet()
-	require.NoError(t, suite.Shared.Delete(ctx, set))
+	require.NoError(t, suite.Shared.Terminate(set))
 	require.Error(t, suite.As(t, "dev").Patch(ctx, set, suite.Strip))
 	for name, reason := range map[string]string{set.GetName(): "account closed", g.Terminating().GetName(): "region gone"} {
 		_, err := g.Run("release", "ms/"+name, "--reason", reason)

@@ -39,7 +39,7 @@ func TestScan(t *testing.T) {
 		set.SetOwnerReferences([]metav1.OwnerReference{{APIVersion: "cluster.x-k8s.io/v1beta2", Kind: "MachineDeployment", Name: "md", UID: "md"}})
 		change(set)
 		require.NoError(t, suite.Shared.Create(ctx, set))
-		require.NoError(t, suite.Shared.Delete(ctx, set))
+		require.NoError(t, suite.Shared.Terminate(set))
 		want[set.GetName()] = "stuck " + cause
 	}
 	of := func(cluster string) func(client.Object) {

@@ -62,9 +62,9 @@ func TestDoctorNamesAManagerThatTheDefaultsWouldRefuse(t *testing.T) {
 	deployManager(t, "capi-system", "")
 	deploy(t, "almighty-system", "manager", "infrastructure-almighty", "")
 	suite.InstallKind(t, "infrastructure-almighty", "infrastructure.cluster.x-k8s.io", "AlmightyMachine")
-	require.NotContains(t, doctor(t), "releasers failed", "it has no rights yet")
+	require.NotContains(t, doctor(t), "controllers failed", "it has no rights yet")
 	kubectl(t, "create", "clusterrolebinding", "almighty", "--clusterrole=cluster-admin", "--group=system:serviceaccounts:almighty-system")
-	fix := suite.FixIn(t, doctor(t), "releasers failed the manager of infrastructure-almighty runs as "+almighty+", which has permissions on every")
+	fix := suite.FixIn(t, doctor(t), "controllers failed .*are not in controllers, so their deletions will wait: "+almighty)
 
 	finish := func(g *suite.Guard) error {
 		machine := g.Add("AlmightyMachine", "m", "finalizer="+cases.ProvidersVM)

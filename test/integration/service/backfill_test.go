@@ -31,7 +31,7 @@ func TestBackfill(t *testing.T) {
 		return obj
 	}
 	dying, moving, foreign, outside := create(g.Name, "owned"), create(g.Name, "owned moving"), create(g.Name, ""), create(elsewhere.Name, "owned")
-	require.NoError(t, suite.Shared.Delete(ctx, dying))
+	require.NoError(t, suite.Shared.Terminate(dying))
 	g.Terminating()
 	missing := create(g.Name, "owned")
 

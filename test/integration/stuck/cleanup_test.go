@@ -161,3 +161,22 @@ func TestTenTimesTheLeaksCostAtMostFifteenTimesTheBytes(t *testing.T) {
 	}
 	require.LessOrEqual(t, bytesFor(200), 15*bytesFor(20))
 }
+
+func TestCleanupTakesALeakOfAProtectedClusterWhetherOrNotTheServiceIsUp(t *testing.T) {
+	t.Parallel()
+	g := suite.Install(t)
+	g.Add("Cluster", "prod", cluster)
+	_, err := suite.Shared.Kubectl("label", "cluster/prod", "-n", g.Name, "topology-guard.io/protect=true")
+	require.NoError(t, err)
+	for _, name := range []string{"leaked-while-up", "leaked-while-down"} {
+		template := g.Add("AcmeMachineTemplate", name, owned)
+		require.ErrorContains(t, suite.Shared.Delete(ctx, template), "protect.topology-guard.io")
+		_, _, err = cleanUp(t, g, "--dry-run")
+		require.NoError(t, err)
+		require.Equal(t, name, left(t, g, "acmemachinetemplates"))
+		_, _, err = cleanUp(t, g)
+		require.NoError(t, err)
+		require.Empty(t, left(t, g, "acmemachinetemplates"))
+		g.Pods[0].Crash()
+	}
+}

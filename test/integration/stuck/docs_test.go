@@ -85,7 +85,7 @@ func TestTheCommandsInTheDocs(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, suite.Shared.Patch(ctx, live, suite.Strip))
 	exported := pod.Stdout()
-	require.NoError(t, suite.Shared.Delete(ctx, live))
+	require.NoError(t, suite.Shared.Terminate(live))
 	require.NoError(t, suite.As(t, plane.Manager, "system:masters").Patch(ctx, live, suite.Strip))
 
 	// A checkout and a home of its own, since commands write there.

@@ -4,6 +4,7 @@ package upgrade
 
 import (
 	"encoding/json"
+	"errors"
 	"maps"
 	"net/http"
 	"os"
@@ -47,24 +48,26 @@ func upgradeAndRollBack(t *testing.T, helmName, helm, flag string) {
 	g := installReleased(t, helm, values)
 	old, s := g.Start(), suite.StartStreamEvery(g, pause)
 	machine := g.Add("AcmeMachine", "m", "terminating finalizer="+cases.ProvidersVM)
-	force := func() error {
-		return suite.As(t, cases.Flux).Patch(ctx, machine.DeepCopy(), suite.Strip, client.DryRunAll)
+	g.Add("Machine", "live", "finalizer=machine.cluster.x-k8s.io")
+	vm := g.Add("AcmeMachine", "live", "owner=Machine/live")
+	force := func(user string) error {
+		return suite.As(t, user).Patch(ctx, machine.DeepCopy(), suite.Strip, client.DryRunAll)
 	}
-	require.NoError(t, force())
+	destroy := func() error { return suite.Shared.Delete(ctx, vm, client.DryRunAll) }
+	require.NoError(t, errors.Join(force(cases.Capsule), destroy()))
 	s.Await()
 
 	g.Chart, g.Binary = plane.Chart(), ""
-	notes, err := g.Helm("upgrade", g.Chart, flag)
+	_, err := g.Helm("upgrade", g.Chart, flag)
 	require.NoError(t, err)
 	g.AwaitTrust()
 	s.Await()
-	require.ErrorContains(t, force(), "denied the request", "even by a replica of the release")
-	require.NoError(t, suite.As(t, cases.Provider).Patch(ctx, machine.DeepCopy(), suite.Strip, client.DryRunAll))
+	require.ErrorContains(t, force(cases.Capsule), "denied the request", "even by a replica of the release")
+	require.ErrorContains(t, destroy(), "failed calling webhook", "a replica of the release cannot judge it")
+	require.NoError(t, errors.Join(force(cases.Provider), force(cases.AlmightyProvider)))
 	fresh := s.Roll(old)
-	require.ErrorContains(t, force(), "permissions on every API group")
-	stillInjects := flag == "--reuse-values"
-	require.Equal(t, stillInjects, len(g.MachineSet().GetFinalizers()) > 0)
-	require.Equal(t, stillInjects, strings.Contains(notes, "Set\nrules.machinesets.inject=false"), notes)
+	require.ErrorContains(t, force(cases.Capsule), "may delete anything of Cluster API")
+	require.ErrorContains(t, destroy(), "delete the Machine")
 	report, err := g.HelmTest()
 	require.NoError(t, err, report)
 
@@ -74,7 +77,7 @@ func upgradeAndRollBack(t *testing.T, helmName, helm, flag string) {
 	g.AwaitTrust()
 	s.Await()
 	s.Roll(fresh...)
-	require.NoError(t, force())
+	require.NoError(t, errors.Join(force(cases.Capsule), destroy()))
 	s.Check(suite.Never)
 	require.Empty(t, s.FailedStrips)
 }
@@ -84,7 +87,7 @@ func TestPodsAndEntriesOfDifferentReleases(t *testing.T) {
 	try := func(t *testing.T, g *suite.Guard) {
 		set := g.MachineSet(anchor, ours)
 		require.NoError(t, suite.Shared.Patch(ctx, set, without(set, ours)))
-		require.NoError(t, suite.Shared.Delete(ctx, set))
+		require.NoError(t, suite.Shared.Terminate(set))
 		require.ErrorContains(t, suite.Shared.Patch(ctx, set, without(set, ours)), "denied the request")
 		require.Equal(t, []string{anchor, ours}, g.Stored(set))
 		require.NoError(t, suite.As(t, plane.Manager).Patch(ctx, set, without(set, ours)))
@@ -106,8 +109,8 @@ func TestPodsAndEntriesOfDifferentReleases(t *testing.T) {
 		g.Start()
 		try(t, g)
 		results, err := g.Doctor()
-		require.NoError(t, err)
-		suite.RequireResult(t, results, "webhook-entries ok")
+		require.Error(t, err)
+		suite.RequireResult(t, results, "webhook-entries failed .*protect.topology-guard.io has the wrong rules")
 	})
 }
 
@@ -115,9 +118,9 @@ func TestTheReleasesMetricsAndAuditFieldsLiveOn(t *testing.T) {
 	t.Parallel()
 	g := installReleased(t, "helm")
 	exercise := func() (fields, series []string) {
-		pod, set := g.Start(), g.MachineSet()
+		pod, set := g.Start(), g.MachineSet(ours)
 		require.NoError(t, suite.Shared.Patch(ctx, set, suite.Strip))
-		require.NoError(t, suite.Shared.Delete(ctx, set))
+		require.NoError(t, suite.Shared.Terminate(set))
 		g.RunFromDenial(suite.Shared.Patch(ctx, set, suite.Strip), "kubectl patch")
 		suite.Await(t, func() error {
 			page, err := plane.Get(http.DefaultClient, pod.Metrics+"/metrics")
@@ -158,4 +161,29 @@ func fieldsOf(t *testing.T, log string) (records []map[string]json.RawMessage) {
 		records = append(records, record)
 	}
 	return records
+}
+
+// HyperShift's managers have a wildcard on Cluster API's group, which now makes a tool of any account that controllers does not name.
+func TestTheReleasesExampleValuesStillAdmitTheirControllers(t *testing.T) {
+	t.Parallel()
+	for name, accounts := range map[string][]string{
+		"hypershift": {"hypershift:operator", "clusters-a:capi-provider", "clusters-a:cluster-api"},
+		"openshift":  {"openshift-cluster-api:capi-controllers"},
+		"rancher":    {"cattle-system:rancher", "cattle-capi-system:capi-manager"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			g := suite.Prepare(t, suite.Shared)
+			g.Install(read(t, suite.Released(t, "examples/values/"+name+".yaml")), "tls: {source: secret, secretName: serving}")
+			g.Start()
+			g.Add("Machine", "m", "finalizer=machine.cluster.x-k8s.io")
+			vm := g.Add("AcmeMachine", "m", "owner=Machine/m finalizer="+cases.ProvidersVM)
+			require.ErrorContains(t, suite.Shared.Delete(ctx, vm), "delete the Machine")
+			for _, account := range accounts {
+				controller, stripped := suite.As(t, "system:serviceaccount:"+account, "system:masters"), vm.DeepCopy()
+				require.NoError(t, errors.Join(controller.Delete(ctx, vm, client.DryRunAll), controller.Patch(ctx, stripped, suite.Strip, client.DryRunAll)))
+				require.Empty(t, stripped.GetFinalizers(), account)
+			}
+		})
+	}
 }

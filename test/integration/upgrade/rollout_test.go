@@ -89,7 +89,7 @@ func TestTheFilterHasTheLastWordInARollout(t *testing.T) {
 				}
 				require.NoError(t, suite.Shared.Create(ctx, set))
 				if strings.Contains(w.object, "terminating") {
-					require.NoError(t, suite.Shared.Delete(ctx, set))
+					require.NoError(t, suite.Shared.Terminate(set))
 				}
 				user := suite.As(t, w.user)
 				err := user.Patch(ctx, set, without(set, w.remove...))

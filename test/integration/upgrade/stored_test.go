@@ -26,8 +26,8 @@ import (
 
 // These tests open the files that users have stored with each release.
 
-// The commits that set each format version of the values and the config.
-const version1, version2, version3 = "45f5a69", "7a1d482", "03e57b7"
+// The commits that set those format versions of the values and the config which the tests tell apart.
+const version1, version2, version4 = "45f5a69", "7a1d482", "48ba08b"
 
 func stored(t *testing.T, pattern string) []string {
 	t.Helper()
@@ -62,7 +62,7 @@ func render(t *testing.T, chart string, files ...string) *config.Config {
 
 // formerDefaults returns a file with the values that the changelog gives for keeping the behaviour of 0.3.0.
 func formerDefaults(t *testing.T) string {
-	block := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindStringSubmatch(read(t, filepath.Join(plane.Root(), "CHANGELOG.md")))
+	block := regexp.MustCompile("(?s)behaviour of 0.3.0:\n\n```yaml\n(.*?)```").FindStringSubmatch(read(t, filepath.Join(plane.Root(), "CHANGELOG.md")))
 	require.NotNil(t, block)
 	return suite.WriteFile(t, block[1])
 }
@@ -78,12 +78,19 @@ func TestStoredValuesOverTheFormerDefaultsMeanWhatTheirStoredConfigDoes(t *testi
 			if filepath.Base(file) == "namesake.yaml" { // The former defaults are for the shipped rule of its name.
 				now = render(t, plane.Chart(), suite.WriteFile(t, suite.Injecting), file)
 			}
+			if commit == version4 { // Its defaults are today's.
+				now = render(t, plane.Chart(), file)
+			}
 			requireSameRules(t, commit, then, now)
+			now.DeletionOrder.Groups = withoutRancher(now.DeletionOrder.Groups)
+			then.DeletionOrder.Groups = withoutRancher(then.DeletionOrder.Groups)
 
 			now.Digest, now.Rules, now.Named = then.Digest, then.Rules, then.Named
-			require.Equal(t, "topology-guard.io/protect=true", now.Protection.String(), "only the new label protects a Cluster")
-			now.Protection, now.HasProtection = then.Protection, then.HasProtection
-			if commit != version3 {
+			if commit != version4 {
+				require.Equal(t, "topology-guard.io/protect=true", now.Protection.String(), "only the label protects a Cluster")
+				now.Protection, now.HasProtection = then.Protection, then.HasProtection
+			}
+			if commit == version1 || commit == version2 {
 				now.DeletionOrder = then.DeletionOrder
 			}
 			if commit == version1 {
@@ -103,8 +110,13 @@ func TestTheChartWorksOnEachStoredSetOfDefaults(t *testing.T) {
 		require.NoError(t, os.CopyFS(chart, os.DirFS(plane.Chart())))
 		require.NoError(t, plane.WriteFiles(chart, map[string][]byte{"values.yaml": []byte(read(t, file))}))
 		rules := render(t, chart).Rules
-		require.True(t, rules[len(rules)-1].Inject, file)
+		require.Equal(t, !strings.Contains(file, version4), rules[len(rules)-1].Inject, file)
 	}
+}
+
+// withoutRancher leaves out the API groups that have joined the defaults since the last format version.
+func withoutRancher(groups []string) []string {
+	return slices.DeleteFunc(slices.Clone(groups), func(group string) bool { return strings.HasSuffix(group, ".cattle.io") })
 }
 
 // requireSameRules allows a new rule that refuses nothing, and the restoring of what Cluster API overwrites.
@@ -117,7 +129,10 @@ func requireSameRules(t *testing.T, commit string, then, now *config.Config) {
 	}
 	for _, rule := range then.Rules {
 		spec := today[rule.Name]
-		spec.RestoreWhenAdding = nil
+		spec.Groups = withoutRancher(spec.Groups)
+		if commit != version4 {
+			spec.RestoreWhenAdding = nil
+		}
 		if commit == version2 { // Its groups left out a provider that they were meant to cover.
 			spec.Groups = slices.DeleteFunc(slices.Clone(spec.Groups), func(group string) bool { return strings.HasPrefix(group, "vmware.") })
 		}

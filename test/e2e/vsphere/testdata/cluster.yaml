@@ -8,6 +8,7 @@ kind: Cluster
 metadata: {namespace: ${NAME}, name: prod}
 spec:
   infrastructureRef: {apiGroup: infrastructure.cluster.x-k8s.io, kind: VSphereCluster, name: prod}
+  ${CONTROL_PLANE}
 ---
 apiVersion: infrastructure.cluster.x-k8s.io/v1beta2
 kind: VSphereMachineTemplate

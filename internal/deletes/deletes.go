@@ -1,0 +1,162 @@
+// Package deletes decides whether a delete would take part of a protected Cluster, or comes too early, as when it takes credentials
+// before the machines that need them. It touches no client and no clock.
+package deletes
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/topology-guard/topology-guard/internal/capi"
+	"github.com/topology-guard/topology-guard/internal/users"
+	"github.com/topology-guard/topology-guard/pkg/policy"
+)
+
+const (
+	// Rule stands in the audit log where a rule's name would. No rule can have it, as it has a capital.
+	Rule = "deletionOrder"
+	// ReasonAnnotation states why an object is deleted though it is needed. It is not the annotation of a release, which stays
+	// on an object, and would then excuse a delete a year later.
+	ReasonAnnotation = "topology-guard.io/delete-anyway"
+	// RefusedEvent is the reason of the Event that a refusal leaves.
+	RefusedEvent = "DeletionRefused"
+)
+
+// The reasons in the audit log.
+const (
+	// InUse refuses the delete of what another object needs.
+	InUse policy.Reason = "in-use"
+	// IsProtected refuses a delete that would take a protected Cluster or a part of one.
+	IsProtected policy.Reason = "protected"
+	// Unchecked marks a delete that could not be judged, whether it was then refused or let through.
+	Unchecked policy.Reason = "unchecked"
+	// Requested is the reason of what is only logged.
+	Requested policy.Reason = "requested"
+)
+
+// Mode is what happens to a delete that is refused.
+type Mode string
+
+// The modes.
+const (
+	Off   Mode = "off"
+	Audit Mode = "audit"
+	Deny  Mode = "deny"
+)
+
+// Result is how a delete came out.
+type Result string
+
+// The results.
+const (
+	Passed Result = "passed"
+	// Moved is a delete by clusterctl move.
+	Moved      Result = "moved"
+	Overridden Result = "overridden"
+	// Unsure says that a read failed, and that nothing else refuses the delete. The webhook that was called decides what follows.
+	Unsure    Result = "unsure"
+	Refused   Result = "refused"
+	Protected Result = "protected"
+)
+
+// Request is a delete.
+type Request struct {
+	Object *capi.Object
+	// Reason is what the object's ReasonAnnotation states.
+	Reason string
+	User   string
+	// Role may be users.ToolOrController. The World is then asked, but only if the answer depends on it.
+	Role users.Role
+	// Protection selects the protected Clusters.
+	Protection labels.Selector
+}
+
+// Verdict is the answer to a Request.
+type Verdict struct {
+	Result Result
+	// Refusal is set if the Result is Refused or Protected.
+	Refusal *Refusal
+	// Doubt is set if the Result is Unsure.
+	Doubt error
+	// IsLogged says that a delete which has Passed takes a Cluster or machines, and so belongs in the audit log.
+	IsLogged bool
+}
+
+// Refusal says why an object must stay. It has a Protector, or NeededBy, or both.
+type Refusal struct {
+	// Protector is the protected Cluster that the delete would harm.
+	Protector *capi.Object
+	// NeededBy are the objects that cannot do without it.
+	NeededBy []*capi.Object
+
+	advice advice
+}
+
+func (r *Refusal) verdict() Verdict {
+	if r.Protector != nil {
+		return Verdict{Result: Protected, Refusal: r}
+	}
+	return Verdict{Result: Refused, Refusal: r}
+}
+
+// Judge applies the tables in docs/deletion-order.md. It reads no more than the answer needs.
+func Judge(req Request, w World) Verdict {
+	q := newInquiry(req, w)
+	switch {
+	case req.Object.Terminating():
+		return Verdict{Result: Passed}
+	case req.Object.IsCluster():
+		return judgeCluster(req)
+	case IsReason(req.Reason):
+		return Verdict{Result: Overridden}
+	}
+
+	isMoving, err := q.isMoving()
+	if err != nil {
+		return Verdict{Result: Unsure, Doubt: err}
+	}
+	if isMoving {
+		return Verdict{Result: Moved}
+	}
+
+	refusal, err := q.firstRefusal()
+	if refusal != nil {
+		return refusal.verdict()
+	}
+	isLogged, logErr := q.isLogged()
+	if doubt := cmp.Or(err, logErr); doubt != nil {
+		return Verdict{Result: Unsure, Doubt: doubt}
+	}
+	return Verdict{Result: Passed, IsLogged: isLogged}
+}
+
+// judgeCluster reads nothing. No role and no reason lets a protected Cluster go, but clusterctl move does: it pauses the Cluster
+// first, so its delete destroys nothing.
+func judgeCluster(req Request) Verdict {
+	cluster := req.Object
+	switch {
+	case cluster.Has(capi.MoveAnnotation) && cluster.Paused:
+		return Verdict{Result: Moved}
+	case req.protects(cluster):
+		return RefuseCluster(cluster)
+	case IsReason(req.Reason):
+		return Verdict{Result: Overridden}
+	}
+	return Verdict{Result: Passed, IsLogged: true}
+}
+
+// RefuseCluster is the verdict on the delete of a Cluster that is known to be protected.
+func RefuseCluster(cluster *capi.Object) Verdict { return protectedBy(cluster).verdict() }
+
+func (req Request) protects(cluster *capi.Object) bool {
+	return !cluster.Terminating() && req.Protection.Matches(labels.Set(cluster.Meta.Labels))
+}
+
+// IsReason reports whether a value of ReasonAnnotation overrides a refusal. The chart's CEL does the same.
+func IsReason(value string) bool {
+	value = strings.TrimSpace(value)
+	saysNo := slices.Contains([]string{"", "false", "no", "0"}, strings.ToLower(value))
+	return !saysNo && !policy.IsPlaceholder(value)
+}

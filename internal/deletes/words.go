@@ -1,0 +1,106 @@
+package deletes
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/topology-guard/topology-guard/internal/capi"
+	"github.com/topology-guard/topology-guard/internal/text"
+	"github.com/topology-guard/topology-guard/internal/users"
+	"github.com/topology-guard/topology-guard/pkg/policy"
+)
+
+// Names returns the Cluster that protects the object, or else each object that needs it.
+func (r *Refusal) Names() (names []string) {
+	if r.Protector != nil {
+		return []string{r.Protector.Reference().Qualified()}
+	}
+	for _, need := range r.NeededBy {
+		names = append(names, need.Reference().Qualified())
+	}
+	return names
+}
+
+// Reason is the refusal's word in the audit log.
+func (r *Refusal) Reason() policy.Reason {
+	if r.Protector != nil {
+		return IsProtected
+	}
+	return InUse
+}
+
+// Sentence returns the sentence with which each refusal starts.
+func Sentence(reason policy.Reason, subject string, neededBy []string) string {
+	subject = text.Safe(subject)
+	switch {
+	case reason == Unchecked:
+		return subject + " could not be checked, so it stays for now."
+	case reason == InUse:
+		return subject + " is still needed by " + text.List(neededBy, Few) + "."
+	case slices.Contains(neededBy, subject):
+		return subject + " is protected."
+	}
+	return subject + " is protected with " + text.List(neededBy, Few) + "."
+}
+
+// Quote is a refusal as another program has repeated it.
+type Quote struct {
+	capi.Reference
+	Sentence    string
+	IsProtected bool
+}
+
+var sentence = regexp.MustCompile(`: ((\w+) (?:([-a-z0-9]+)/)?([-.a-z0-9]+) is (still needed by |protected).*?\.)(?:\s|$)`)
+
+// ReadQuotes finds each Sentence in what another program has said: a namespace's condition, or a controller's error.
+func ReadQuotes(message string) (quotes []Quote) {
+	for _, match := range sentence.FindAllStringSubmatch(message, -1) {
+		object := capi.Reference{Kind: match[2], Namespace: match[3], Name: match[4]}
+		quotes = append(quotes, Quote{object, match[1], match[5] == "protected"})
+	}
+	return quotes
+}
+
+// Denial is the whole of a refusal, or of a doubt that holds the delete up. It prints no command that deletes a Cluster, as that
+// may be someone else's.
+func Denial(req Request, v Verdict) string {
+	subject := req.Object.Reference().Qualified()
+	var lines []string
+	if v.Refusal != nil {
+		lines = append(lines, Sentence(v.Refusal.Reason(), subject, v.Refusal.Names()))
+		lines = append(lines, v.Refusal.advice(req, v.Refusal)...)
+	} else {
+		lines = append(lines, Sentence(Unchecked, subject, nil), "The cause: "+text.Line(v.Doubt.Error(), maxCause),
+			"Try again. If it keeps failing, this says what is wrong:", "  topology-guard doctor")
+	}
+	if req.Object.IsCluster() {
+		return strings.Join(lines, "\n")
+	}
+	if req.Role == users.Tool {
+		lines = append(lines, "The user "+text.Safe(req.User)+" counts as a tool, as it may delete anything of Cluster API. "+
+			"Only if it is a provider's own controller, add it to the Helm value controllers.")
+	}
+	return strings.Join(append(lines, adviseOnOverride(req)...), "\n")
+}
+
+// maxCause keeps a long error from burying the way out.
+const maxCause = 400
+
+// Unprotect returns the arguments of kubectl that take a Cluster out of the selector, if taking a label off does.
+func Unprotect(protection labels.Selector, cluster *capi.Object) (args []string, found bool) {
+	terms, _ := protection.Requirements()
+	for _, term := range terms {
+		if !term.Matches(labels.Set{}) {
+			return []string{"label", capi.Clusters.String() + "/" + cluster.Meta.Name, "-n", cluster.Meta.Namespace, term.Key() + "-"}, true
+		}
+	}
+	return nil, false
+}
+
+// Override returns the arguments of kubectl that let the next delete of an object through.
+func Override(target []string) []string {
+	return slices.Concat([]string{"annotate", "--overwrite"}, target, []string{ReasonAnnotation + "=REASON"})
+}
