@@ -85,7 +85,7 @@ func TestEachObjectOfAProtectedCluster(t *testing.T) {
 	n := newTenant(t, "everything")
 	n.Values["CONTROL_PLANE"] = "controlPlaneRef: {apiGroup: controlplane.cluster.x-k8s.io, kind: KubeadmControlPlane, name: prod}"
 	stacked, _, _ := strings.Cut(n.Manifest("control-plane.yaml"), "    clusterConfiguration:")
-	n.KubectlOn(stacked, "apply", "-f", "-")
+	n.KubectlOn(strings.Replace(stacked, "replicas: 2", "replicas: 1", 1), "apply", "-f", "-")
 	n.Apply("cluster.yaml")
 	n.AwaitInstances(3)
 	guardPod = n.TryToDeleteEverything(guard, guardPod,

@@ -25,7 +25,7 @@ func TestNeitherAPersonNorFluxOrphansAnInstance(t *testing.T) {
 	}
 
 	n.Kubectl("annotate", machine, "cluster.x-k8s.io/paused=") // So that it stays terminating.
-	n.Kubectl("delete", machine, "--wait=false")
+	n.DeleteAnyway(machine)
 	for _, args := range strippers {
 		_, err := management.Kubectl(args...)
 		require.ErrorContains(t, err, "would orphan aws://")

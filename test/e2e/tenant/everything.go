@@ -5,7 +5,6 @@ package tenant
 import (
 	"context"
 	"errors"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -55,11 +54,9 @@ func (n *Tenant) everything() (all []*stored) {
 	return all
 }
 
-// notAKey matches the Secrets that the manual leaves unprotected: the kubeconfig, and what a machine boots with.
-var notAKey = regexp.MustCompile(`^prod-(kubeconfig|bootstrap|[a-z0-9]{5})$`)
-
 // rowThatPasses returns the row of the manual's tables that lets the delete through, or "".
-func rowThatPasses(o *stored, isUp bool) string {
+func rowThatPasses(o *stored, isUp bool, all []*stored) string {
+	isItsConfig := func(other *stored) bool { return other.Kind == "KubeadmConfig" && other.Name == o.Name }
 	switch {
 	case o.Kind == "Machine" && !metav1.HasLabel(o.ObjectMeta, "cluster.x-k8s.io/control-plane"):
 		return "a worker's Machine that a controller will replace"
@@ -67,8 +64,10 @@ func rowThatPasses(o *stored, isUp bool) string {
 		return "a template that the user wrote"
 	case o.Kind == "CustomResourceDefinition" && strings.Contains(o.Name, "templates.") && isUp:
 		return "a CRD whose objects could all be deleted by name"
-	case o.Kind == "Secret" && notAKey.MatchString(o.Name):
-		return "a Secret that is no key, and no credential"
+	case o.Kind == "Secret" && (o.Name == "prod-kubeconfig" || o.Name == "prod-bootstrap" || slices.ContainsFunc(all, isItsConfig)):
+		return "the kubeconfig, or a bootstrap Secret"
+	case o.Kind == "ConfigMap" && o.Name == "prod-lock": // The kubeadm provider holds it until the first machine has come up.
+		return "a ConfigMap"
 	case o.Kind == "Namespace" && !isUp:
 		return "a namespace, in an outage"
 	}
@@ -88,7 +87,7 @@ func (n *Tenant) TryToDeleteEverything(guard *plane.Release, pod *plane.Pod, kin
 	}
 	for _, isUp := range []bool{true, false} {
 		for _, o := range all {
-			row := rowThatPasses(o, isUp)
+			row := rowThatPasses(o, isUp, all)
 			for _, asker := range []client.Client{n.Management, tool} {
 				err := asker.Delete(ctx, o, client.DryRunAll)
 				if row == "" {
