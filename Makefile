@@ -94,6 +94,9 @@ test-tools: tools .tools/etcd/etcd .tools/cert-manager/cert-manager
 	go -C hack/capv build -gcflags='all=-N -l -dwarf=false' -gcflags=std= -ldflags='-s -w' -o "$(CURDIR)/$(@D)/vcsim" ./vcsim
 	go -C hack/capv build -gcflags='all=-N -l -dwarf=false' -gcflags=std= -ldflags='-s -w' -o "$(CURDIR)/$@" tool
 
+.tools/flux-controller/kustomize-controller: hack/flux/go.mod
+	go -C hack/flux build -gcflags='all=-N -l -dwarf=false' -gcflags=std= -ldflags='-s -w' -o "$(CURDIR)/$@" tool
+
 aws-tools: .tools/capa/capa
 	@hack/tools.sh $(MOTO)
 
@@ -161,11 +164,11 @@ test-dist: dist ## Use the packages, a clone and the Go module from outside the 
 test-release: packaging-tools ## Release the last commit to a registry on loopback, and install from it
 	$(PACKING) hack/test-release.sh $(VERSION)
 
-e2e: e2e-core e2e-aws e2e-vsphere ## Test with the real Cluster API, clusterctl, kubeadm managers, and AWS and vSphere providers
+e2e: e2e-core e2e-aws e2e-vsphere ## Test with the real Cluster API, clusterctl, kubeadm managers, Flux, and AWS and vSphere providers
 
-e2e-core: tools .tools/capi/core
+e2e-core: tools .tools/capi/core .tools/flux-controller/kustomize-controller
 	@hack/tools.sh helm-$(HELM3) helm-$(HELM4)
-	PATH="$(CURDIR)/.tools/capi:$$PATH" $(TEST) -tags=e2e ./test/e2e $(ARGS)
+	PATH="$(CURDIR)/.tools/capi:$(CURDIR)/.tools/flux-controller:$$PATH" $(TEST) -tags=e2e ./test/e2e $(ARGS)
 
 e2e-aws: tools .tools/capi/core aws-tools
 	@hack/tools.sh helm-$(HELM3) helm-$(HELM4)

@@ -103,8 +103,9 @@ deletionOrder:
   secrets: true
 
 protection:
-  # A label selector for the Clusters that must not be deleted. Left empty, it is the label topology-guard.io/protect: "true".
-  # That is not written here, as Helm would merge it into yours.
+  # A label selector for the Clusters that must not be deleted. Left empty, it is the label topology-guard.io/protect, with
+  # any value but "false", "no" and "0". That is not written here, as Helm would merge it into yours.
+  # examples/values/protect-all.yaml protects every Cluster that has not opted out.
   selector: {}
 
 backfill:

@@ -81,14 +81,25 @@ func (r *Record) readCore(t Type, spec providers.Fields) {
 		r.Paused = spec.First("paused") == "true"
 		r.Infrastructure = r.beside(spec.Object("infrastructureRef"))
 		r.ControlPlane = r.beside(spec.Object("controlPlaneRef"))
+		r.Class = classOf(spec.Object("topology"), r.Meta.Namespace)
 	case ClusterClasses:
 		// A class may hold a template inline. What that names, such as an identity, is needed by the Clusters and not by the class.
 		r.References = slices.DeleteFunc(r.References, func(to Reference) bool { return !IsTemplate(to.Kind) })
-	case MachineDeployments, MachinePools:
+	case MachineDeployments, MachinePools, MachineSets:
 		r.IsScaledToZero = spec.First("replicas") == "0"
 	case Machines:
 		r.Needs = failureDomainOf(spec, r.Meta.Namespace)
 	}
+}
+
+// classOf reads a Cluster's topology in either API version. It is zero if there is none.
+func classOf(topology providers.Fields, namespace string) Reference {
+	name := cmp.Or(topology.First("classRef.name"), topology.Text("class"))
+	if name == "" {
+		return Reference{}
+	}
+	namespace = cmp.Or(topology.First("classRef.namespace"), topology.Text("classNamespace"), namespace)
+	return Reference{Namespace: namespace, Kind: ClusterClassKind, Name: name}
 }
 
 func (r *Record) beside(reference providers.Fields) Reference {
@@ -164,7 +175,7 @@ func FromMeta(meta *metav1.ObjectMeta) Record {
 	r.Meta.Annotations = make(map[string]string, len(meta.Annotations))
 	for key, value := range meta.Annotations {
 		r.Meta.Annotations[key] = ""
-		if IsHook(key) || key == certificateAnnotation {
+		if IsHook(key) || key == certificateAnnotation || slices.Contains(applierAnnotations, key) {
 			r.Meta.Annotations[key] = text.Cut(value, maxOwner)
 		}
 	}

@@ -5,6 +5,9 @@ import (
 	"strings"
 )
 
+// ClusterFinalizer holds a Cluster until Cluster API has deleted all its parts.
+const ClusterFinalizer = "cluster.cluster.x-k8s.io"
+
 // MachineSetTopologyFinalizer is, up to Cluster API 1.14, removed only from a MachineSet that has a MachineDeployment owner.
 const MachineSetTopologyFinalizer = "machineset.topology.cluster.x-k8s.io"
 
@@ -24,7 +27,7 @@ var cleanups = map[string]string{
 	"machinedeployment.topology.cluster.x-k8s.io": "deleting its bootstrap and infrastructure templates and its MachineHealthCheck",
 	"machine.cluster.x-k8s.io":                    "draining and deleting its node, and waiting for its infrastructure to go",
 	"machinepool.cluster.x-k8s.io":                "deleting its nodes, and waiting for its infrastructure to go",
-	"cluster.cluster.x-k8s.io":                    "deleting its workers, control plane and infrastructure in order",
+	ClusterFinalizer:                              "deleting its workers, control plane and infrastructure in order",
 	"cluster.x-k8s.io/machineset":                 "deleting its Machines and waiting for them to go",
 	"cluster.x-k8s.io/machinedeployment":          "deleting its MachineSets and waiting for them to go",
 }

@@ -14,6 +14,7 @@ import (
 // The kinds that references name.
 const (
 	ClusterKind           = "Cluster"
+	ClusterClassKind      = "ClusterClass"
 	MachineKind           = "Machine"
 	MachineDeploymentKind = "MachineDeployment"
 	SecretKind            = "Secret"

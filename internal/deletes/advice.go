@@ -3,6 +3,8 @@ package deletes
 import (
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/text"
 )
@@ -100,13 +102,16 @@ func howToRetire(req Request, r *Refusal) []string {
 
 func howToUnprotect(req Request, cluster *capi.Object) []string {
 	lines := []string{"This shows what a delete of the Cluster takes:", "  " + whyCommand(cluster)}
-	command, isLabel := Unprotect(req.Protection, cluster)
-	if !isLabel {
-		return append(lines, "If Cluster "+cluster.Meta.Name+" is meant to go, first change its labels so that they do not match "+
-			req.Protection.String()+".")
+	command, found := Unprotect(req.Protection, cluster)
+	if !found {
+		return append(lines, "The Helm value protection.selector protects every Cluster. If this one is meant to go, first change that.")
 	}
-	return append(lines, "If the whole Cluster is meant to go, first take its label off, in Git too if it comes from there. That is logged:",
+	lines = append(lines, "If the whole Cluster is meant to go, first end its protection. That is logged:",
 		"  "+text.Command(append([]string{"kubectl"}, command...)...))
+	if metav1.HasLabel(cluster.Meta, ProtectLabel) {
+		return append(lines, "If it comes from Git, set its label "+ProtectLabel+` to "false" there, and let that be applied before you remove it.`)
+	}
+	return append(lines, "If it comes from Git, make that change there, and let it be applied before you remove the Cluster.")
 }
 
 // whyCommand asks about the object's Cluster, or about the object if it names none.

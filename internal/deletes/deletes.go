@@ -140,15 +140,12 @@ func judgeCluster(req Request) Verdict {
 	case cluster.Has(capi.MoveAnnotation) && cluster.Paused:
 		return Verdict{Result: Moved}
 	case req.protects(cluster):
-		return RefuseCluster(cluster)
+		return protectedBy(cluster).verdict()
 	case IsReason(req.Reason):
 		return Verdict{Result: Overridden}
 	}
 	return Verdict{Result: Passed, IsLogged: true}
 }
-
-// RefuseCluster is the verdict on the delete of a Cluster that is known to be protected.
-func RefuseCluster(cluster *capi.Object) Verdict { return protectedBy(cluster).verdict() }
 
 func (req Request) protects(cluster *capi.Object) bool {
 	return !cluster.Terminating() && req.Protection.Matches(labels.Set(cluster.Meta.Labels))

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/labels"
-
 	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/text"
 	"github.com/topology-guard/topology-guard/internal/users"
@@ -88,17 +86,6 @@ func Denial(req Request, v Verdict) string {
 
 // maxCause keeps a long error from burying the way out.
 const maxCause = 400
-
-// Unprotect returns the arguments of kubectl that take a Cluster out of the selector, if taking a label off does.
-func Unprotect(protection labels.Selector, cluster *capi.Object) (args []string, found bool) {
-	terms, _ := protection.Requirements()
-	for _, term := range terms {
-		if !term.Matches(labels.Set{}) {
-			return []string{"label", capi.Clusters.String() + "/" + cluster.Meta.Name, "-n", cluster.Meta.Namespace, term.Key() + "-"}, true
-		}
-	}
-	return nil, false
-}
 
 // Override returns the arguments of kubectl that let the next delete of an object through.
 func Override(target []string) []string {

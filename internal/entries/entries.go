@@ -29,13 +29,6 @@ const (
 	Observer     = "observer" + domain
 	ObserverPath = "/observe"
 
-	// Open checks the deletes that pass in an outage, and Closed those that are refused then. The path of each is DeletesPath and
-	// the mode, and that of Closed ends with ClosedSuffix.
-	Open         = "order" + domain
-	Closed       = "protect" + domain
-	DeletesPath  = "/order/"
-	ClosedSuffix = "/closed"
-
 	// Probe is called only for a dry-run create of a PodTemplate whose ProbeLabel is the installation's name.
 	// A replica answers with a warning: ProbeAnswer, and then its config's digest.
 	Probe       = "probe" + domain

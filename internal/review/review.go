@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
+	"slices"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -51,6 +52,10 @@ func New(rule *policy.Rule, req *admission.Request) (*Review, error) {
 	}
 	if r.New, err = Metadata(req.Object); err != nil {
 		return nil, fmt.Errorf("object: %w", err)
+	}
+	if r.Old != nil && Resource(req) == capi.Clusters {
+		removed := slices.DeleteFunc(bound.Protected(r.Old), func(name string) bool { return slices.Contains(r.New.Finalizers, name) })
+		r.Deliberate = MayMeanToDetach(Resource(req), r.User, removed) && r.isBareStrip()
 	}
 	return r, nil
 }

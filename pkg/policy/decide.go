@@ -58,6 +58,9 @@ type Request struct {
 	// Tool says that the user may delete the resource * of cluster.x-k8s.io in this namespace, as Flux and Argo CD may.
 	// It counts only where Rule.MayBeTool is true.
 	Tool bool
+	// Deliberate says that the requester counts on the strip, and would do harm if it only seemed to work. It is then denied where
+	// it would be restored.
+	Deliberate bool
 }
 
 // Verdict is a rule's answer to a request. Under ModeAudit it is what ModeRestore would do.
@@ -120,7 +123,7 @@ func (r *Rule) Decide(req Request) Verdict {
 		v.Decision, v.Reason = Denied, ReasonEscape
 	case !live:
 		v.Decision, v.Reason = Denied, ReasonTerminating
-	case r.Mode == ModeDeny:
+	case r.Mode == ModeDeny, req.Deliberate:
 		v.Decision, v.Reason = Denied, ReasonDrop
 	default:
 		v.Decision, v.Reason = Restored, ReasonDrop

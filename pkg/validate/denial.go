@@ -13,6 +13,9 @@ import (
 
 // denial says what is protected, and what the user may not do.
 func denial(r *review.Review, v policy.Verdict, cause error) string {
+	if r.Deliberate && v.Reason == policy.ReasonDrop {
+		return r.DetachDenial()
+	}
 	var what string
 	switch v.Reason {
 	case policy.ReasonPlaceholder:

@@ -86,6 +86,9 @@ func BenchmarkStripLatency(b *testing.B) {
 func BenchmarkOrdinaryUpdateLatency(b *testing.B) {
 	b.Run("MachineSet", func(b *testing.B) { ordinaryUpdate(b, realisticSet, `{"spec":{"replicas":%d}}`) })
 	b.Run("Machine", func(b *testing.B) { ordinaryUpdate(b, realisticMachine, `{"spec":{"minReadySeconds":%d}}`) })
+	b.Run("Cluster", func(b *testing.B) {
+		ordinaryUpdate(b, realisticCluster, `{"spec":{"topology":{"controlPlane":{"deletion":{"nodeDrainTimeoutSeconds":%d}}}}}`)
+	})
 }
 
 // ordinaryUpdate sends each update to two API servers in turn, of which one has the chart. A machine's speed can swing by half
@@ -94,7 +97,7 @@ func ordinaryUpdate(b *testing.B, create func(*suite.Guard) (*unstructured.Unstr
 	const warmUp, rounds = 100, 3000 // The first updates compile the CEL.
 	prepare := func() *suite.Guard {
 		p := suite.OwnPlane(b)
-		require.NoError(b, p.InstallClusterAPI("machinesets", "machines"))
+		require.NoError(b, p.InstallClusterAPI("clusters", "machinesets", "machines"))
 		return suite.Prepare(b, p)
 	}
 	guarded, bare := prepare(), prepare()

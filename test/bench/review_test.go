@@ -66,6 +66,21 @@ func realisticMachine(g *suite.Guard) (*unstructured.Unstructured, error) {
 	return g.Plane.AddPart(g.Name, "Machine", suite.Unique("prod-md-0-x7k2p"), words, status)
 }
 
+// realisticCluster creates a protected Cluster whose topology has three groups of workers, with the conditions that Cluster API 1.14 gives one.
+func realisticCluster(g *suite.Guard) (*unstructured.Unstructured, error) {
+	status := `{"phase":"Provisioned","observedGeneration":1,"conditions":` + conditionsJSON("Available", "RemoteConnectionProbe",
+		"InfrastructureReady", "ControlPlaneInitialized", "ControlPlaneAvailable", "ControlPlaneMachinesReady", "ControlPlaneMachinesUpToDate",
+		"WorkersAvailable", "WorkerMachinesReady", "WorkerMachinesUpToDate", "TopologyReconciled", "RollingOut", "Remediating", "ScalingDown",
+		"ScalingUp", "Paused", "Deleting") + `}`
+	cluster, err := g.Plane.AddPart(g.Name, "Cluster", "prod", "finalizer=cluster.cluster.x-k8s.io label="+plane.OwnedLabel, status)
+	if err != nil {
+		return nil, err
+	}
+	return cluster, g.Plane.Patch(ctx, cluster, suite.Merge(`{"metadata":{"labels":{"topology-guard.io/protect":"true"}},
+		"spec":{"topology":{"classRef":{"name":"class"},"version":"v1.34.0","controlPlane":{"replicas":3},"workers":{"machineDeployments":[
+		{"class":"worker","name":"a","replicas":3},{"class":"worker","name":"b","replicas":3},{"class":"worker","name":"c","replicas":3}]}}}}`))
+}
+
 func conditionsJSON(types ...string) string {
 	var conditions []string
 	for _, name := range types {

@@ -1,6 +1,6 @@
 {{/*
 The matchConditions on deletes. They tell from the request alone which row of internal/deletes could refuse it, and may send more
-than that refuses, but never less. Each takes the root.
+than that refuses, but never less. Each takes the root, unless it says otherwise.
 */}}
 
 {{- define "topology-guard.cel.isCluster" -}}
@@ -74,12 +74,17 @@ than that refuses, but never less. Each takes the root.
 ("clusterctl.cluster.x-k8s.io/delete-for-move" in oldObject.metadata.?annotations.orValue({}))
 {{- end -}}
 
-{{/* The object has a move's mark, or a reason to be deleted anyway. Either lets it go in an outage. */}}
-{{- define "topology-guard.cel.isExcused" -}}
-{{- $reason := `oldObject.metadata.?annotations[?"topology-guard.io/delete-anyway"].orValue("").trim()` -}}
-({{ include "topology-guard.cel.isMarkedForMove" . }} ||
- !({{ $reason }} in ["REASON", "NEW-REASON", "TEXT"]) &&
+{{/* The object states a reason to be deleted anyway. Takes "object" or "oldObject". */}}
+{{- define "topology-guard.cel.hasReason" -}}
+{{- $reason := printf `%s.metadata.?annotations[?"topology-guard.io/delete-anyway"].orValue("").trim()` . -}}
+(!({{ $reason }} in ["REASON", "NEW-REASON", "TEXT"]) &&
  !({{ $reason }}.lowerAscii() in ["", "false", "no", "0"]))
+{{- end -}}
+
+{{/* The object has a move's mark, or a reason. Either lets it go in an outage. */}}
+{{- define "topology-guard.cel.isExcused" -}}
+({{ include "topology-guard.cel.isMarkedForMove" . }} ||
+ {{ include "topology-guard.cel.hasReason" "oldObject" }})
 {{- end -}}
 
 {{/* The Cluster is protected, and clusterctl move is not taking it away. */}}
@@ -130,11 +135,10 @@ oldObject != null && !has(oldObject.metadata.deletionTimestamp) &&
 {{ include "topology-guard.cel.isRefusable" . }})
 {{- end -}}
 
-{{/* No delete goes to both webhooks. The only update that comes here takes a Cluster's protection off. */}}
+{{/* No delete goes to both webhooks. */}}
 {{- define "topology-guard.cel.open" -}}
 request.operation == "UPDATE"
-? {{ include "topology-guard.cel.matches" (list .Values.protection "oldObject") }} &&
-  !{{ include "topology-guard.cel.matches" (list .Values.protection "object") }}
+? {{ include "topology-guard.cel.isLoggedEdit" . }}
 : oldObject != null && !has(oldObject.metadata.deletionTimestamp) &&
 ({{ include "topology-guard.cel.isCluster" . }}
 ? !{{ include "topology-guard.cel.staysProtected" . }}

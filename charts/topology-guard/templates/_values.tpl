@@ -14,8 +14,8 @@ add a newer chart's defaults, so a template must also work without any value tha
 {{- $order := .Values.deletionOrder | default dict -}}
 {{- $followed := ternary "audit" "deny" (eq .Values.mode "audit") -}}
 {{- $_ = set .Values "deletionOrder" (dict "mode" (dig "mode" $followed $order | default "off") "secrets" (dig "secrets" true $order)) -}}
-{{- $byLabel := dict "matchLabels" (dict "topology-guard.io/protect" "true") -}}
-{{- $_ = set .Values "protection" (dict "selector" (dig "selector" dict (.Values.protection | default dict) | default $byLabel)) -}}
+{{- $selector := dig "selector" dict (.Values.protection | default dict) | default (include "topology-guard.byLabel" . | fromYaml) -}}
+{{- $_ = set .Values "protection" (dict "selector" $selector) -}}
 {{- if not (kindIs "map" .Values.rules) -}}
 {{- fail "rules: the key has no value, which would switch every rule off. Remove it to keep the defaults, or set rules.NAME.enabled to false" -}}
 {{- end -}}
@@ -29,6 +29,18 @@ add a newer chart's defaults, so a template must also work without any value tha
 {{- if hasKey .Values.rules "cluster-api" -}}
 {{- include "topology-guard.completeClusterAPI" (list . (get .Values.rules "cluster-api")) -}}
 {{- end -}}
+{{- end -}}
+
+{{/* The default of protection.selector. internal/deletes has the same. */}}
+{{- define "topology-guard.byLabel" -}}
+matchExpressions:
+  - {key: topology-guard.io/protect, operator: Exists}
+  - {key: topology-guard.io/protect, operator: NotIn, values: ["false", "no", "0"]}
+{{- end -}}
+
+{{/* Whether protection.selector is that default: "true", or nothing. Takes the root. */}}
+{{- define "topology-guard.protectsByLabel" -}}
+{{- if deepEqual .Values.protection.selector (include "topology-guard.byLabel" . | fromYaml) }}true{{ end -}}
 {{- end -}}
 
 {{/* Fills in the defaults of rules.cluster-api. Takes (list root rule). */}}

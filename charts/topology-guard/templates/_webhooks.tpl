@@ -37,6 +37,8 @@ live, the configuration in the cluster; ca.
   {{- include "topology-guard.openEntry" $entry | nindent 2 }}
   {{- else if and (eq $name "protect") (ne $root.Values.deletionOrder.mode "off") }}
   {{- include "topology-guard.closedEntry" $entry | nindent 2 }}
+  {{- else if and (eq $name "edits") (ne $root.Values.deletionOrder.mode "off") }}
+  {{- include "topology-guard.editsEntry" $entry | nindent 2 }}
   {{- else if and (contains "." $name) $rule (has $role $.roles) (has $role $rule.roles) }}
   {{- include "topology-guard.ruleEntry" (merge (dict "name" $ruleName "role" $role "digest" $digest "rules" $rules) $entry) | nindent 2 }}
   {{- else }}
@@ -131,6 +133,31 @@ rules:
 {{- end }}
 {{- end -}}
 
+{{/*
+The path of a webhook that keeps Clusters, which internal/entries reads. It ends with protection.selector, in the only letters that a
+Service's path may hold. Takes (list root hook).
+*/}}
+{{- define "topology-guard.route" -}}
+{{- $values := (first .).Values -}}
+{{- $encoded := toJson $values.protection.selector | b32enc | lower | replace "=" "" -}}
+/order/{{ $values.deletionOrder.mode }}/{{ last . }}/{{ regexFindAll ".{1,60}" $encoded -1 | join "/" }}
+{{- end -}}
+
+{{/* The mutating webhook on Clusters. Ordinary updates never reach it, so it can fail closed. */}}
+{{- define "topology-guard.editsEntry" -}}
+failurePolicy: {{ ternary "Fail" "Ignore" (eq .root.Values.deletionOrder.mode "deny") }}
+timeoutSeconds: {{ min 3 .root.Values.webhook.timeoutSeconds }}
+{{ include "topology-guard.entry" (set . "path" (include "topology-guard.route" (list .root "edits"))) }}
+{{- with .root.Values.webhook.namespaceSelector }}
+namespaceSelector: {{ toJson . }}
+{{- end }}
+rules:
+  - {apiGroups: [cluster.x-k8s.io], apiVersions: ["*"], resources: [clusters], operations: [UPDATE], scope: "*"}
+matchConditions:
+  - name: edits
+    expression: |- {{- include "topology-guard.cel.edits" .root | nindent 6 }}
+{{- end -}}
+
 {{/* The rules that both webhooks on deletes have. Takes the root. */}}
 {{- define "topology-guard.deleteRules" -}}
 - {apiGroups: {{ include "topology-guard.allGroups" . }}, apiVersions: ["*"], resources: ["*"], operations: [DELETE], scope: "*"}
@@ -145,7 +172,7 @@ rules:
 {{- $mode := .root.Values.deletionOrder.mode -}}
 failurePolicy: {{ ternary "Fail" "Ignore" (eq $mode "deny") }}
 timeoutSeconds: {{ .root.Values.webhook.timeoutSeconds }}
-{{ include "topology-guard.entry" (set . "path" (print "/order/" $mode "/closed")) }}
+{{ include "topology-guard.entry" (set . "path" (include "topology-guard.route" (list .root "closed"))) }}
 {{- with .root.Values.webhook.namespaceSelector }}
 namespaceSelector: {{ toJson . }}
 {{- end }}
@@ -160,7 +187,10 @@ matchConditions:
 {{- define "topology-guard.openEntry" -}}
 failurePolicy: Ignore
 timeoutSeconds: {{ min 3 .root.Values.webhook.timeoutSeconds }}
-{{ include "topology-guard.entry" (set . "path" (print "/order/" .root.Values.deletionOrder.mode)) }}
+{{- /* Every release serves the short path, so credentials stay checked while an upgrade or a rollback rolls the pods. */}}
+{{- $path := print "/order/" .root.Values.deletionOrder.mode }}
+{{- if not (include "topology-guard.protectsByLabel" .root) }}{{ $path = include "topology-guard.route" (list .root "open") }}{{ end }}
+{{ include "topology-guard.entry" (set . "path" $path) }}
 {{- with .root.Values.webhook.namespaceSelector }}
 namespaceSelector: {{ toJson . }}
 {{- end }}

@@ -36,6 +36,10 @@ rules:
     verbs: [get, list]
   # To see whether an object's namespace is being deleted.
   - {apiGroups: [""], resources: [namespaces], verbs: [get]}
+  {{- if .Values.events.enabled }}
+  # To warn whoever unprotects a Cluster that a tool is waiting to delete it.
+  - {apiGroups: [""], resources: [events], verbs: [list]}
+  {{- end }}
   # To find a kind's provider, and the namespace of its manager, where a cluster-scoped identity keeps its Secret.
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get]}
   - {apiGroups: [apps], resources: [deployments], verbs: [list]}

@@ -34,7 +34,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 {{ include "topology-guard.metadata" $metadata }}
 webhooks:
-  {{- include "topology-guard.entries" (dict "root" . "ca" $ca "live" $mutating "roles" (list "mutate") "others" list) | trim | nindent 2 }}
+  {{- include "topology-guard.entries" (dict "root" . "ca" $ca "live" $mutating "roles" (list "mutate") "others" (list "edits")) | trim | nindent 2 }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration

@@ -57,7 +57,7 @@ func (f *facts) compareEntries() (found comparison) {
 		} else if part := found.difference(e, w, f.installed.Key); part != "" {
 			found.problems = append(found.problems, e.Name+" has the wrong "+part)
 			found.remove = append(found.remove, e)
-		} else if ptr.Deref(e.ClientConfig.Service.Path, "") != w.path {
+		} else if !w.hasPath(ptr.Deref(e.ClientConfig.Service.Path, "")) {
 			found.problems = append(found.problems, e.Name+" has the wrong path, so it was rendered from another config")
 		}
 	}

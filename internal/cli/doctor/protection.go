@@ -73,7 +73,7 @@ func (d *doctor) protectedClusters() {
 		return
 	}
 	p := d.protection.value
-	count := fmt.Sprintf("%d of %s match %s", p.protected, text.Count(p.clusters, "Cluster"), d.config.Protection)
+	count := fmt.Sprintf("%d of %s match %s", p.protected, text.Count(p.clusters, "Cluster"), deletes.DescribeProtection(d.config.Protection))
 	switch {
 	case !d.config.HasProtection:
 		d.report(checkProtection, NotChecked, "no Cluster is protected, as deletionOrder is off or the chart is older than 0.4.0", "")

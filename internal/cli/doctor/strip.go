@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/topology-guard/topology-guard/internal/entries"
+	"github.com/topology-guard/topology-guard/internal/review"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
@@ -25,6 +26,7 @@ func stripOf(rule *policy.Rule, obj *metav1.ObjectMeta, user string) policy.Requ
 func (s *strip) expected() policy.Verdict {
 	req := stripOf(s.rule, s.before, s.user.value)
 	req.Tool = s.isTool
+	req.Deliberate = review.MayMeanToDetach(s.rule.GroupResource(), req.User, s.rule.Protected(s.before))
 	return s.rule.Decide(req)
 }
 

@@ -16,6 +16,7 @@ import (
 // wanted is what the config asks of one webhook.
 type wanted struct {
 	path       string
+	route      *entries.Route // It stands for the path, if it is set.
 	failure    registrationv1.FailurePolicyType
 	operation  registrationv1.OperationType
 	resources  []schema.GroupResource
@@ -32,33 +33,47 @@ func (f *facts) wantedEntries() map[string]wanted {
 			want[entries.Name(rule.Name, role)] = f.wantedOf(rule, role)
 		}
 	}
-	onDelete := func(path string, resources []schema.GroupResource) wanted {
-		return wanted{
-			path: path, failure: registrationv1.Ignore, operation: registrationv1.Delete, resources: resources, namespaces: f.config.Namespaces,
-		}
-	}
 	if len(f.config.Children) > 0 {
-		want[entries.Observer] = onDelete(entries.ObserverPath, f.config.Children)
+		want[entries.Observer] = wanted{
+			path: entries.ObserverPath, failure: registrationv1.Ignore, operation: registrationv1.Delete,
+			resources: f.config.Children, namespaces: f.config.Namespaces,
+		}
 	}
 	if settings := f.config.DeletionOrder; settings.Mode != deletes.Off {
 		resources := append(inGroups(settings.AllGroups(), policy.Any), capi.CRDType.GroupResource())
 		if settings.Secrets {
 			resources = append(resources, capi.SecretType.GroupResource())
 		}
-		path := entries.DeletesPath + string(settings.Mode)
-		closed := onDelete(path+entries.ClosedSuffix, resources)
-		if settings.Mode == deletes.Deny {
-			closed.failure = registrationv1.Fail
-		}
-		closed.objects = labels.Everything()
-		want[entries.Closed] = closed
-		want[entries.Open] = onDelete(path, append(slices.Clone(resources), capi.Namespaces))
+		want[entries.Closed] = f.wantedRoute(entries.ClosedHook, registrationv1.Delete, resources)
+		want[entries.Open] = f.wantedRoute(entries.OpenHook, registrationv1.Delete, append(slices.Clone(resources), capi.Namespaces))
+		want[entries.Edits] = f.wantedRoute(entries.EditsHook, registrationv1.Update, []schema.GroupResource{capi.Clusters})
 	}
 	want[entries.Probe] = wanted{
 		path: entries.ProbePath, failure: registrationv1.Fail, operation: registrationv1.Create,
 		resources: []schema.GroupResource{{Resource: "podtemplates"}}, namespaces: labels.Everything(),
 	}
 	return want
+}
+
+func (f *facts) wantedRoute(hook entries.Hook, operation registrationv1.OperationType, resources []schema.GroupResource) wanted {
+	w := wanted{
+		route:   &entries.Route{Mode: f.config.DeletionOrder.Mode, Hook: hook, Protection: f.config.Protection},
+		failure: registrationv1.Ignore, operation: operation, resources: resources, namespaces: f.config.Namespaces, objects: labels.Everything(),
+	}
+	if w.route.FailsClosed() {
+		w.failure = registrationv1.Fail
+	}
+	return w
+}
+
+// hasPath reports whether a webhook's path says what is wanted.
+func (w wanted) hasPath(path string) bool {
+	if w.route == nil {
+		return path == w.path
+	}
+	got, err := entries.ParseRoute(path)
+	hasProtection := got.Protection == nil || got.Protection.String() == w.route.Protection.String()
+	return err == nil && got.Mode == w.route.Mode && got.Hook == w.route.Hook && hasProtection
 }
 
 // rolesOf returns the roles of the rule's webhooks that can ever act.

@@ -1,4 +1,5 @@
-// Package deletecheck answers the webhooks on deletes. It reads the cluster for internal/deletes, which decides.
+// Package deletecheck answers the webhooks on deletes, and on the edits of a Cluster that come to one. It reads the cluster for
+// internal/deletes and internal/edits, which decide.
 package deletecheck
 
 import (

@@ -13,23 +13,13 @@ import (
 
 	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/deletes"
+	"github.com/topology-guard/topology-guard/internal/entries"
 	"github.com/topology-guard/topology-guard/internal/review"
 	"github.com/topology-guard/topology-guard/internal/service/telemetry"
 	"github.com/topology-guard/topology-guard/internal/users"
 	"github.com/topology-guard/topology-guard/pkg/audit"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
-
-// Webhook is what a review's path says of the webhook that sent it. The mode comes from there and not from the config, so that a
-// change of mode needs no rollout.
-type Webhook struct {
-	Mode deletes.Mode
-	// IsClosed says that the filter has found a protected Cluster, or a requester who is neither a manager nor a controller.
-	IsClosed bool
-}
-
-// FailsClosed reports whether a delete that cannot be judged is refused.
-func (h Webhook) FailsClosed() bool { return h.IsClosed && h.Mode == deletes.Deny }
 
 // Caller is the API server, as it waits for one answer.
 type Caller interface {
@@ -39,40 +29,49 @@ type Caller interface {
 	IsWaiting() bool
 }
 
-// Handler checks the deletes of one webhook.
-func (c *Checker) Handler(hook Webhook, caller Caller) admission.Handler {
+// Handler answers the webhook whose path gives the route.
+func (c *Checker) Handler(route entries.Route, caller Caller) admission.Handler {
+	if route.Protection == nil {
+		route.Protection = c.Config.Protection
+	}
 	return admission.HandlerFunc(func(ctx context.Context, req admission.Request) admission.Response {
-		meta, object, err := read(&req)
-		if err != nil {
-			return review.Failed(!hook.FailsClosed(), err)
+		if req.Operation != admissionv1.Update {
+			return c.judgeDelete(ctx, &req, route, caller)
 		}
-		record := review.NewRecord(&req, meta)
-		record.Rule, record.Enforced = deletes.Rule, hook.Mode == deletes.Deny
-		if req.Operation == admissionv1.Update { // The matchCondition sends only the update that takes a Cluster out of the selector.
-			record.Decision, record.Reason = audit.Unprotected, deletes.Requested
-			return c.report(record, admission.Allowed(""))
+		u, err := readUpdate(&req, route)
+		switch {
+		case err != nil:
+			return review.Failed(!route.FailsClosed(), err)
+		case route.Hook == entries.EditsHook:
+			return c.judgeEdit(u)
 		}
-
-		request := deletes.Request{
-			Object: object, Reason: strings.TrimSpace(meta.Annotations[deletes.ReasonAnnotation]),
-			User: req.UserInfo.Username, Role: c.roleOf(req.UserInfo.Username, hook), Protection: c.Config.Protection,
-		}
-		if hook.IsClosed && object.IsCluster() { // The filter's selector may be newer than this replica's.
-			return c.refuse(request, deletes.RefuseCluster(object), record)
-		}
-		w, done := c.newWorld(ctx, req.UserInfo, caller.Patience())
-		defer done()
-		verdict := deletes.Judge(request, w)
-		if !hook.FailsClosed() && !caller.IsWaiting() { // A replica that has hung may wake to a delete that went through.
-			record.Enforced = false
-		}
-		return c.answer(hook, request, verdict, record)
+		return c.logEdit(ctx, u, caller.Patience())
 	})
 }
 
+func (c *Checker) judgeDelete(ctx context.Context, req *admission.Request, route entries.Route, caller Caller) admission.Response {
+	meta, object, err := read(req)
+	if err != nil {
+		return review.Failed(!route.FailsClosed(), err)
+	}
+	record := review.NewRecord(req, meta)
+	record.Rule, record.Enforced = deletes.Rule, route.Mode == deletes.Deny
+	request := deletes.Request{
+		Object: object, Reason: strings.TrimSpace(meta.Annotations[deletes.ReasonAnnotation]),
+		User: req.UserInfo.Username, Role: c.roleOf(req.UserInfo.Username, route), Protection: route.Protection,
+	}
+	w, done := c.newWorld(ctx, req.UserInfo, caller.Patience())
+	defer done()
+	verdict := deletes.Judge(request, w)
+	if !route.FailsClosed() && !caller.IsWaiting() { // A replica that has hung may wake to a delete that went through.
+		record.Enforced = false
+	}
+	return c.answer(route, request, verdict, record)
+}
+
 // roleOf trusts the filter, which has asked the authorizer, and whose lists of users may be newer than this replica's.
-func (c *Checker) roleOf(user string, hook Webhook) users.Role {
-	if !hook.IsClosed {
+func (c *Checker) roleOf(user string, route entries.Route) users.Role {
+	if route.Hook == entries.OpenHook {
 		return c.Config.Users.RoleOf(user)
 	}
 	if role := (users.Directory{}).RoleOf(user); role != users.ToolOrController {
@@ -91,18 +90,18 @@ func read(req *admission.Request) (*metav1.ObjectMeta, *capi.Object, error) {
 	if err != nil {
 		return nil, nil, fmt.Errorf("oldObject: %w", err)
 	}
-	if req.Operation != admissionv1.Delete && (req.Operation != admissionv1.Update || !object.IsCluster()) {
+	if req.Operation != admissionv1.Delete {
 		return nil, nil, fmt.Errorf("operation %q is not a delete", req.Operation)
 	}
 	return meta, object, nil
 }
 
-func (c *Checker) answer(hook Webhook, request deletes.Request, verdict deletes.Verdict, record audit.Record) admission.Response {
+func (c *Checker) answer(route entries.Route, request deletes.Request, verdict deletes.Verdict, record audit.Record) admission.Response {
 	switch verdict.Result {
 	case deletes.Refused, deletes.Protected:
 		return c.refuse(request, verdict, record)
 	case deletes.Unsure:
-		if hook.FailsClosed() {
+		if route.FailsClosed() {
 			return c.postpone(request, verdict, record)
 		}
 		return c.passUnchecked(request, verdict, record)

@@ -47,18 +47,14 @@ func (r Routes) Register(register func(path string, handler http.Handler)) (drai
 	register("/validate/{rule}", t.endpoint(telemetry.Guard, rules.guard))
 	register("/witness/{rule}/{stamp}", t.endpoint(telemetry.Witness, rules.witness))
 	register(entries.ObserverPath, t.endpoint(telemetry.Observer, always(r.Observer)))
-	register(entries.DeletesPath+"{mode}", t.endpoint(telemetry.Order, r.deletes(false)))
-	register(entries.DeletesPath+"{mode}"+entries.ClosedSuffix, t.endpoint(telemetry.Order, r.deletes(true)))
+	register(entries.DeletesPath+"{route...}", t.endpoint(telemetry.Order, r.deletes))
 	register(entries.ProbePath, t.endpoint(telemetry.Probe, r.probe))
 	return t.pace.drain
 }
 
-// deletes picks the handler of one of the two webhooks on deletes.
-func (r Routes) deletes(isClosed bool) func(*http.Request) (entry, bool) {
-	return func(req *http.Request) (entry, bool) {
-		hook := deletecheck.Webhook{Mode: deletes.Mode(req.PathValue("mode")), IsClosed: isClosed}
-		return entry{Handler: r.Deletes.Handler(hook, callerOf(req)), mayDeny: hook.FailsClosed()}, true
-	}
+func (r Routes) deletes(req *http.Request) (entry, bool) {
+	route, err := entries.ParseRoute(req.URL.Path)
+	return entry{Handler: r.Deletes.Handler(route, callerOf(req)), mayDeny: route.FailsClosed()}, err == nil
 }
 
 func (r Routes) probe(req *http.Request) (entry, bool) {

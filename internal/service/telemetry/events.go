@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/tools/record"
 
 	"github.com/topology-guard/topology-guard/internal/deletes"
+	"github.com/topology-guard/topology-guard/internal/edits"
 	"github.com/topology-guard/topology-guard/pkg/audit"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
@@ -37,7 +38,7 @@ func NewEvents(ctx context.Context, client corev1client.EventsGetter) audit.Reco
 	events := broadcaster.NewRecorder(runtime.NewScheme(), corev1.EventSource{Component: "topology-guard"})
 
 	limits := map[string]*rate.Limiter{}
-	for _, reason := range []string{restored, denied, released, deletes.RefusedEvent} {
+	for _, reason := range []string{restored, denied, released, deletes.RefusedEvent, editUndone, editRefused} {
 		limits[reason] = rate.NewLimiter(eventsPerSecond, eventBurst)
 	}
 	return audit.RecorderFunc(func(r audit.Record) {
@@ -63,6 +64,12 @@ const (
 	released = "FinalizerReleased"
 )
 
+// The reasons of the Events on the edits of a Cluster.
+const (
+	editUndone  = "EditUndone"
+	editRefused = "EditRefused"
+)
+
 // describe returns the reason and the message of a decision's Event. The reason is empty if the decision gets none.
 func describe(r audit.Record) (reason, message string) {
 	var verb string
@@ -70,7 +77,11 @@ func describe(r audit.Record) (reason, message string) {
 	case r.Rule == deletes.Rule && r.Decision == policy.Denied:
 		subject := r.Kind + " " + path.Join(r.Namespace, r.Name)
 		return deletes.RefusedEvent, fmt.Sprintf("Refused a delete by %q: %s", r.User, deletes.Sentence(r.Reason, subject, r.NeededBy))
-	case r.Rule == deletes.Rule: // The object is on its way out.
+	case r.Rule == edits.Rule && r.Decision == policy.Denied:
+		return editRefused, fmt.Sprintf("Refused a write by %q, which would have removed workers of this protected Cluster", r.User)
+	case r.Rule == edits.Rule && r.Decision == policy.Restored:
+		return editUndone, fmt.Sprintf("Kept a write by %q from doing this to the Cluster: %s", r.User, r.Reason)
+	case !isOnFinalizers(r): // The object is on its way out.
 		return "", ""
 	case r.Decision == policy.Restored:
 		reason, verb = restored, "Restored"

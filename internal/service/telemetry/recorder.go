@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/topology-guard/topology-guard/internal/deletes"
+	"github.com/topology-guard/topology-guard/internal/edits"
 	"github.com/topology-guard/topology-guard/internal/review"
 	"github.com/topology-guard/topology-guard/internal/users"
 	"github.com/topology-guard/topology-guard/pkg/audit"
@@ -29,7 +30,7 @@ type Recorder struct {
 // NewRecorder registers the decision counters. out must be safe for concurrent use, and events may be nil.
 func NewRecorder(out io.Writer, rules []*policy.Rule, events audit.Recorder, errors *Errors, registry prometheus.Registerer) *Recorder {
 	r := &Recorder{
-		out: out, errors: errors, events: events, rules: sets.New(deletes.Rule),
+		out: out, errors: errors, events: events, rules: sets.New(deletes.Rule, edits.Rule),
 		decisions: promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
 			Name: "topology_guard_decisions_total", Help: "Decisions, one for each audit line.",
 		}, []string{"rule", "decision", "reason", "enforced", "dry_run"}),
@@ -46,7 +47,9 @@ func NewRecorder(out io.Writer, rules []*policy.Rule, events audit.Recorder, err
 		r.byHand.WithLabelValues(how)
 	}
 	// An alert sees the first refusal only if the series is there before it.
-	r.decisions.WithLabelValues(deletes.Rule, string(policy.Denied), string(deletes.IsProtected), "true", "false")
+	for _, rule := range []string{deletes.Rule, edits.Rule} {
+		r.decisions.WithLabelValues(rule, string(policy.Denied), string(deletes.IsProtected), "true", "false")
+	}
 	for _, rule := range rules {
 		r.rules.Insert(rule.Name)
 		r.denials.WithLabelValues(rule.Name)
@@ -73,7 +76,7 @@ func (r *Recorder) Record(record audit.Record) {
 		return
 	}
 	// A controller whose delete came too early is not blocked. It tries again.
-	if record.Decision == policy.Denied && users.IsServiceAccount(record.User) && rule != deletes.Rule {
+	if record.Decision == policy.Denied && users.IsServiceAccount(record.User) && isOnFinalizers(record) {
 		r.denials.WithLabelValues(rule).Inc()
 	}
 	if r.events != nil {
@@ -81,12 +84,14 @@ func (r *Recorder) Record(record audit.Record) {
 	}
 }
 
+func isOnFinalizers(r audit.Record) bool { return r.Rule != deletes.Rule && r.Rule != edits.Rule }
+
 const strip = "strip"
 
 // byHand says how a person or a tool has removed a finalizer, if one has.
 func byHand(r audit.Record) string {
 	switch {
-	case r.DryRun, r.Rule == deletes.Rule:
+	case r.DryRun, !isOnFinalizers(r):
 	case r.Decision == policy.Released && r.Note != "":
 		return string(policy.ReasonStated)
 	case !review.ByHand(r):

@@ -46,28 +46,11 @@ func (d *Diagnosis) protectionOf(cluster *graph.Object) (isProtected bool, sente
 	case guard.Installed == nil || !d.Rules.HasProtection || !d.Guarded(cluster):
 		return false, "It is not protected: no webhook checks its delete"
 	case !d.Rules.Protection.Matches(labels.Set(cluster.Meta.Labels)):
-		return false, "It is not protected, as its labels do not match " + d.Rules.Protection.String()
+		return false, "It is not protected, as its labels do not match " + deletes.DescribeProtection(d.Rules.Protection)
 	case d.Rules.DeletionOrder.Mode != deletes.Deny:
 		return false, "It is not protected: in mode audit its delete only gets a warning"
 	}
 	return true, "It is protected, so its delete is refused"
-}
-
-// Troubles returns what is wrong now with a live Cluster, or with one in a namespace that waits for other objects too.
-func (d *Diagnosis) Troubles(o *graph.Object) (troubles []Cause) {
-	var found []*Cause
-	if o.IsLiveCluster() {
-		found = append(found, d.stranded(o))
-	} else if !o.IsBlocker() { // For a blocker, this is its cause.
-		found = append(found, d.strandedIn(o))
-	}
-	for _, c := range found {
-		if c != nil {
-			c.sumUp()
-			troubles = append(troubles, *c)
-		}
-	}
-	return troubles
 }
 
 // Risks returns what would make the deletion of a live Cluster stick, once for each cause.

@@ -44,7 +44,7 @@ func (d *Diagnosis) offerToUnprotect(c *Cause, cluster *graph.Object) *Cause {
 	if !found {
 		return c
 	}
-	step := "If it is meant to go, take its label off. That destroys " + takes(d.atStake(cluster))
+	step := "If it is meant to go, end its protection. That destroys " + takes(d.atStake(cluster))
 	return c.remedy(Destroys, step, d.Shell.Kubectl(args...))
 }
 

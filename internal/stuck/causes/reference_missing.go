@@ -92,6 +92,10 @@ func (d *Diagnosis) referredMissing(o *graph.Object) *Cause {
 		if _, presence := d.Find(reference); presence != graph.Absent || capi.IsCredential(reference.Kind) {
 			continue
 		}
+		// A whole manifest that is deleted loses its templates at once, and its deletion nearly always finishes without them.
+		if capi.IsTemplate(reference.Kind) && (o.IsCore() || d.waited(o) < d.Patience.Stuck) {
+			continue
+		}
 		naming := slices.DeleteFunc(slices.Clone(failures), func(r Report) bool {
 			return !strings.Contains(r.text, reference.Name) || !strings.Contains(r.text, reference.Kind) || !capi.TellsOfAbsence(r.text)
 		})

@@ -1,7 +1,6 @@
 package causes
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
@@ -32,16 +31,14 @@ func (d *Diagnosis) refusalsFor(o *graph.Object) []deletes.Quote {
 	})
 }
 
-var refusedUser = regexp.MustCompile(`by "([^"]+)"`)
-
 func (d *Diagnosis) refusalsInEvents(o *graph.Object) (refusals []deletes.Quote) {
 	for _, e := range d.evidence.refusedDeletes {
-		user := refusedUser.FindStringSubmatch(e.Message)
-		if user == nil || e.Last.Before(o.Since()) || d.Now.Sub(e.Last) > stale {
+		user := deletes.RefusedUser(e.Message)
+		if user == "" || e.Last.Before(o.Since()) || d.Now.Sub(e.Last) > stale {
 			continue
 		}
 		for _, refusal := range deletes.ReadQuotes(e.Message) {
-			if d.deletesFor(o, user[1], refusal) {
+			if d.deletesFor(o, user, refusal) {
 				refusals = append(refusals, refusal)
 			}
 		}

@@ -113,6 +113,7 @@ func (c *Collector) Read(ctx context.Context, scope Scope) (*snapshot.Snapshot, 
 	}
 	r.lookUpOwners(ctx)
 	r.readEvents(ctx)
+	r.readHelmReleases(ctx)
 	r.readAPIServices(ctx)
 	r.readLogs(ctx)
 	r.tryWrites(ctx)
@@ -129,8 +130,8 @@ type reading struct {
 	graph *graph.Graph
 	// blockers are the blockers in scope, and suspects the objects on which evidence is wanted.
 	blockers, suspects []*graph.Object
-	// delegates stand for the live Clusters in scope.
-	delegates []*graph.Object
+	// clusters are the live Clusters in scope, and delegates stand for them.
+	clusters, delegates []*graph.Object
 }
 
 func (r *reading) relink() {
@@ -142,11 +143,12 @@ func (r *reading) relink() {
 		tree := r.graph.Tree(r.scope.Also)
 		r.blockers, inScope = tree.Blockers(), []*graph.Object{tree.Root}
 	}
-	r.suspects, r.delegates = r.graph.Suspects(r.blockers), nil
-	for _, cluster := range graph.Where(inScope, (*graph.Object).IsLiveCluster) {
-		if r.Foresees {
-			r.delegates = append(r.delegates, r.graph.Delegates(cluster)...)
-		}
+	r.suspects, r.clusters, r.delegates = r.graph.Suspects(r.blockers), nil, nil
+	if r.Foresees {
+		r.clusters = graph.Where(inScope, (*graph.Object).IsLiveCluster)
+	}
+	for _, cluster := range r.clusters {
+		r.delegates = append(r.delegates, r.graph.Delegates(cluster)...)
 	}
 }
 

@@ -2,6 +2,7 @@ package collect
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -23,7 +24,7 @@ import (
 // readEvents keeps the Events on the suspects and their neighbours, and on the providers' objects that may share their credentials.
 // It keeps our refusals of deletes too.
 func (r *reading) readEvents(ctx context.Context) {
-	if len(r.suspects) == 0 {
+	if len(r.suspects)+len(r.clusters) == 0 {
 		return
 	}
 	wanted, affected := sets.New[types.UID](), sets.New[string]()
@@ -33,17 +34,48 @@ func (r *reading) readEvents(ctx context.Context) {
 			wanted.Insert(o.Meta.UID)
 		}
 	}
+	live := sets.New[types.UID]()
+	for _, cluster := range r.clusters {
+		live.Insert(cluster.Meta.UID)
+	}
 	var events []snapshot.Event
 	query := kube.BuiltIn("", "events")
 	query.Namespace = r.scope.Namespace
+	if len(r.suspects) == 0 {
+		query.Fields = "reason=" + deletes.RefusedEvent
+	}
 	err := kube.EachAs(ctx, &r.cluster.Reader, query, func(e *corev1.Event) {
 		o := r.graph.ByUID(e.InvolvedObject.UID)
 		isProviders := o != nil && o.BelongsToClusterAPI() && !o.IsCore()
-		if wanted.Has(e.InvolvedObject.UID) || affected.Has(e.InvolvedObject.Namespace) && (isProviders || e.Reason == deletes.RefusedEvent) {
+		isRefusal := e.Reason == deletes.RefusedEvent
+		isBesideSuspect := affected.Has(e.InvolvedObject.Namespace) && (isProviders || isRefusal)
+		if wanted.Has(e.InvolvedObject.UID) || isBesideSuspect || isRefusal && live.Has(e.InvolvedObject.UID) {
 			events = append(events, snapshot.NewEvent(e))
 		}
 	})
 	r.s.Events = snapshot.From(events, err)
+}
+
+// readHelmReleases reads the labels of the Secrets in which Helm keeps its releases, if Helm has installed a live Cluster.
+func (r *reading) readHelmReleases(ctx context.Context) {
+	namespaces := sets.New[string]()
+	for _, cluster := range r.clusters {
+		if release, found := cluster.HelmRelease(); found && r.scope.Namespace != "" {
+			namespaces.Insert(release.Namespace)
+		} else if found {
+			namespaces.Insert(metav1.NamespaceAll)
+		}
+	}
+	var releases []snapshot.HelmRelease
+	var unread error
+	for _, namespace := range sets.List(namespaces) {
+		query := kube.Query{Resource: capi.SecretType.API(), Namespace: namespace, Selector: "owner=helm,status=uninstalling"}
+		unread = errors.Join(unread, r.cluster.EachMetadata(ctx, query, func(secret *metav1.ObjectMeta) error {
+			releases = append(releases, snapshot.HelmRelease{Namespace: secret.Namespace, Name: secret.Labels["name"], Revision: secret.Labels["version"]})
+			return nil
+		}))
+		r.s.Uninstalling = snapshot.From(releases, unread)
+	}
 }
 
 func (r *reading) readAPIServices(ctx context.Context) {

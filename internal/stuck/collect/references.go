@@ -88,6 +88,14 @@ func (r *reading) openReferences() (open []capi.Reference) {
 			}
 		}
 	}
+	// A template that no list had is looked up again, as a rotation may have made it since.
+	for _, cluster := range r.clusters {
+		for _, use := range r.graph.TemplatesOf(cluster) {
+			if _, askable := r.typeFor(use.Template); askable && use.Presence != graph.Present {
+				open = append(open, use.Template)
+			}
+		}
+	}
 	return open
 }
 

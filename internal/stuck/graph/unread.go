@@ -93,6 +93,7 @@ func (g *Graph) Unseen() []Unread {
 	list = append(list, summed(lookups, "reference")...)
 	list.add("the users of credentials in other namespaces", g.Elsewhere.Failure())
 	list.add("namespaces", g.Namespaces.Failure())
+	list.add("Helm's releases", g.Uninstalling.Failure())
 	list.add("Leases", g.Leases.Failure())
 	list.add("mutating webhook configurations", g.Mutating.Failure())
 	list.add("validating webhook configurations", g.Validating.Failure())

@@ -42,6 +42,13 @@ func NewEvent(e *corev1.Event) Event {
 	}
 }
 
+// HelmRelease is one revision of a release.
+type HelmRelease struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	Revision  string `json:"revision"`
+}
+
 // APIService is an APIService that is not available.
 type APIService struct {
 	Name    string           `json:"name"`

@@ -41,6 +41,9 @@ type Snapshot struct {
 	Elsewhere Source[[]Found] `json:"elsewhere,omitzero"`
 	Events    Source[[]Event] `json:"events,omitzero"`
 
+	// Uninstalling are the Helm releases of live Clusters whose uninstall has failed.
+	Uninstalling Source[[]HelmRelease] `json:"uninstalling,omitzero"`
+
 	Managers Source[capi.Managers] `json:"managers,omitzero"`
 	Leases   Source[[]capi.Lease]  `json:"leases,omitzero"`
 	Logs     []Log                 `json:"logs,omitempty"`

@@ -134,7 +134,7 @@ func TestTheServiceGetsOnlyTheRightsThatItUses(t *testing.T) {
 	}
 	require.Equal(t, []string{
 		"[subjectaccessreviews] [create]", "[events] [create patch]", "[pods] [get]", "[machines] [get]", "[machinesets] [get]",
-		"[*] [get list watch]", "[*] [get list]", "[namespaces] [get]", "[customresourcedefinitions] [get]", "[deployments] [list]",
+		"[*] [get list watch]", "[*] [get list]", "[namespaces] [get]", "[events] [list]", "[customresourcedefinitions] [get]", "[deployments] [list]",
 		"[*] [get list watch]",
 		"[machinedeployments] [list watch]", "[machinesets] [list watch]", "[clusters machines] [list watch]", "[*] [list]",
 		"[validatingwebhookconfigurations] [get]",

@@ -62,7 +62,17 @@ func (f *fleet) accidents() map[string][]accident {
 	f.adopt(f.network, adopted)
 	f.patch(f.network, `{"spec":{"credentialsRef":{"name":"adopted"}}}`)
 	f.awaitRefusal(adopted, "is still needed")
+	f.patch(f.cluster, withGroups(twoGroups))
+	edit := func(user *suite.User, patch string) accident {
+		return func() (bool, error) {
+			stored := f.cluster.DeepCopy()
+			err := user.Patch(ctx, stored, suite.Merge(patch), client.DryRunAll)
+			return patch == dropLabel && stored.GetLabels()[protectLabel] != "", err
+		}
+	}
 	return map[string][]accident{
+		"Flux or Argo CD drops the label that you set with kubectl":   {edit(suite.As(f.t, cases.Flux), dropLabel), edit(suite.As(f.t, cases.Argo), dropLabel)},
+		"A patch drops a protected topology's workers":                {edit(person, withGroups(`"machineDeployments":null`))},
 		"A person strips a live machine's finalizer":                  {strip(person, live)},
 		"A person strips a terminating machine's finalizer":           {strip(person, going)},
 		"Flux, Argo CD or a cluster-admin job strips one":             {strip(suite.As(f.t, cases.Flux), going), strip(suite.As(f.t, cases.Argo), going)},

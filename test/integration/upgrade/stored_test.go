@@ -17,6 +17,7 @@ import (
 
 	"github.com/topology-guard/topology-guard/internal/cli/why"
 	"github.com/topology-guard/topology-guard/internal/config"
+	"github.com/topology-guard/topology-guard/internal/deletes"
 	"github.com/topology-guard/topology-guard/internal/receipt"
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 	"github.com/topology-guard/topology-guard/pkg/policy"
@@ -86,8 +87,8 @@ func TestStoredValuesOverTheFormerDefaultsMeanWhatTheirStoredConfigDoes(t *testi
 			then.DeletionOrder.Groups = withoutRancher(then.DeletionOrder.Groups)
 
 			now.Digest, now.Rules, now.Named = then.Digest, then.Rules, then.Named
-			if commit != version4 {
-				require.Equal(t, "topology-guard.io/protect=true", now.Protection.String(), "only the label protects a Cluster")
+			if commit != version4 || filepath.Base(file) != "every-key.yaml" { // That one has a selector of its own.
+				require.Equal(t, deletes.DefaultProtection().String(), now.Protection.String(), "only the label protects a Cluster")
 				now.Protection, now.HasProtection = then.Protection, then.HasProtection
 			}
 			if commit == version1 || commit == version2 {
