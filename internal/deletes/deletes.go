@@ -123,6 +123,10 @@ func Judge(req Request, w World) Verdict {
 
 	refusal, err := q.firstRefusal()
 	if refusal != nil {
+		if marked := q.markedSince(); marked != nil {
+			req.Object = marked
+			return Judge(req, w)
+		}
 		return refusal.verdict()
 	}
 	isLogged, logErr := q.isLogged()

@@ -186,3 +186,22 @@ func (q *inquiry) isMoving() (bool, error) {
 	running, err := q.clusterOf(func(cluster *capi.Object) bool { return !cluster.Paused }, members...)
 	return running == nil, err
 }
+
+// markedSince returns the object if it has got the mark of clusterctl move, which the request's copy lacks. The API server first
+// asks about its cache's copy, and a move deletes straight after it has marked. A refusal would not hold the move up, as the
+// server then asks again, but the log would tell of one.
+func (q *inquiry) markedSince() *capi.Object {
+	o := q.Object
+	if o.Has(capi.MoveAnnotation) || !o.Namespaced || !o.BelongsToClusterAPI() {
+		return nil
+	}
+	isPaused := func(cluster *capi.Object) bool { return cluster.Paused }
+	if cluster, _ := q.clusterOf(isPaused, o); cluster == nil { // If a read fails, the refusal stands.
+		return nil
+	}
+	current, _ := q.Briefly().Find(o.Reference())
+	if current == nil || current.Meta.UID != o.Meta.UID || !current.Has(capi.MoveAnnotation) {
+		return nil
+	}
+	return current
+}

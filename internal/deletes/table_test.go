@@ -333,3 +333,14 @@ To delete it anyway, put your reason in place of REASON. It is logged:
 		`kubectl delete --wait=false secrets/keys -n provider-system`, denial)
 	require.Equal(t, []deletes.Quote{{Reference: referenceTo(keys), Sentence: first}}, deletes.ReadQuotes("denied the request: "+denial))
 }
+
+func TestAMoveIsNotRefusedForTheAPIServersStaleCopy(t *testing.T) {
+	w := aws()
+	all(protected, paused)(w)
+	stale := *w.get(controlPlane)
+	stale.Record = new(*stale.Record)
+	stale.Meta = *stale.Meta.DeepCopy()
+	require.Equal(t, deletes.Protected, deletes.Judge(w.request(person, &stale), w).Result)
+	marked(controlPlane)(w)
+	require.Equal(t, deletes.Moved, deletes.Judge(w.request(person, &stale), w).Result)
+}

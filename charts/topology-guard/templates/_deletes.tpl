@@ -63,11 +63,13 @@ than that refuses, but never less. Each takes the root, unless it says otherwise
 !(oldObject.?type.orValue("") in {{ toJson $otherTypes }})
 {{- end -}}
 
-{{/* A provider's cluster, control plane or identity has adopted the Secret, as most do with their credentials. */}}
-{{- define "topology-guard.cel.isAdoptedCredentials" -}}
+{{/* A provider's cluster, control plane or identity has adopted the Secret, or it has a label for clusterctl move. Any
+credentials that a move would take along have one of those signs. */}}
+{{- define "topology-guard.cel.isKnownCredentials" -}}
 ({{ include "topology-guard.cel.mayBeCredentials" . }} &&
+ (oldObject.metadata.?labels.orValue({}).exists(key, key.startsWith("clusterctl.cluster.x-k8s.io/move")) ||
  oldObject.metadata.?ownerReferences.orValue([]).exists(o,
-   o.kind.matches("(Cluster|ControlPlane|Identity)$") && o.apiVersion.split("/")[0] in {{ include "topology-guard.providerGroups" . }}))
+   o.kind.matches("(Cluster|ControlPlane|Identity)$") && o.apiVersion.split("/")[0] in {{ include "topology-guard.providerGroups" . }})))
 {{- end -}}
 
 {{- define "topology-guard.cel.isMarkedForMove" -}}
@@ -100,7 +102,7 @@ than that refuses, but never less. Each takes the root, unless it says otherwise
  (request.resource.group == ""
   ? request.resource.resource == "secrets" &&
     ({{ include "topology-guard.cel.isKey" . }} ||
-     {{ include "topology-guard.cel.isAdoptedCredentials" . }})
+     {{ include "topology-guard.cel.isKnownCredentials" . }})
   : request.resource.group == "apiextensions.k8s.io" ? oldObject.spec.group in {{ include "topology-guard.allGroups" . }}
   : {{ include "topology-guard.cel.isWorkerGroup" . }} ? {{ include "topology-guard.cel.hasWorkers" . }}
   : request.kind.kind.endsWith("Identity") || {{ include "topology-guard.cel.mayBePart" . }} ? true

@@ -62,6 +62,10 @@ func (f *fleet) accidents() map[string][]accident {
 	f.adopt(f.network, adopted)
 	f.patch(f.network, `{"spec":{"credentialsRef":{"name":"adopted"}}}`)
 	f.awaitRefusal(adopted, "is still needed")
+	moved := f.addSecret(f.Name, "moved", "Opaque")
+	f.patch(moved, `{"metadata":{"labels":{"clusterctl.cluster.x-k8s.io/move":""}}}`)
+	f.patch(f.network, `{"spec":{"identityRef":{"kind":"Secret","name":"moved"}}}`)
+	f.awaitRefusal(moved, "is still needed")
 	f.patch(f.cluster, withGroups(twoGroups))
 	edit := func(user *suite.User, patch string) accident {
 		return func() (bool, error) {
@@ -72,7 +76,7 @@ func (f *fleet) accidents() map[string][]accident {
 	}
 	return map[string][]accident{
 		"Flux or Argo CD drops the label that you set with kubectl":   {edit(suite.As(f.t, cases.Flux), dropLabel), edit(suite.As(f.t, cases.Argo), dropLabel)},
-		"A patch drops a protected topology's workers":                {edit(person, withGroups(`"machineDeployments":null`))},
+		"A patch drops a protected topology's workers":                {edit(person, `{"spec":{"topology":{"workers":null}}}`)},
 		"A person strips a live machine's finalizer":                  {strip(person, live)},
 		"A person strips a terminating machine's finalizer":           {strip(person, going)},
 		"Flux, Argo CD or a cluster-admin job strips one":             {strip(suite.As(f.t, cases.Flux), going), strip(suite.As(f.t, cases.Argo), going)},
@@ -82,7 +86,7 @@ func (f *fleet) accidents() map[string][]accident {
 		"A provider's machine is deleted in place of its Machine":     {remove(f.Add("AcmeMachine", "a", "owner=Machine/a "+vm))},
 		"A cluster's keys are deleted":                                {remove(f.addKey())},
 		"A provider's cluster or CRD is deleted before the machines":  {remove(f.network), remove(crd)},
-		"A Secret that its provider has adopted is deleted too early": {remove(adopted)},
+		"Credentials that `clusterctl move` would take go too early":  {remove(adopted), remove(moved)},
 		"Any other Secret with credentials is deleted too early":      {remove(f.secret)},
 		"An unprotected Cluster, or one worker's Machine, is deleted": {remove(f.Add("Cluster", "other", "")), remove(worker)},
 
