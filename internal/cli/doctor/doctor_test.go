@@ -73,6 +73,9 @@ func render(t *testing.T, name string, w wanted, ca []byte) entry {
 	e := entry{kind: validatingKind}
 	e.Name, e.FailurePolicy, e.NamespaceSelector = name, &w.failure, &metav1.LabelSelector{}
 	e.ClientConfig.CABundle = ca
+	if w.route != nil {
+		w.path = entries.DeletesPath + string(w.route.Mode) + "/" + string(w.route.Hook)
+	}
 	e.ClientConfig.Service = &registrationv1.ServiceReference{Namespace: "ops", Name: "guard", Path: &w.path}
 	for _, resource := range w.resources {
 		e.Rules = append(e.Rules, registrationv1.RuleWithOperations{

@@ -34,7 +34,8 @@ func TestTheDefaultRulesAreTheCharts(t *testing.T) {
 	require.Len(t, charts.Rules, 3)
 	charts.Digest, charts.Installation, charts.Deletions = builtIn.Digest, "", false
 	charts.SelfTest = config.SelfTest{}
-	require.Equal(t, "deny true topology-guard.io/protect=true", fmt.Sprint(charts.DeletionOrder.Mode, " ", charts.DeletionOrder.Secrets, " ", charts.Protection))
+	require.Equal(t, "deny true topology-guard.io/protect,topology-guard.io/protect notin (0,false,no)",
+		fmt.Sprint(charts.DeletionOrder.Mode, " ", charts.DeletionOrder.Secrets, " ", charts.Protection))
 	charts.DeletionOrder.Mode, charts.DeletionOrder.Secrets = "off", false
 	charts.Protection, charts.HasProtection = builtIn.Protection, false
 	require.Equal(t, builtIn, charts)
@@ -191,7 +192,7 @@ rules: {machines: {enabled: true}, clusters: {enabled: true}, machinesets-core: 
 
 	examples, err := filepath.Glob(filepath.Join(plane.Root(), "examples/values/*.yaml"))
 	require.NoError(t, err)
-	require.Len(t, examples, 3)
+	require.Len(t, examples, 4)
 	for _, example := range examples {
 		manifests := suite.Render(t, "", "--values", example)
 		accept(manifests)

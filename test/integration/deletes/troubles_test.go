@@ -35,6 +35,7 @@ func TestScanFindsProtectionInTheWrongPlace(t *testing.T) {
 	f.awaitScan("protection-misplaced.*is an annotation on it.*kubectl label")
 	f.patch(f.cluster, protect)
 	f.awaitScan(nothingFound)
+	f.patch(f.cluster, `{"metadata":{"annotations":{"topology-guard.io/protect":null}}}`)
 	f.Upgrade("protection: {selector: {matchLabels: {tier: gold}}}")
 	f.awaitScan("protection-misplaced.*goes by other labels.*tier=gold")
 }
