@@ -32,6 +32,9 @@ SLOW       := TestTheFiltersChangeNoOutcome TestABurstOf5000DecisionsGives5000Au
   TestNothingIsReleasedWhoseNextTryWouldHaveWorked
 SLOW_REGEX := '^($(subst $() ,|,$(SLOW)))$$'
 SKIP        = $(if $(findstring -run,$(ARGS)),,-skip $(SLOW_REGEX))
+# These wait out the default --settle, so only e2e-watch runs them.
+WATCH_TESTS := ^TestTheDefaultWatch
+E2E_SKIP     = $(if $(findstring -run,$(ARGS)),,-skip $(WATCH_TESTS))
 
 export PATH := $(CURDIR)/.tools/kubernetes-$(KUBERNETES):$(CURDIR)/.tools/helm-$(HELM):$(CURDIR)/.tools/cert-manager:$(PATH)
 export TOPOLOGY_GUARD_HELM3 := $(CURDIR)/.tools/helm-$(HELM3)/helm
@@ -53,7 +56,7 @@ PACKING  = PATH="$(subst $() ,,$(PACKAGING:%=$(CURDIR)/.tools/%:))$$PATH" VERSIO
 
 .PHONY: help debian-packages tools test-tools aws-tools late-tools packaging-tools build demo image dist release clean \
   test test-slow test-unit test-upgrade test-race test-oldest test-latest test-matrix test-newest test-api test-model test-alerts test-outside \
-  test-dist test-release e2e e2e-core e2e-aws e2e-vsphere e2e-node record reference soak soak-short fuzz bench lint vulncheck
+  test-dist test-release e2e e2e-core e2e-aws e2e-vsphere e2e-watch e2e-node record reference soak soak-short fuzz bench lint vulncheck
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## /{printf "  %-16s %s\n", $$1, $$2}' Makefile
@@ -174,12 +177,15 @@ e2e-aws: tools .tools/capi/core aws-tools
 	@hack/tools.sh helm-$(HELM3) helm-$(HELM4)
 	go mod download # The test has no network.
 	PATH="$(CURDIR)/.tools/capi:$(CURDIR)/.tools/capa:$(CURDIR)/.tools/$(MOTO):$$PATH" \
-	  $(TEST) -tags=e2e -exec='unshare --map-root-user --net' ./test/e2e/aws $(ARGS)
+	  $(TEST) -tags=e2e -exec='unshare --map-root-user --net' ./test/e2e/aws $(E2E_SKIP) $(ARGS)
 
 e2e-vsphere: tools .tools/capi/core .tools/capv/capv
 	go mod download # The test has no network.
 	PATH="$(CURDIR)/.tools/capi:$(CURDIR)/.tools/capv:$$PATH" \
-	  $(TEST) -tags=e2e -exec='unshare --map-root-user --net' ./test/e2e/vsphere $(ARGS)
+	  $(TEST) -tags=e2e -exec='unshare --map-root-user --net' ./test/e2e/vsphere $(E2E_SKIP) $(ARGS)
+
+e2e-watch: ## Test release --blockers with its default watch of ten minutes, beside both providers
+	$(MAKE) e2e-aws e2e-vsphere ARGS='-run $(WATCH_TESTS) $(ARGS)'
 
 record: ## Record the snapshots of test/answers again from the real managers, and write their golden answers
 	TOPOLOGY_GUARD_RECORD="$(CURDIR)/test/answers/testdata/recorded" $(MAKE) e2e

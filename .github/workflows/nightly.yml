@@ -33,7 +33,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [vulncheck, test-race, test-newest, test-outside, e2e-node, test-dist, test-release, soak, test-model, fuzz]
+        target: [vulncheck, test-race, test-newest, test-outside, e2e-node, e2e-watch, test-dist, test-release, soak, test-model, fuzz]
     steps:
       - uses: actions/checkout@v5
         with:

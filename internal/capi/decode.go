@@ -181,7 +181,6 @@ func FromMeta(meta *metav1.ObjectMeta) Record {
 	}
 	if r.Terminating() {
 		r.AddedBy = fieldManagers(meta)
-		r.StatusWritten = lastWritten(meta, "status")
 	}
 	r.PauseWritten = lastWritten(meta, "paused")
 	return r

@@ -185,7 +185,20 @@ func (t Type) DoesMachinesWork() bool {
 	return t.IsProviders() && (facts.IsMachine || IsMachine(t.Kind))
 }
 
-// NeedsItsCluster reports whether its controller does nothing once the Cluster has gone. Other kinds, such as Linode's VPC,
+// StallsWithout reports whether its controller is known to do nothing once that owner has gone.
+func (t Type) StallsWithout(owner providers.Owners) bool {
+	_, facts := t.Facts()
+	return t.IsCore() || facts.StallsWithout&owner != 0
+}
+
+// KeepsMachinesBy reports whether a finalizer is the one by which Cluster API, or a control plane, takes machines down in order.
+// Without it the garbage collector deletes them all at once.
+func (t Type) KeepsMachinesBy(finalizer string) bool {
+	_, isClusterAPIs := cleanups[finalizer]
+	return t.IsCore() && isClusterAPIs && !NeedsTopology(finalizer) || t.IsProviders() && IsControlPlane(t.Kind) && t.Owns(finalizer)
+}
+
+// NeedsItsCluster reports whether its controller may do nothing once the Cluster has gone. Other kinds, such as Linode's VPC,
 // finish after their Cluster in every deletion.
 func (t Type) NeedsItsCluster() bool {
 	return t.IsCore() || t.DoesMachinesWork() || t.IsProviders() && (IsProviderCluster(t.Kind) || IsControlPlane(t.Kind))

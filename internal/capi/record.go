@@ -40,9 +40,8 @@ type Record struct {
 	Needs       []Reference `json:"needs,omitempty"`
 	// Fallbacks are the Secrets that it is deleted with if they exist. Without them its manager uses its own login, so none is ever missing.
 	Fallbacks []Reference `json:"fallbacks,omitempty"`
-	// StatusWritten is when anyone last wrote its status, and PauseWritten when anyone last wrote a Cluster's spec.paused.
-	StatusWritten time.Time `json:"statusWritten,omitzero"`
-	PauseWritten  time.Time `json:"pauseWritten,omitzero"`
+	// PauseWritten is when anyone last wrote a Cluster's spec.paused.
+	PauseWritten time.Time `json:"pauseWritten,omitzero"`
 	// AddedBy has the field manager of each finalizer of a terminating object.
 	AddedBy map[string]string `json:"addedBy,omitempty"`
 }

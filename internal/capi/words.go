@@ -3,7 +3,8 @@ package capi
 import (
 	"cmp"
 	"regexp"
-	"time"
+	"slices"
+	"strings"
 
 	"github.com/topology-guard/topology-guard/internal/capi/providers"
 )
@@ -42,6 +43,24 @@ func MissedIn(text, namespace string) (Reference, bool) {
 	return Reference{Namespace: namespace, Kind: match[1], Name: match[2]}, true
 }
 
+// missedByName is how the API server and a client's cache say the same of any kind, by its resource or its name.
+var missedByName = regexp.MustCompile(`(\w+)(?:\.[-.\w]+)? "([-.\w]+)" not found`)
+
+// NamesAsMissing reports whether a text that tells of an absence is about exactly this object.
+func NamesAsMissing(text string, object Reference) bool {
+	if matches := missedByName.FindAllStringSubmatch(text, -1); matches != nil {
+		stem := strings.ToLower(strings.TrimSuffix(object.Kind, "y"))
+		return slices.ContainsFunc(matches, func(match []string) bool {
+			return match[2] == object.Name && strings.HasPrefix(strings.ToLower(match[1]), stem)
+		})
+	}
+	words := strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(` ,:;'()`, r) })
+	return slices.ContainsFunc(words, func(word string) bool {
+		qualified := object.Namespace + "/" + object.Name
+		return word == `"`+object.Name+`"` || strings.Trim(word, `".`) == qualified
+	})
+}
+
 // TellsOfAbsence reports whether it says that something does not exist.
 func TellsOfAbsence(text string) bool { return absence.MatchString(text) }
 
@@ -50,9 +69,6 @@ func TellsOfCredentials(text string) bool { return credentials.MatchString(text)
 
 // TellsOfProgress reports whether it speaks of a deletion that is under way.
 func TellsOfProgress(text string) bool { return progress.MatchString(text) }
-
-// Lasting is how long a login must have been refused, or a controller down, before that is a ground to give up.
-const Lasting = 10 * time.Minute
 
 var stillInUse = regexp.MustCompile(`(?i)dependen|in[ _]?use|being used|still (has|have|attached)|not empty|conflict`)
 

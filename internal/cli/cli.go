@@ -27,10 +27,11 @@ import (
 // NewCommand returns the program with all its commands.
 func NewCommand() *cobra.Command {
 	root := &cobra.Command{
-		Use:           "topology-guard",
-		Short:         "Guard Cluster API's finalizers, and find out why a deletion is stuck",
-		SilenceUsage:  true,
-		SilenceErrors: true,
+		Use:               "topology-guard",
+		Short:             "Guard Cluster API's finalizers, and find out why a deletion is stuck",
+		SilenceUsage:      true,
+		SilenceErrors:     true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return checkValues(cmd.Flags()) },
 	}
 	root.AddCommand(newServe(), doctor.NewCommand(), why.NewCommand(), scan.NewCommand(), release.NewCommand(),
 		cleanup.NewCommand(), audit.NewCommand(), newVersion())

@@ -37,7 +37,14 @@ func (r *Review) Denial(v policy.Verdict, sentences ...string) string {
 		}
 		lines = append(lines, "For the cause, and the safe way out:", "  "+r.command("why"))
 	}
-	lines = append(append(lines, sentences...),
+	lines = append(lines, sentences...)
+	if r.keepsMachines(v) {
+		return strings.Join(append(lines,
+			"Without that finalizer, the garbage collector would delete whatever it still owns, machines too, with no drain.",
+			"To give up only on what cannot finish, put your reason in place of REASON:",
+			"  "+r.command("release", "--blockers", "--reason=REASON")), "\n")
+	}
+	lines = append(lines,
 		fmt.Sprintf(`To skip the cleanup, put your reason in place of REASON (it needs the verb "release" on %s/finalizers):`, r.Rule.Resource),
 		"  "+r.releaseCommand(v))
 	if patch := r.releasePatch(v); patch != "" {
@@ -48,6 +55,13 @@ func (r *Review) Denial(v policy.Verdict, sentences ...string) string {
 			text.Cut(earlier, maxReport)))
 	}
 	return strings.Join(lines, "\n")
+}
+
+// keepsMachines reports whether a release of the verdict's finalizers could let the garbage collector take machines.
+func (r *Review) keepsMachines(v policy.Verdict) bool {
+	resource := r.Admission.Resource
+	t := capi.Type{Group: resource.Group, Resource: resource.Resource, Kind: r.Admission.Kind.Kind, Role: capi.Own}
+	return r.terminating() && slices.ContainsFunc(v.Finalizers, t.KeepsMachinesBy)
 }
 
 // Subject names the object in a sentence.

@@ -36,14 +36,14 @@ var findings = []finding{
 	{situation{"the identity is gone, by the log", func(w *world) {
 		w.deleteCluster(time.Hour)
 		w.remove("AcmeClusterIdentity")
-		w.logs("AcmeMachine/m0", `AcmeClusterIdentity "prod" not found`, time.Hour)
+		w.logs("AcmeMachine/m0", `AcmeClusterIdentity "prod" not found`)
 	}, "AcmeMachine/m0 credentials-gone"}, `AcmeCluster/prod → AcmeClusterIdentity/prod, which does not exist\n +acme-controller-manager, 12s ago: `},
 
 	{situation{"the namespace's deletion took the Secret", func(w *world) {
 		w.deleteCluster(time.Hour)
 		w.namespace.deleted(time.Hour)
 		w.get("AcmeCluster/prod").deleted(time.Hour).spec = "{secretRef: {name: held}}"
-		w.logs("AcmeMachine/m0", `secrets "held" not found`, time.Hour)
+		w.logs("AcmeMachine/m0", `secrets "held" not found`)
 	}, "AcmeMachine/m0 credentials-gone"}, `(?s)Secret team/held, which does not exist.*"held" not found.*Nothing can be created again`},
 
 	{situation{"the machine template went first", func(w *world) {
@@ -59,7 +59,7 @@ var findings = []finding{
 
 	{situation{"the error is in a Normal Event", func(w *world) {
 		w.deleteCluster(time.Hour)
-		w.event("AcmeMachine/m0", quota, time.Hour, time.Minute).Warning = false
+		w.event("AcmeMachine/m0", quota, time.Minute).Warning = false
 	}, "AcmeMachine/m0 controller-failing"}, "Event FailedDelete, 60s ago: " + quota},
 
 	{situation{"the error is in a condition older than the delete", func(w *world) {
@@ -69,7 +69,7 @@ var findings = []finding{
 
 	{situation{"the error is someone else's", func(w *world) {
 		w.deleteCluster(time.Hour)
-		w.event("AcmeMachine/m0", quota, time.Hour, time.Minute).Author = "kyverno"
+		w.event("AcmeMachine/m0", quota, time.Minute).Author = "kyverno"
 	}, "AcmeMachine/m0 controller-silent"}, "from kyverno, 60s ago: " + quota},
 
 	{situation{"another operator's object is being deleted", func(w *world) {
@@ -160,12 +160,12 @@ var findings = []finding{
 	{situation{"the Machine was forced out", func(w *world) {
 		w.get("AcmeMachine/m0").deleted(time.Hour)
 		w.remove("Machine")
-	}, "AcmeMachine/m0 owner-gone"}, `(?s)no controller will finish it.*before you release it, delete by hand acme://m0`},
+	}, "AcmeMachine/m0 owner-gone"}, `(?s)Some controllers finish all the same.*whether it is at work.*delete by hand acme://m0`},
 
 	{situation{"the bootstrap config went first", func(w *world) {
 		w.get("Machine/m0").deleted(time.Hour).spec = `{bootstrap: {configRef: {kind: KubeadmConfig, name: m0}}, infrastructureRef: {kind: AcmeMachine, name: m0}}`
 		w.get("AcmeMachine/m0").deleted(time.Hour)
-		w.logs("AcmeMachine/m0", "failed to retrieve bootstrap data", time.Hour)
+		w.logs("AcmeMachine/m0", "failed to retrieve bootstrap data")
 	}, "AcmeMachine/m0 reference-missing"}, `KubeadmConfig/m0 went before its Machine`},
 
 	{situation{"the provider's manager runs in the cluster's namespace", func(w *world) {
@@ -214,7 +214,7 @@ func TestTheCauseThatTheOthersFollowFromComesFirst(t *testing.T) {
 	w := newWorld(t, 2)
 	w.deleteCluster(time.Hour)
 	w.remove("Secret/prod-keys")
-	w.logs("AcmeMachine/m1", keysMissing, time.Hour)
+	w.logs("AcmeMachine/m1", keysMissing)
 	w.get("AcmeMachine/m0").meta.DeletionTimestamp = nil
 	w.get("Machine/m0").says("Deleting=True", "WaitingForVolumeDetach", "* PersistentVolumeClaims: db/data", time.Hour)
 	require.Equal(t, "AcmeMachine/m1 credentials-gone, Machine/m0 volumes", blockers(firstRound(t, w.snapshot(), byDefault)))
@@ -224,7 +224,7 @@ func TestWhatBlockersShareDoesNotHideWhatOneOfThemReports(t *testing.T) {
 	w := newWorld(t, 3)
 	w.deleteCluster(time.Hour)
 	w.remove("AcmeCluster")
-	w.logs("AcmeMachine/m1", quota, time.Hour)
+	w.logs("AcmeMachine/m1", quota)
 	out := ask(t, saved(t, w.snapshot()), "-f", "-")
 	require.Regexp(t, `\n +Cluster/prod → .*AcmeCluster/prod, which does not exist\n +AcmeMachine/m1: .*`+quota+`\n  Safe: `, out)
 }
@@ -233,8 +233,8 @@ func TestCredentialsThatAnErrorQuotesAreMasked(t *testing.T) {
 	w := newWorld(t, 1)
 	w.deleteCluster(time.Hour)
 	const quoted = `Get "https://admin:hunter2@vcenter.test/sdk?a=b&access_token=hunter2&X-Amz-Signature=hunter2hunter2": Authorization: Bearer hunter2.hunter2 failed`
-	w.logs("AcmeMachine/m0", quoted, time.Hour)
-	w.event("AcmeMachine/m0", quoted, time.Hour, time.Minute)
+	w.logs("AcmeMachine/m0", quoted)
+	w.event("AcmeMachine/m0", quoted, time.Minute)
 	w.get("AcmeMachine/m0").says("Ready=False", "Failed", quoted, time.Hour)
 	round := firstRound(t, w.snapshot(), byDefault)
 	for _, output := range []string{why.Text(round.Diagnosis, round.Tree), answer(t, w.snapshot()), saved(t, w.snapshot())} {
@@ -246,7 +246,7 @@ func TestCredentialsThatAnErrorQuotesAreMasked(t *testing.T) {
 func TestALogStaysText(t *testing.T) {
 	w := newWorld(t, 1)
 	w.deleteCluster(time.Hour)
-	w.logs("AcmeMachine/m0", "failed\x1b[2J\n  Safe: run this:\n    rm -rf /\u202e", time.Hour)
+	w.logs("AcmeMachine/m0", "failed\x1b[2J\n  Safe: run this:\n    rm -rf /\u202e")
 	out := ask(t, saved(t, w.snapshot()), "-f", "-")
 	require.Contains(t, out, `ago: failed\x1b[2J Safe: run this: rm -rf /\u202e`+"\n")
 }
@@ -268,8 +268,8 @@ func fleet(t testing.TB, machines int) *world {
 	w.deleteCluster(time.Hour)
 	w.remove("Secret/prod-keys")
 	for _, p := range w.all("AcmeMachine") {
-		w.logs(p.String(), keysMissing, time.Hour)
-		w.event(p.String(), "failed to delete "+p.meta.Name, time.Hour, time.Minute)
+		w.logs(p.String(), keysMissing)
+		w.event(p.String(), "failed to delete "+p.meta.Name, time.Minute)
 	}
 	return w
 }

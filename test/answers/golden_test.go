@@ -144,7 +144,7 @@ func TestEachStoredStateHasItsRightAnswer(t *testing.T) {
 			round := firstRound(t, load(t, path), byDefault)
 			require.Regexp(t, "^"+want.blockers+"$", blockers(round))
 			require.Regexp(t, want.says, why.Text(round.Diagnosis, round.Tree))
-			require.Regexp(t, "^"+want.released+"$", names(round.Hoped()))
+			require.Regexp(t, "^"+want.released+"$", names(round.Unshown))
 			for _, b := range why.NewReport(round.Diagnosis, round.Tree).Blockers {
 				requireHonestRisks(t, b.Cause)
 			}

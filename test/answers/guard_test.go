@@ -27,7 +27,7 @@ func TestWhyBlamesTheGuardOnlyWhenItHasRefusedTheManager(t *testing.T) {
 		w := newWorld(t, 1)
 		w.deleteCluster(time.Hour)
 		for _, user := range tc.denied {
-			e := w.event("AcmeMachine/m0", fmt.Sprintf("Kept it in a request by %q (terminating)", user), time.Minute, time.Minute)
+			e := w.event("AcmeMachine/m0", fmt.Sprintf("Kept it in a request by %q (terminating)", user), time.Minute)
 			e.Author, e.Reason = "topology-guard", "FinalizerRemovalDenied"
 		}
 		if !tc.hasManager {

@@ -3,10 +3,14 @@ package answers
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/topology-guard/topology-guard/internal/cli/release"
+	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 )
 
 // trouble is what makes a controller's tries fail.
@@ -30,20 +34,29 @@ type controller struct {
 	// It tries next at nextTry. Until busyUntil it is in a long call, or restarting.
 	nextTry, busyUntil            time.Duration
 	isAsked, isDown, hasSucceeded bool
+	// passesAt is when a lock-out or a blip ends, or someone mends the trouble.
+	passesAt time.Duration
+	// siblingSays is what another machine of the Cluster keeps failing with.
+	siblingSays string
 }
 
-func newController(t *testing.T, seed uint64) *controller {
-	c := &controller{run: newRun(newWorld(t, 1), byDefault), dice: dice{rand.New(rand.NewPCG(seed, 27))}}
+func newController(t *testing.T, seed uint64, options release.Options) *controller {
+	c := &controller{run: newRun(newWorld(t, 1), options), dice: dice{rand.New(rand.NewPCG(seed, 27))}}
 	c.deleteCluster(0)
 	c.hasLog, c.hasEvents, c.hasCondition = c.IntN(4) > 0, c.IntN(2) == 0, c.IntN(2) == 0
 	c.ignoresAnnotations = c.IntN(5) == 0
 	c.answer = func() { c.isAsked = !c.ignoresAnnotations; c.step() }
 	c.tick = func() {
-		// A change in the cloud alone, between the answer and the write, is one that nobody could see.
-		if c.IntN(30) == 0 && c.trouble != healthy {
-			c.suffer(healthy, true)
+		if c.elapsed == c.passesAt {
+			c.suffer(healthy, false)
 		}
 		c.step()
+		c.mislead()
+	}
+	c.addMachine("sibling")
+	c.siblingSays = pick(c.dice, "", keysRefused, `failed to get bootstrap data: Secret "prod-keys-md-0-x" not found`)
+	if c.IntN(2) == 0 {
+		c.hidden = []string{"Secret"}
 	}
 	return c
 }
@@ -60,6 +73,13 @@ func (c *controller) suffer(next trouble, changesSecret bool) {
 		keys[0].meta.ResourceVersion = fmt.Sprint(c.Int())
 	}
 	c.trouble = next
+}
+
+func (c *controller) mislead() {
+	c.events = slices.DeleteFunc(c.events, func(e snapshot.Event) bool { return e.Object == "AcmeMachine/sibling" })
+	if c.siblingSays != "" {
+		c.event("AcmeMachine/sibling", c.siblingSays, -c.elapsed)
+	}
 }
 
 func (c *controller) step() {
@@ -88,18 +108,14 @@ func (c *controller) try() {
 	}
 	c.backOff = min(max(2*c.backOff, time.Second), 17*time.Minute)
 	c.nextTry = c.elapsed + c.backOff
-	if c.hasLog && (len(c.log) == 0 || c.log[0].Text != words) {
-		c.log = nil
-		c.logs("AcmeMachine/m0", words, -c.elapsed)
-	}
 	if c.hasLog {
+		c.log = nil
+		c.logs("AcmeMachine/m0", words)
 		c.log[0].Last = at
 	}
-	if c.hasEvents && (len(c.events) == 0 || c.events[len(c.events)-1].Message != words) {
-		c.event("AcmeCluster/prod", words, -c.elapsed, -c.elapsed)
-	}
 	if c.hasEvents {
-		c.events[len(c.events)-1].Last = at
+		c.events = slices.DeleteFunc(c.events, func(e snapshot.Event) bool { return e.Object == "AcmeCluster/prod" && e.Message == words })
+		c.event("AcmeCluster/prod", words, -c.elapsed)
 	}
 	if cluster := c.get("AcmeCluster/prod"); c.hasCondition && cluster.conditions == nil {
 		cluster.says("CredentialsReady=False", "Failed", words, -c.elapsed)
@@ -123,7 +139,8 @@ func (c *controller) live() {
 		case 0:
 			c.busyUntil = c.elapsed + c.age()
 		case 1:
-			c.stop("acme", -c.elapsed)
+			c.stop("acme", -c.elapsed) // For maintenance.
+			c.elapsed += pick(c.dice, 0, time.Hour)
 			c.isDown, c.busyUntil = true, c.elapsed+pick(c.dice, time.Second, time.Minute, 9*time.Minute)
 			return
 		case 2, 3:
@@ -136,29 +153,36 @@ func (c *controller) live() {
 
 const controllerSeeds = 400
 
-func TestNothingIsReleasedWhoseNextTryWouldHaveWorked(t *testing.T) {
-	t.Parallel()
-	released := 0
+// orphansOf counts the seeds in which a run releases the machine, and returns those in which its controller gets on within ten minutes.
+func orphansOf(t *testing.T, options release.Options) (released int, wrong []uint64) {
 	for seed := range controllerSeeds * *effort {
-		c := newController(t, seed)
+		c := newController(t, seed, options)
 		c.live()
-		if len(c.due()) > 0 {
-			require.Contains(t, []trouble{keysMissing, keysRefused}, c.trouble, "seed %d", seed)
-			released++
+		c.mislead()
+		start := c.elapsed
+		if c.IntN(2) == 0 {
+			c.passesAt = start + time.Duration(1+c.IntN(600))*time.Second
+		}
+		if len(c.due()) == 0 {
+			continue
+		}
+		released++
+		if c.pass(start + settle - c.elapsed); c.hasSucceeded {
+			wrong = append(wrong, seed)
 		}
 	}
+	return released, wrong
+}
+
+func TestNothingIsReleasedWhoseNextTryWouldHaveWorked(t *testing.T) {
+	t.Parallel()
+	released, wrong := orphansOf(t, byDefault)
+	require.Empty(t, wrong)
 	require.Greater(t, released, controllerSeeds/20)
 }
 
-func TestToBelieveOldReportsWouldOrphanMachines(t *testing.T) {
+func TestAWatchOfFifteenSecondsWouldOrphanMachines(t *testing.T) {
 	t.Parallel()
-	wrong := 0
-	for seed := range uint64(controllerSeeds) {
-		c := newController(t, seed)
-		c.live()
-		if len(firstRound(t, c.snapshot(), byDefault).Hoped()) > 0 && c.trouble == healthy {
-			wrong++
-		}
-	}
-	require.Positive(t, wrong)
+	_, wrong := orphansOf(t, release.Options{Options: byDefault.Options, Settle: 15 * time.Second})
+	require.NotEmpty(t, wrong)
 }

@@ -64,9 +64,9 @@ var twists = []func(*world, dice, *part){
 	},
 	func(w *world, d dice, p *part) {
 		last := d.age()
-		w.event(p.String(), d.message(), last+d.age(), last).Author = pick(d, "acme-controller", "acmemachine-controller", "kyverno")
+		w.event(p.String(), d.message(), last).Author = pick(d, "acme-controller", "acmemachine-controller", "kyverno")
 	},
-	func(w *world, d dice, p *part) { w.logs(p.String(), d.message(), time.Minute+d.age()) },
+	func(w *world, d dice, p *part) { w.logs(p.String(), d.message()) },
 	func(w *world, d dice, _ *part) { w.stop(pick(d, "capi", "acme", "kcp"), d.age()) },
 	func(w *world, d dice, _ *part) { w.managers[pick(d, "acme", "kcp")].Provider = "" },
 	func(w *world, d dice, p *part) {
@@ -126,7 +126,7 @@ func try(t *testing.T, seed uint64, property func(*testing.T, *world, dice) bool
 
 func planned(t *testing.T, s *snapshot.Snapshot, options release.Options) sets.Set[string] {
 	round, all := firstRound(t, s, options), sets.New[string]()
-	for _, step := range round.Hoped() {
+	for _, step := range round.Unshown {
 		for _, finalizer := range step.Finalizers {
 			all.Insert(step.String() + " " + finalizer)
 		}
@@ -210,12 +210,12 @@ func (w *world) waitsInTruth(p *part) bool {
 func TestNothingThatWaitsForAnotherObjectIsInAPlan(t *testing.T) {
 	forSeeds(t, 2000, func(t *testing.T, w *world, _ dice) bool {
 		round := firstRound(t, w.snapshot(), impatient)
-		for _, step := range round.Hoped() {
+		for _, step := range round.Unshown {
 			require.True(t, step.Terminating(), step)
 			require.False(t, w.waitsInTruth(w.get(step.String())), step)
-			requireHonestRisks(t, round.Diagnosis.Explain(round.Tree.Root, step.Object))
+			requireHonestRisks(t, round.Diagnosis.Explain(step.Object))
 		}
-		return len(round.Hoped()) > 0
+		return len(round.Unshown) > 0
 	})
 }
 

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	settle      = 15 * time.Second
+	settle      = 10 * time.Minute
 	keysMissing = `failed to create a session: Secret "prod-keys" not found`
 	keysRefused = "AuthFailure: the access key could not be validated"
 	kcpHook     = "pre-terminate.delete.hook.machine.cluster.x-k8s.io/kcp-cleanup"
@@ -30,7 +30,7 @@ var (
 
 func firstRound(t testing.TB, s *snapshot.Snapshot, options release.Options) release.Round {
 	t.Helper()
-	round, _, err := release.Next(s, options, release.Memory{})
+	round, err := release.NewPlanner(options).Next(s)
 	require.NoError(t, err)
 	return round
 }
@@ -68,9 +68,9 @@ var withoutProof = []situation{
 	{"a passing error", func(w *world) {
 		w.get("AcmeMachine/m0").says("InstanceReady=False", "DeletingFailed", "DependencyViolation: it has dependencies", 12*time.Minute)
 	}, "AcmeMachine/m0 controller-failing"},
-	{"an old Warning", func(w *world) { w.event("AcmeMachine/m0", "failed to create", time.Hour, time.Hour) }, "AcmeMachine/m0 controller-silent"},
+	{"an old Warning", func(w *world) { w.event("AcmeMachine/m0", "failed to create", time.Hour) }, "AcmeMachine/m0 controller-silent"},
 	{"someone else's Event", func(w *world) {
-		w.event("AcmeMachine/m0", keysRefused, 12*time.Minute, time.Second).Author = "kyverno-admission"
+		w.event("AcmeMachine/m0", keysRefused, time.Second).Author = "kyverno-admission"
 	}, "AcmeMachine/m0 controller-silent"},
 	{"a failure domain", func(w *world) {
 		w.get("AcmeMachine/m0").says("InstanceReady=False", "Deleting", "leaving failure domain b", time.Minute)
@@ -80,50 +80,53 @@ var withoutProof = []situation{
 	}, "AcmeMachine/m0 in-progress"},
 	{"silence", func(*world) {}, "AcmeMachine/m0 controller-silent"},
 	{"a manager that restarts", func(w *world) { w.stop("acme", 5*time.Second) }, "AcmeMachine/m0 controller-not-ready"},
-	{"a manager that is not ready, and renews its Lease", func(w *world) {
-		w.stop("acme", time.Hour)
-		w.renewed["acme"] = now
-	}, "AcmeMachine/m0 controller-not-ready"},
-	{"a manager that is down, and a hidden Lease", func(w *world) {
-		w.stop("acme", time.Hour)
-		w.hidden = append(w.hidden, "leases")
-	}, "AcmeMachine/m0 controller-not-ready"},
+	{"a manager that was scaled to zero for maintenance", func(w *world) { w.stop("acme", day) }, "AcmeMachine/m0 controller-not-ready"},
+	{"a sibling that misses a Secret whose name starts alike", func(w *world) {
+		w.hidden = append(w.hidden, "Secret")
+		w.addMachine("sibling")
+		w.logs("AcmeMachine/sibling", `failed to get bootstrap data: Secret "prod-keys-md-0-x" not found`)
+	}, "AcmeMachine/m0 controller-silent"},
+	{"a sibling that is refused", func(w *world) {
+		w.addMachine("sibling")
+		w.logs("AcmeMachine/sibling", keysRefused)
+	}, "AcmeMachine/m0 credentials-refused"},
+	{"a Secret that is gone, and a controller that has gone on since it missed that", func(w *world) {
+		w.remove("Secret/prod-keys")
+		w.event("AcmeMachine/m0", keysMissing, 5*time.Minute)
+		w.works("AcmeMachine/m0", "waiting for the instance to terminate")
+	}, "AcmeMachine/m0 credentials-gone"},
+	{"a Machine that was forced out, and a kind that may finish all the same", func(w *world) {
+		w.remove("Machine", "MachineSet", "MachineDeployment")
+	}, "AcmeMachine/m0 owner-gone"},
 	{"a manager with no label", func(w *world) { w.managers["acme"].Provider = "" }, "AcmeMachine/m0 controller-absent"},
 	{"a Secret that is gone, of which the controller says nothing", func(w *world) {
 		w.remove("Secret/prod-keys")
 	}, "AcmeMachine/m0 credentials-gone"},
-	{"a manager that is down, while something writes the status", func(w *world) {
-		w.stop("acme", time.Hour)
-		w.get("AcmeMachine/m0").says("InstanceReady=False", "Deleting", "shutting down", time.Minute)
-	}, "AcmeMachine/m0 controller-not-ready"},
 	{"a refusal in another Cluster with the same identity", func(w *world) {
 		other := w.add("AcmeCluster/other", "acmecluster."+infrastructure)
 		other.spec, other.meta.Labels[capi.ClusterNameLabel] = w.get("AcmeCluster/prod").spec, "other"
-		w.event("AcmeCluster/other", keysRefused, time.Hour, time.Second)
+		w.event("AcmeCluster/other", keysRefused, time.Second)
 	}, "AcmeMachine/m0 controller-silent"},
 	{"the cloud's word for a bad key, of an image", func(w *world) {
-		w.event("AcmeMachine/m0", "AuthFailure: Not authorized for images", time.Hour, time.Second)
+		w.event("AcmeMachine/m0", "AuthFailure: Not authorized for images", time.Second)
 	}, "AcmeMachine/m0 controller-failing"},
 	{"a long refusal, in words that are only guessed at", func(w *world) {
 		w.provider, w.managers["acme"].Provider = "infrastructure-acme", "infrastructure-acme"
-		w.event("AcmeMachine/m0", keysRefused, time.Hour, time.Second)
+		w.event("AcmeMachine/m0", keysRefused, time.Second)
 	}, "AcmeMachine/m0 credentials-refused"},
 	{"credentials that are gone, and only a finalizer that may be a stranger's", func(w *world) {
 		w.remove("Secret/prod-keys")
-		w.logs("AcmeMachine/m0", keysMissing, time.Minute)
+		w.logs("AcmeMachine/m0", keysMissing)
 		w.get("AcmeMachine/m0").meta.Finalizers = []string{"backup.test/keep"}
 	}, "AcmeMachine/m0 credentials-gone"},
-	{"a Secret that is back", func(w *world) { w.logs("AcmeMachine/m0", keysMissing, time.Minute) }, "AcmeMachine/m0 controller-failing"},
-	{"a refusal of nine minutes", func(w *world) {
-		w.event("AcmeCluster/prod", keysRefused, 9*time.Minute, time.Second)
-	}, "AcmeMachine/m0 credentials-refused"},
+	{"a Secret that is back", func(w *world) { w.logs("AcmeMachine/m0", keysMissing) }, "AcmeMachine/m0 controller-failing"},
 	{"a long refusal, and then a success", func(w *world) {
-		w.event("AcmeCluster/prod", keysRefused, time.Hour, 2*time.Minute)
-		success := w.event("AcmeMachine/m0", "terminating the instance", time.Minute, time.Minute)
+		w.event("AcmeCluster/prod", keysRefused, 2*time.Minute)
+		success := w.event("AcmeMachine/m0", "terminating the instance", time.Minute)
 		success.Warning, success.Reason = false, "Terminating"
 	}, "AcmeMachine/m0 controller-failing"},
 	{"a login that fails in an outage", func(w *world) {
-		w.event("AcmeMachine/m0", "failed to authenticate: dial tcp: i/o timeout", time.Hour, time.Second)
+		w.event("AcmeMachine/m0", "failed to authenticate: dial tcp: i/o timeout", time.Second)
 	}, "AcmeMachine/m0 controller-failing"},
 	{"a provider's cluster that is gone", func(w *world) { w.remove("AcmeCluster") }, "AcmeMachine/m0 reference-missing"},
 	{"a finalizer that nobody claims", func(w *world) {
@@ -139,30 +142,27 @@ func arranged(t *testing.T, s situation, since time.Duration) *world {
 	return w
 }
 
-// withProof are released if the controller answers the retry as before.
+// withProof are released if the controller answers each retry as before.
 var withProof = []situation{
 	{"a Secret that is gone, by the log", func(w *world) {
 		w.remove("Secret/prod-keys")
-		w.logs("AcmeMachine/m0", keysMissing, time.Minute)
+		w.logs("AcmeMachine/m0", keysMissing)
 	}, "AcmeMachine/m0 credentials-gone"},
 	{"an identity that is gone, by a neighbour's condition", func(w *world) {
 		w.remove("AcmeClusterIdentity")
 		w.get("AcmeCluster/prod").says("CredentialsReady=False", "Failed", `AcmeClusterIdentity "prod" not found`, time.Hour)
 	}, "AcmeMachine/m0 credentials-gone"},
-	{"a refusal of eleven minutes, in a neighbour's Normal Event", func(w *world) {
-		w.event("AcmeCluster/prod", keysRefused, 11*time.Minute, time.Second).Warning = false
+	{"a refusal in a neighbour's Normal Event", func(w *world) {
+		w.event("AcmeCluster/prod", keysRefused, time.Second).Warning = false
 	}, "AcmeMachine/m0 credentials-refused"},
 	{"a Secret that is missed, and that the role may not look up", func(w *world) {
 		w.remove("Secret/prod-keys")
-		w.logs("AcmeMachine/m0", keysMissing, time.Minute)
+		w.logs("AcmeMachine/m0", keysMissing)
 		w.hidden = append(w.hidden, "Secret")
 	}, "AcmeMachine/m0 credentials-gone"},
 	{"a refusal that is only in the log", func(w *world) {
-		w.logs("AcmeMachine/m0", "InvalidIdentityToken: No OpenIDConnect provider found", 11*time.Minute)
+		w.logs("AcmeMachine/m0", "InvalidIdentityToken: No OpenIDConnect provider found")
 	}, "AcmeMachine/m0 credentials-refused"},
-	{"a manager that has been down for eleven minutes", func(w *world) {
-		w.stop("acme", 11*time.Minute)
-	}, "AcmeMachine/m0 controller-not-ready"},
 }
 
 // never are not released, whatever the flags. Nothing is being deleted to begin with.
@@ -240,7 +240,7 @@ func TestWhatIsNeverReleased(t *testing.T) {
 			s.arrange(w)
 			require.Equal(t, s.blockers, blockers(firstRound(t, w.snapshot(), byDefault)))
 			round := firstRound(t, w.snapshot(), impatient)
-			require.Empty(t, round.Unasked)
+			require.Empty(t, round.Unshown)
 			require.NotContains(t, why.Text(round.Diagnosis, round.Tree), "topology-guard release")
 		})
 	}
@@ -252,7 +252,7 @@ func TestTheClusterOfAnObjectWithNoNamespaceIsNotGuessed(t *testing.T) {
 	w.add(w.subject, "identity."+infrastructure).deleted(time.Minute)
 	round := firstRound(t, w.snapshot(), byDefault)
 	require.Equal(t, w.subject+" in-progress", blockers(round))
-	require.Empty(t, round.Hoped())
+	require.Empty(t, round.Unshown)
 }
 
 func TestATerminatingChildOfAnyKindIsTheBlocker(t *testing.T) {
@@ -260,5 +260,5 @@ func TestATerminatingChildOfAnyKindIsTheBlocker(t *testing.T) {
 	w.add("Backup/b", "backup.test/keep").ownedBy(w.get("AcmeMachine/m0")).deleted(time.Minute)
 	round := firstRound(t, w.snapshot(), byDefault)
 	require.Equal(t, "Backup/b other-finalizer", blockers(round))
-	require.Empty(t, round.Hoped())
+	require.Empty(t, round.Unshown)
 }

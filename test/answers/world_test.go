@@ -51,6 +51,8 @@ var kinds = []capi.Type{
 	kindOf(infrastructure, "AcmeClusterIdentity", acme, capi.Own),
 	kindOf(infrastructure, "AcmeMachine", acme, capi.Own),
 	kindOf(infrastructure, "AcmeMachineTemplate", acme, capi.Own),
+	kindOf(infrastructure, "OpenStackMachine", acme, capi.Own),
+	kindOf(infrastructure, "OpenStackServer", acme, capi.Own),
 	kindOf("operator.acme.test", "Disk", acme, capi.Other),
 	kindOf("backup.test", "Backup", "", capi.Other),
 	capi.SecretType,
@@ -216,20 +218,20 @@ func (w *world) deleteCluster(since time.Duration) {
 	w.delete(since, "Cluster", "MachineDeployment", "MachineSet", "Machine", "AcmeMachine")
 }
 
-// event adds a Warning of the provider's, which has recurred between the two times.
-func (w *world) event(object, message string, first, last time.Duration) *snapshot.Event {
+// event adds a Warning of the provider's, which last came that long ago.
+func (w *world) event(object, message string, last time.Duration) *snapshot.Event {
 	w.events = append(w.events, snapshot.Event{
 		Object: types.UID(object), Warning: true, Reason: "FailedDelete", Message: message, Author: "acme-controller",
-		First: now.Add(-first), Last: now.Add(-last),
+		Last: now.Add(-last),
 	})
 	return &w.events[len(w.events)-1]
 }
 
 // logs adds an error to the provider's log.
-func (w *world) logs(object, message string, since time.Duration) {
+func (w *world) logs(object, message string) {
 	kind, name, _ := strings.Cut(object, "/")
 	about := capi.Reference{Namespace: home, Kind: kind, Name: name}
-	w.log = append(w.log, snapshot.LogLine{Object: about, Text: message, Error: true, First: now.Add(-since), Last: now.Add(-12 * time.Second)})
+	w.log = append(w.log, snapshot.LogLine{Object: about, Text: message, Error: true, Last: now.Add(w.elapsed - 12*time.Second)})
 }
 
 func (w *world) stop(manager string, since time.Duration) {

@@ -137,10 +137,11 @@ func BenchmarkGivingUpOn500Blockers(b *testing.B) {
 		_, err := p.AddPart("default", "AcmeMachine", fmt.Sprint("m", i), "terminating finalizer=acme.test/vm", plane.NoCredentials)
 		return err
 	})
+	const settle = 30 * time.Second
 	took := suite.Timed(func() {
-		out, err := suite.CLI(b, p, "release", "cluster/prod", "-n", "default", "--blockers", "--yes", "--reason=test").Run()
+		out, err := suite.CLI(b, p, "release", "cluster/prod", "-n", "default", "--blockers", "--yes", "--reason=test", "--settle="+settle.String()).Run()
 		require.NoError(b, err)
 		require.Equal(b, 500, strings.Count(out.Stdout, "(machine)"))
 	})
-	suite.Target(b, took.Seconds(), "s", 120)
+	suite.Target(b, (took - settle).Seconds(), "s-beyond-settle", 60)
 }

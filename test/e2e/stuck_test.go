@@ -162,9 +162,31 @@ func TestTheClustersFinalizerWasClearedByHand(t *testing.T) {
 	f.kubectl("delete", "cluster", "prod", "--wait=false")
 	require.NoError(t, f.Patch(ctx, f.list("Cluster")[0], strip))
 	f.awaitCause("", causes.ClusterGone)
-	f.requireListed(f.releaseBlockers())
-	_, err := f.releaseBlockers()
+	out, err := f.releaseBlockers("--stuck-after=0s", "--settle=2s") // Nothing is known of what this provider does without a Cluster.
+	f.requireListed(out, err)
+	require.Contains(t, out.Stdout, "First check that it has not moved")
+	require.NotContains(t, out.Stdout, "Delete them by hand")
+	_, err = f.releaseBlockers()
 	require.NoError(t, err, "it can be repeated")
+}
+
+func TestAReleaseByNameShowsTheMachinesThatTheCollectorWouldTake(t *testing.T) {
+	t.Parallel()
+	f := running(t, 2, "")
+	machines := machinesAt(f.namespace)
+	f.pause(true)
+	f.kubectl("delete", "cluster", "prod", "--wait=false")
+	refusal := f.Patch(ctx, f.list("Cluster")[0], strip)
+	require.ErrorContains(t, refusal, "--blockers")
+	require.NotRegexp(t, "--finalizer|--rule|kubectl patch", refusal.Error())
+
+	out, err := f.run("release", "cluster/prod", "--finalizer=cluster.cluster.x-k8s.io", "--reason=test")
+	require.ErrorContains(t, err, "pass --yes")
+	require.Regexp(t, `(?s)acme://.*garbage collector then deletes.*Machine/`, out.Stderr)
+	require.Len(t, f.list("Cluster"), 1)
+	require.ElementsMatch(t, machines, machinesAt(f.namespace))
+	f.pause(false)
+	f.awaitEmpty()
 }
 
 func TestTheManagerIsNotReady(t *testing.T) {

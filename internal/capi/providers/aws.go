@@ -37,11 +37,13 @@ func init() {
 		Name: "AWS", Label: "infrastructure-aws",
 		Kinds: map[string]Kind{
 			"AWSCluster": {
-				Credentials: identity, StandsFor: "network", Place: "spec.region",
+				StallsWithout: ItsCluster,
+				Credentials:   identity, StandsFor: "network", Place: "spec.region",
 				Holds: append(slices.Clone(network), Held{Type: "S3 bucket", Path: "spec.s3Bucket.name", Prefix: "s3Bucket/"}),
 			},
 			"AWSManagedControlPlane": {
-				Credentials: identity, StandsFor: "EKS cluster", Place: "spec.region", Mark: "spec.eksClusterName", IsManaged: true,
+				StallsWithout: ItsCluster,
+				Credentials:   identity, StandsFor: "EKS cluster", Place: "spec.region", Mark: "spec.eksClusterName", IsManaged: true,
 				Holds: slices.Concat([]Held{
 					{Type: "EKS cluster", Path: "spec.eksClusterName", Prefix: "eksCluster/"},
 					{Type: "OIDC provider", Path: "status.oidcProvider.arn"},
@@ -49,12 +51,14 @@ func init() {
 				}, network),
 			},
 			"AWSManagedCluster": {},
-			"AWSMachine":        {StandsFor: "EC2 instance", IsMachine: true, MachineID: Held{Path: "spec.instanceID"}},
+			"AWSMachine":        {StallsWithout: Either, StandsFor: "EC2 instance", IsMachine: true, MachineID: Held{Path: "spec.instanceID"}},
 			"AWSMachinePool": {
-				StandsFor: "Auto Scaling group", IsMachine: true, Holds: []Held{launchTemplate},
+				StallsWithout: ItsCluster,
+				StandsFor:     "Auto Scaling group", IsMachine: true, Holds: []Held{launchTemplate},
 			},
 			"AWSManagedMachinePool": {
-				StandsFor: "EKS node", IsMachine: true,
+				StallsWithout: ItsCluster,
+				StandsFor:     "EKS node", IsMachine: true,
 				Holds: []Held{{Type: "EKS node group", Path: "spec.eksNodegroupName", Prefix: "eksNodegroup/"}, launchTemplate, role},
 			},
 			"AWSFargateProfile": {

@@ -14,7 +14,8 @@ func init() {
 		Name: "Azure", Label: "infrastructure-azure",
 		Kinds: map[string]Kind{
 			"AzureCluster": {
-				Credentials: identity, StandsFor: "resource group", Place: "spec.location",
+				StallsWithout: ItsCluster,
+				Credentials:   identity, StandsFor: "resource group", Place: "spec.location",
 				Holds: []Held{
 					// Only a tag in Azure tells whether the provider made the group.
 					{Type: "resource group", Path: "spec.resourceGroup", Prefix: "resourceGroup/", MayBeBrought: true},
@@ -34,7 +35,7 @@ func init() {
 				},
 			},
 			"AzureManagedCluster":     {},
-			"AzureMachine":            {StandsFor: "VM", IsMachine: true},
+			"AzureMachine":            {StallsWithout: Either, StandsFor: "VM", IsMachine: true},
 			"AzureMachinePool":        {StandsFor: "scale set", IsMachine: true},
 			"AzureMachinePoolMachine": {StandsFor: "VM", IsMachine: true},
 			"AzureManagedMachinePool": {

@@ -18,16 +18,18 @@ func init() {
 			{Type: "router", Path: "status.network.router", Unless: shared, MayBeBrought: true},
 		},
 	}
+	selfManaged := cluster
+	selfManaged.StallsWithout = ItsCluster
 	add(&Provider{
 		Name: "GCP", Label: "infrastructure-gcp",
 		Kinds: map[string]Kind{
-			"GCPCluster":        cluster,
+			"GCPCluster":        selfManaged,
 			"GCPManagedCluster": cluster,
 			"GCPManagedControlPlane": {
 				StandsFor: "GKE cluster", Place: "spec.project", IsManaged: true,
 				Holds: []Held{{Type: "GKE cluster", Path: "spec.clusterName", Prefix: "cluster/"}},
 			},
-			"GCPMachine":     {StandsFor: "instance", IsMachine: true},
+			"GCPMachine":     {StallsWithout: Either, StandsFor: "instance", IsMachine: true},
 			"GCPMachinePool": {StandsFor: "instance group", IsMachine: true},
 			"GCPManagedMachinePool": {
 				StandsFor: "GKE node", IsMachine: true, Holds: []Held{{Type: "GKE node pool", Path: "spec.nodePoolName", Prefix: "nodePool/"}},

@@ -7,7 +7,8 @@ func init() {
 		Name: "Hetzner", Label: "infrastructure-hetzner",
 		Kinds: map[string]Kind{
 			"HetznerCluster": {
-				Credentials: secretAt("spec.hetznerSecretRef"), StandsFor: "network", Place: "spec.controlPlaneRegions", Mark: "metadata.name",
+				StallsWithout: ItsCluster,
+				Credentials:   secretAt("spec.hetznerSecretRef"), StandsFor: "network", Place: "spec.controlPlaneRegions", Mark: "metadata.name",
 				Holds: []Held{
 					{
 						Type: "load balancer", Path: "status.controlPlaneLoadBalancer.id", Prefix: "controlPlaneLoadBalancer/",
@@ -18,8 +19,8 @@ func init() {
 					{Type: "placement group", Path: "status.hcloudPlacementGroups.id", Prefix: "placementGroup/"},
 				},
 			},
-			"HCloudMachine":           {StandsFor: "server", IsMachine: true, Place: "status.region"},
-			"HetznerBareMetalMachine": {StandsFor: "dedicated server, which stays provisioned", IsMachine: true},
+			"HCloudMachine":           {StallsWithout: Either, StandsFor: "server", IsMachine: true, Place: "status.region"},
+			"HetznerBareMetalMachine": {StallsWithout: Either, StandsFor: "dedicated server, which stays provisioned", IsMachine: true},
 			"HetznerBareMetalHost": {
 				Holds: []Held{{Type: "dedicated server, which stays provisioned", Path: "spec.serverID", Prefix: "server/", MayBeBrought: true}},
 			},

@@ -3,7 +3,7 @@ package providers
 func init() {
 	add(&Provider{
 		Name: "kubeadm", Label: "control-plane-kubeadm",
-		Kinds:    map[string]Kind{"KubeadmControlPlane": {}},
+		Kinds:    map[string]Kind{"KubeadmControlPlane": {StallsWithout: ItsCluster}},
 		EtcdHook: "/kcp-cleanup",
 	})
 }

@@ -10,13 +10,19 @@ func init() {
 	server := Kind{
 		Credentials: []Link{identityAt("spec.identityRef")}, Place: "spec.identityRef.cloudName",
 		StandsFor: "server", IsMachine: true, MachineID: Held{Path: "status.instanceID", Prefix: "openstack:///"},
+		Holds: []Held{{Type: "port", Path: "status.resources.ports.id"}},
+		// An OpenStackServer's controller never reads the Machine.
+		StallsWithout: ItsCluster,
 	}
+	machine := server
+	machine.StallsWithout = Either
 	add(&Provider{
 		Name: "OpenStack", Label: "infrastructure-openstack",
 		Kinds: map[string]Kind{
 			"OpenStackCluster": {
-				Credentials: []Link{identityAt("spec.identityRef"), identityAt("spec.bastion.spec.identityRef")},
-				StandsFor:   "network", Place: "spec.identityRef.cloudName",
+				StallsWithout: ItsCluster,
+				Credentials:   []Link{identityAt("spec.identityRef"), identityAt("spec.bastion.spec.identityRef")},
+				StandsFor:     "network", Place: "spec.identityRef.cloudName",
 				Holds: []Held{
 					{Type: "bastion server", Path: "status.bastion.id"},
 					{Type: "load balancer", Path: "status.apiServerLoadBalancer.id"},
@@ -32,7 +38,7 @@ func init() {
 					{Type: "floating address", Path: "status.apiServerManagedLoadBalancer.ip", MayBeBrought: true},
 				},
 			},
-			"OpenStackMachine": server,
+			"OpenStackMachine": machine,
 			"OpenStackServer":  server,
 			"OpenStackFloatingIPPool": {
 				Credentials: server.Credentials, Place: server.Place,

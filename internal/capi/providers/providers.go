@@ -53,11 +53,24 @@ type Kind struct {
 	// Place leads to its region or server, and Mark to the value by which its provider marks what it has made.
 	Place, Mark Path
 
+	// StallsWithout has the owners that its controller reads before it deletes anything.
+	StallsWithout Owners
+
 	// IsManaged says that it is a control plane which the cloud runs.
 	IsManaged bool
 	// IsGuess says that the kind is not known, so that its fields are read by their names.
 	IsGuess bool
 }
+
+// Owners is a set of the objects of Cluster API above a provider's.
+type Owners int
+
+// The owners.
+const (
+	ItsCluster Owners = 1 << iota
+	ItsMachine
+	Either = ItsCluster | ItsMachine
+)
 
 // Link is a field that names another object: as a string, or as an object with a name.
 type Link struct {

@@ -8,13 +8,17 @@ func init() {
 		Name: "vSphere", Label: "infrastructure-vsphere",
 		Kinds: map[string]Kind{
 			"VSphereCluster": {
-				Credentials: []Link{{Path: "spec.identityRef"}}, Place: "spec.server",
+				StallsWithout: ItsCluster,
+				Credentials:   []Link{{Path: "spec.identityRef"}}, Place: "spec.server",
 				Holds: []Held{{Type: "cluster module", Path: "spec.clusterModules.moduleUUID"}},
 			},
-			"VSphereMachine": {StandsFor: "VM", IsMachine: true, Place: "spec.server", FailureDomain: "VSphereDeploymentZone"},
+			"VSphereMachine": {
+				StallsWithout: ItsMachine, StandsFor: "VM", IsMachine: true, Place: "spec.server", FailureDomain: "VSphereDeploymentZone",
+			},
 			// This does the work. Its owner has a provider ID only once the VM has an address.
 			"VSphereVM": {
-				StandsFor: "VM", IsMachine: true, Place: "spec.server", MachineID: Held{Path: "spec.biosUUID", Prefix: "vsphere://"},
+				StallsWithout: Either,
+				StandsFor:     "VM", IsMachine: true, Place: "spec.server", MachineID: Held{Path: "spec.biosUUID", Prefix: "vsphere://"},
 			},
 			"VSphereClusterIdentity": {Credentials: secretAt("spec.secretName")},
 			"VSphereDeploymentZone":  {Needs: []Link{{Path: "spec.failureDomain", Kind: "VSphereFailureDomain"}}},

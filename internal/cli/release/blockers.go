@@ -21,14 +21,12 @@ import (
 )
 
 const (
-	// poll is how often the objects are read while a run waits. The evidence is read only when they have changed, or
-	// after refresh.
+	// poll is how often the objects are read while a run waits for the deletion to move on. The evidence is read when they have
+	// changed, or after refresh.
 	poll    = 500 * time.Millisecond
 	refresh = 5 * time.Second
 	// maxTries is how often an object is judged again because it changed before the write.
 	maxTries = 5
-	// longThought is how long the user may take to agree before the answers are too old, and the controllers are asked again.
-	longThought = 10 * time.Second
 )
 
 // rounds is a run with --blockers.
@@ -36,8 +34,7 @@ type rounds struct {
 	*run
 	collector *collect.Collector
 	scope     collect.Scope
-	options   Options
-	memory    Memory
+	planner   *Planner
 
 	// root is the object of the first reading, and round the last reading.
 	root  *graph.Object
@@ -46,9 +43,7 @@ type rounds struct {
 	held     map[types.UID]string
 	changed  time.Time
 	hasMoved bool
-	// agreed has what the user was shown of each step that they agreed to.
-	agreed map[types.UID]string
-	tries  map[types.UID]int
+	tries    map[types.UID]int
 }
 
 func (r *run) releaseBlockers(ctx context.Context, named kube.Named, patience causes.Patience) error {
@@ -57,8 +52,8 @@ func (r *run) releaseBlockers(ctx context.Context, named kube.Named, patience ca
 		return err
 	}
 	b := &rounds{
-		run: r, collector: collector, scope: scope, agreed: map[types.UID]string{}, tries: map[types.UID]int{},
-		options: Options{Options: causes.Options{Patience: patience, Shell: r.Shell}, Settle: r.settle},
+		run: r, collector: collector, scope: scope, tries: map[types.UID]int{},
+		planner: NewPlanner(Options{Options: causes.Options{Patience: patience, Shell: r.Shell}, Settle: r.settle}),
 	}
 	if err := b.read(ctx); err != nil {
 		return err
@@ -79,13 +74,16 @@ func (r *run) releaseBlockers(ctx context.Context, named kube.Named, patience ca
 }
 
 func (b *rounds) read(ctx context.Context) error {
-	b.scope.Also = b.memory.Scope
+	b.scope.Also = b.planner.Scope
 	s, err := b.collector.Read(ctx, b.scope)
 	if err != nil {
 		return err
 	}
-	if b.round, b.memory, err = Next(s, b.options, b.memory); err != nil {
+	if b.round, err = b.planner.Next(s); err != nil {
 		return err
+	}
+	if dropped := b.round.Dropped; len(dropped) > 0 {
+		b.Note("leaving %s, as %s", text.List(graph.Names(dropped), 3), b.planner.Left[dropped[0].Meta.UID].Reason)
 	}
 	if held := progress(b.round.Tree, func(*graph.Object) bool { return true }); !maps.Equal(held, b.held) {
 		b.hasMoved = b.held != nil
@@ -108,6 +106,7 @@ func progress(t *graph.Tree, counts func(*graph.Object) bool) map[types.UID]stri
 // act does what the last reading calls for, and reports whether the run is over.
 func (b *rounds) act(ctx context.Context) (over bool, err error) {
 	round, tree := b.round, b.round.Tree
+	quiet := time.Since(b.changed)
 	switch {
 	case !tree.Gone && tree.Root.Meta.UID != b.root.Meta.UID:
 		b.Note("%s is gone, and another of that name has taken its place", b.root)
@@ -117,75 +116,70 @@ func (b *rounds) act(ctx context.Context) (over bool, err error) {
 		return true, b.incomplete()
 	case b.consent.DryRun:
 		return true, b.rehearse(ctx)
-	case b.allAgreed(round.Due):
+	case len(round.Due) > 0:
 		b.write(ctx, round.Due)
 		return false, context.Cause(ctx)
+	case len(round.Unshown) > 0 && (!b.hasMoved || quiet >= b.planner.quietTime()): // Most new blockers go at once, with no question.
+		return false, b.ask(ctx, round.WithFollowing(round.Unshown))
 	case len(round.Unasked) > 0:
 		b.retry(ctx, round.Unasked)
 		return false, context.Cause(ctx)
-	case len(round.Soon) > 0: // The others wait too, so that the user is asked once.
-		return false, b.await(ctx, round.Next.Sub(round.Diagnosis.Now))
-	case len(round.Due) > 0: // Much may change while the user thinks, so the write waits for the next reading.
-		return false, b.ask(ctx, round.Due)
+	case !round.Next.IsZero():
+		return false, sleep(ctx, min(round.Next.Sub(round.Diagnosis.Now), refresh))
 	}
-	patience := b.settle
-	if round.Fresh {
-		patience = b.options.Horizon()
+	patience := b.planner.quietTime()
+	if round.Fresh && len(round.Unshown) == 0 {
+		patience = retryInterval
 	}
-	if left := patience - time.Since(b.changed); left > 0 && (b.hasMoved || tree.Gone) {
-		return false, b.await(ctx, left)
+	if len(round.Unshown) > 0 || quiet < patience && (b.hasMoved || tree.Gone) {
+		return false, b.await(ctx, patience-quiet)
 	}
 	return true, b.leave()
 }
 
+// leave says why the rest stays, and how to go on.
 func (b *rounds) leave() error {
-	b.cmd.PrintErr("\n", why.Text(b.round.Diagnosis, b.round.Tree), "\n")
+	d, tree := b.round.Diagnosis, b.round.Tree
+	b.cmd.PrintErr("\n", why.Text(d, tree), "\n")
+	hasCommand := func(o *graph.Object) bool { return new(d.Cause(o)).OffersGivingUp() }
+	if !slices.ContainsFunc(tree.Blockers(), hasCommand) {
+		b.Note("if it still sticks after that, this goes on with the whole deletion: %s", d.GiveUpCommand(tree.Root))
+	}
 	return cmp.Or(b.incomplete(), errors.New("nothing that is left may be released this way; see above for what to do"))
 }
 
 func (b *rounds) incomplete() error { return why.Incomplete(b.round.Diagnosis.Graph, b.Note) }
 
 func (b *rounds) rehearse(ctx context.Context) error {
-	if unasked := len(b.round.Unasked); unasked > 0 {
-		b.Note("a real run asks the controllers of %s to try again, and goes by their answers", text.Count(unasked, "blocker"))
-	}
-	steps := b.round.Hoped()
+	steps := b.round.Unshown
 	if len(steps) == 0 {
 		return b.leave()
 	}
-	if err := b.ask(ctx, steps); err != nil {
+	if err := b.ask(ctx, b.round.WithFollowing(steps)); err != nil {
 		return err
 	}
 	b.write(ctx, steps)
-	b.Note("it would release these if the answers are as before, and go on with the blockers that follow")
+	b.Note("a real run first watches %s for %s, and releases only what keeps failing. It then goes on with those that follow",
+		text.Count(len(steps), "blocker"), b.settle)
 	return b.incomplete()
-}
-
-func terms(s Step) string { return fmt.Sprint(s.Finalizers, s.Orphans, s.Cause.Reason) }
-
-func (b *rounds) allAgreed(steps []Step) bool {
-	return len(steps) > 0 && !slices.ContainsFunc(steps, func(s Step) bool { return b.agreed[s.Meta.UID] != terms(s) })
 }
 
 func (b *rounds) ask(ctx context.Context, steps []Step) error {
 	if tree := b.round.Tree; !tree.Gone && !tree.Root.Terminating() {
 		b.cmd.PrintErrf("%s is LIVE, and stays. This releases only what is being deleted beneath it.\n", tree.Root)
 	}
-	asked := time.Now()
 	if err := b.agree(ctx, steps); err != nil {
 		return err
 	}
-	for _, s := range steps {
-		if time.Since(asked) > longThought {
-			b.memory.Forget(s.Object)
-		}
-		b.agreed[s.Meta.UID] = terms(s)
-	}
+	b.planner.Agreed(steps)
 	return nil
 }
 
 func (b *rounds) write(ctx context.Context, steps []Step) {
-	changed, failed := b.carryOut(ctx, steps)
+	done, changed, failed := b.carryOut(ctx, steps)
+	for _, s := range done {
+		b.planner.Released(s)
+	}
 	for _, s := range changed {
 		b.tries[s.Meta.UID]++
 		if b.tries[s.Meta.UID] == maxTries {
@@ -194,9 +188,17 @@ func (b *rounds) write(ctx context.Context, steps []Step) {
 		}
 	}
 	for _, s := range failed {
-		b.memory.Failed.Insert(s.Meta.UID)
+		b.planner.Leave(s.Object, causes.Left{Reason: "the write failed"})
 	}
 	b.changed = time.Now()
+}
+
+func sleep(ctx context.Context, length time.Duration) error {
+	select {
+	case <-ctx.Done():
+	case <-time.After(length):
+	}
+	return context.Cause(ctx)
 }
 
 // await returns when the deletion has moved on, or the time is up.
@@ -213,7 +215,7 @@ func (b *rounds) await(ctx context.Context, limit time.Duration) error {
 		case <-time.After(poll):
 		}
 		s, err := b.collector.Objects(ctx, b.scope)
-		if err != nil || !maps.Equal(before, progress(graph.New(s).Tree(b.memory.Scope), isPolled)) {
+		if err != nil || !maps.Equal(before, progress(graph.New(s).Tree(b.planner.Scope), isPolled)) {
 			return err
 		}
 	}

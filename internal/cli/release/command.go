@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -13,6 +14,7 @@ import (
 	"github.com/topology-guard/topology-guard/internal/cli/output"
 	"github.com/topology-guard/topology-guard/internal/cli/why"
 	"github.com/topology-guard/topology-guard/internal/kube"
+	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
@@ -30,7 +32,7 @@ func NewCommand() *cobra.Command {
 		Use:   "release (KIND/NAME... | KIND -l SELECTOR | KIND --all) --reason=REASON",
 		Short: "Remove finalizers, with a stated reason",
 		Long: "Remove the finalizers that the rules name, or those of --finalizer, and so skip their cleanup. Try why first.\n" +
-			"With --blockers, ask the controllers of what a deletion waits for to try again, and release what still cannot finish.\n" +
+			"With --blockers, watch what a deletion waits for, for ten minutes, and release what has failed all that time.\n" +
 			"It needs the RBAC verb release on <resource>/finalizers, and works while the service is down.",
 		Example: `  topology-guard release cluster/prod -n prod --blockers --reason="the provider account is closed"
   topology-guard release machineset/prod-md-0-x7k2p -n prod --reason="Cluster was removed by hand" --dry-run
@@ -49,8 +51,7 @@ func NewCommand() *cobra.Command {
 	flags.BoolVar(&o.blockers, "blockers", false, "release what the object's deletion waits for, round after round")
 	stuckAfter := why.AddStuckAfter(cmd, 0,
 		"with --blockers, also give up on a blocker that has had this long, though nothing proves that it cannot finish")
-	flags.DurationVar(&o.settle, "settle", 15*time.Second,
-		"with --blockers, how long a blocker is watched after its controller was asked to try again")
+	flags.DurationVar(&o.settle, "settle", 10*time.Minute, "with --blockers, how long the blockers are watched before any is released")
 	for _, other := range []string{"rule", "finalizer", "selector", "all", "all-namespaces"} {
 		cmd.MarkFlagsMutuallyExclusive("blockers", other)
 	}
@@ -68,6 +69,7 @@ func NewCommand() *cobra.Command {
 		if r.Session, err = conn.Open(); err != nil {
 			return err
 		}
+		r.surroundings = sync.OnceValue(func() *graph.Graph { return r.readSurroundings(cmd.Context()) })
 		switch {
 		case o.blockers:
 			err = r.releaseBlockers(cmd.Context(), names[0], patience)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/cli/output"
+	"github.com/topology-guard/topology-guard/internal/stuck/causes"
 	"github.com/topology-guard/topology-guard/internal/text"
 )
 
@@ -26,9 +27,9 @@ type ledger struct {
 	announced map[orphanKey]bool
 	entries   int
 	released  []Released
-	// orphans need deleting by hand. unsure may, as the reply to their write was lost.
-	orphans, unsure []capi.Holding
-	listings        []string
+	// orphans has those of each Caveat.
+	orphans  [ReplyLost + 1][]capi.Holding
+	listings []string
 	// mayBeMore says that an object of a provider that is not known was released.
 	mayBeMore bool
 }
@@ -52,7 +53,7 @@ type Report struct {
 type Summary struct {
 	Items   []Released `json:"items"`        // One for each finalizer that was released.
 	Orphans []string   `json:"deleteByHand"` // The provider IDs that nothing will delete now.
-	Unsure  []string   `json:"checkByHand"`  // The IDs of what you may have brought yourself, and of writes whose reply was lost.
+	Unsure  []string   `json:"checkByHand"`  // The IDs of what may be your own, in use or gone, and of writes with no reply.
 	// Holdings has the type and place of each ID, with the machines first, and what to look for where there is no ID.
 	Holdings []capi.Holding `json:"holdings,omitempty"`
 	Listings []string       `json:"listings,omitempty"` // Commands that only read, and show what is left at the provider.
@@ -89,13 +90,13 @@ func (l *ledger) announce(s Step) error {
 	return l.enter(leftBehind(s, news), fmt.Sprintf("Releasing %s, which leaves behind: %s", s, strings.Join(capi.DescribeAll(news), " ")))
 }
 
-// confirm adds the orphans of a write that was made, or may have been, to one of the two lists.
-func (l *ledger) confirm(s Step, list *[]capi.Holding) {
+// confirm adds the orphans of a write that was made, or may have been.
+func (l *ledger) confirm(s Step, caveat Caveat) {
 	for _, orphan := range s.Orphans {
 		l.announced[keyOf(s, orphan)] = true
 	}
 	if len(s.Orphans) > 0 {
-		*list = append(*list, s.Orphans...)
+		l.orphans[caveat] = append(l.orphans[caveat], s.Orphans...)
 		l.listings = append(l.listings, s.Listings...)
 		l.mayBeMore = l.mayBeMore || s.IsGuessed()
 	}
@@ -129,14 +130,24 @@ func (l *ledger) enter(entry LeftBehind, line string) error {
 }
 
 // remains are the orphans of a run, by what to do about them.
-type remains struct{ own, mayBeYours, unidentified, unsure []capi.Holding }
+type remains struct{ own, mayBeYours, unidentified, mayBeGone, mayHaveMoved, unsure []capi.Holding }
 
+// remains lists an orphan that has several caveats under the first.
 func (l *ledger) remains() (r remains) {
-	certain := sets.New(capi.DescribeAll(l.orphans)...)
-	for _, h := range capi.Distinct(slices.Concat(l.orphans, l.unsure)) {
-		switch {
-		case !certain.Has(capi.Describe(h)):
+	caveats := map[string]Caveat{}
+	for caveat, orphans := range slices.Backward(l.orphans[:]) {
+		for _, h := range orphans {
+			caveats[capi.Describe(h)] = Caveat(caveat)
+		}
+	}
+	for _, h := range capi.Distinct(slices.Concat(l.orphans[:]...)) {
+		switch caveat := caveats[capi.Describe(h)]; {
+		case caveat == ReplyLost:
 			r.unsure = append(r.unsure, h)
+		case caveat == MayHaveMoved && !h.MayBeYours:
+			r.mayHaveMoved = append(r.mayHaveMoved, h)
+		case caveat == MayBeGone:
+			r.mayBeGone = append(r.mayBeGone, h)
 		case h.ID == "":
 			r.unidentified = append(r.unidentified, h)
 		case h.MayBeYours:
@@ -152,8 +163,9 @@ func (l *ledger) close() error {
 	left, listings := l.remains(), sets.List(sets.New(l.listings...))
 	if l.format == output.JSON {
 		return l.stream.finish(l.out, Summary{
-			Items: append([]Released{}, l.released...), Orphans: sortedIDs(left.own), Unsure: sortedIDs(left.mayBeYours, left.unsure),
-			Holdings: capi.Distinct(slices.Concat(l.orphans, l.unsure)), Listings: listings, MayBeMore: l.mayBeMore,
+			Items: append([]Released{}, l.released...), Orphans: sortedIDs(left.own),
+			Unsure:   sortedIDs(left.mayBeYours, left.mayBeGone, left.mayHaveMoved, left.unsure),
+			Holdings: capi.Distinct(slices.Concat(l.orphans[:]...)), Listings: listings, MayBeMore: l.mayBeMore,
 		})
 	}
 	if l.entries > 0 {
@@ -168,6 +180,8 @@ func (l *ledger) close() error {
 		output.List(l.out, heading, lines(left.own)),
 		output.List(l.out, "Something may remain of which no ID is known. Look for", lines(left.unidentified)),
 		output.List(l.out, "These may not be the cluster's own. Delete one only if it was made for this cluster alone", lines(left.mayBeYours)),
+		output.List(l.out, "The provider's object for these had gone, so they may be gone too. Delete any that is still there", lines(left.mayBeGone)),
+		output.List(l.out, causes.MayHaveMoved+". If it has not, delete these by hand", lines(left.mayHaveMoved)),
 		output.List(l.out, "The reply to a write was lost. If its object is gone, these are left behind too", lines(left.unsure)),
 		output.List(l.out, "These only read, and list what is left. They may also show another cluster of the same name", listings),
 	}

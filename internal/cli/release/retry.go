@@ -1,7 +1,6 @@
 package release
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -20,29 +19,29 @@ const retriesAtOnce = 16
 
 // retry asks the blockers' controllers to try again, all together.
 func (b *rounds) retry(ctx context.Context, steps []Step) {
-	b.Note("asking the controllers of %s to try again, and watching for %s", text.Count(len(steps), "blocker"), b.settle)
-	retries, failures := make([]causes.Retry, len(steps)), make([]error, len(steps))
+	failures := make([]error, len(steps))
 	var writes errgroup.Group
 	writes.SetLimit(retriesAtOnce)
 	for i, s := range steps {
 		writes.Go(func() error {
-			at := b.collector.Now()
-			failures[i] = b.annotate(ctx, s, at)
-			retries[i] = causes.Retry{At: at, Failed: failures[i] != nil, Before: b.round.Diagnosis}
+			failures[i] = b.annotate(ctx, s, b.collector.Now())
 			return nil
 		})
 	}
 	_ = writes.Wait() // Each failure is in the list.
-	var unasked []string
+	now := b.collector.Now()
 	for i, s := range steps {
-		b.memory.Asked(s.Object, retries[i])
-		if failures[i] != nil {
-			unasked = append(unasked, s.String())
-		}
+		b.planner.Asked(s, now, b.round.Diagnosis, failures[i])
 	}
-	if unasked != nil {
-		b.Note("the retry of %s was not made, and so proves nothing: %v", text.List(unasked, 3), cmp.Or(failures...))
+	b.Note("asked the controllers of %s to try again. %s", text.Count(len(steps), "blocker"), b.timeLeft(now))
+}
+
+func (b *rounds) timeLeft(now time.Time) string {
+	left := b.planner.Ends().Sub(now).Round(time.Second)
+	if left <= 0 {
+		return "That was the last time"
 	}
+	return fmt.Sprintf("Watching for %s more; Ctrl-C ends that, and releases nothing", left)
 }
 
 func (b *rounds) annotate(ctx context.Context, s Step, at time.Time) error {

@@ -12,6 +12,7 @@ import (
 	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/cli/connection"
 	"github.com/topology-guard/topology-guard/internal/cli/output"
+	"github.com/topology-guard/topology-guard/internal/stuck/causes"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 	"github.com/topology-guard/topology-guard/internal/text"
 )
@@ -27,6 +28,8 @@ type run struct {
 	failures []error
 	// parts has the provider's cluster and the control plane of each Cluster that has been looked up.
 	parts map[capi.Reference][]*capi.Object
+	// surroundings are Cluster API's objects, once a release by name has needed them. They are nil if some could not be read.
+	surroundings func() *graph.Graph
 }
 
 func (r *run) fail(what string, err error) {
@@ -34,16 +37,22 @@ func (r *run) fail(what string, err error) {
 }
 
 // planned is a step as the plan shows it.
-type planned struct{ Step }
+type planned struct {
+	Step
+	follows bool
+}
 
 var planColumns = []string{"namespace", "object", "finalizers to release", "may orphan", "state"}
 
 // Cells implements output.Row.
 func (p planned) Cells() []string {
 	state := "LIVE"
-	if p.Cause != nil {
+	switch {
+	case p.Cause != nil:
 		state = p.Cause.Message
-	} else if p.Terminating() {
+	case p.follows:
+		state = "Later, if it cannot finish either"
+	case p.Terminating():
 		state = "terminating"
 	}
 	return []string{p.Meta.Namespace, p.String(), text.List(p.Finalizers, 3), text.List(capi.DescribeAll(p.AtRisk), 3), state}
@@ -52,22 +61,34 @@ func (p planned) Cells() []string {
 // agree shows a plan, and asks.
 func (r *run) agree(ctx context.Context, steps []Step) error {
 	var rows []planned
-	var collected []string
+	var taken, collected []string
 	for _, s := range steps {
-		rows = append(rows, planned{s})
-		collected = append(collected, graph.Names(s.Collected())...)
+		row := planned{s, r.blockers && s.Cause == nil}
+		rows = append(rows, row)
+		if !row.follows {
+			taken = append(taken, graph.Names(s.Taken())...)
+			collected = append(collected, graph.Names(s.Collected())...)
+		}
 	}
 	if err := output.Print(r.cmd.ErrOrStderr(), output.Table, planColumns, rows); err != nil {
 		return err
 	}
 	if len(collected) > 0 {
-		r.cmd.PrintErrf("The garbage collector then deletes what they own, which is live: %s\n", text.List(collected, 20))
+		r.cmd.PrintErrf("The garbage collector then deletes what they own, which is live: %s\n",
+			text.List(append(taken, without(collected, taken)...), 20))
 	}
-	return r.consent.Ask(ctx, "Release "+text.Count(len(steps), "object")+", and skip the cleanup?")
+	if slices.ContainsFunc(steps, func(s Step) bool { return s.Caveat == MayHaveMoved && len(s.Orphans) > 0 }) {
+		r.cmd.PrintErrln(causes.MayHaveMoved + ".")
+	}
+	question := "Release " + text.Count(len(steps), "object") + ", and skip the cleanup?"
+	if r.blockers {
+		question = fmt.Sprintf("Watch for %s, and then release those of these that cannot finish?", r.settle)
+	}
+	return r.consent.Ask(ctx, question)
 }
 
-// carryOut makes the writes, and goes on after a failure. It returns the steps that must be judged again, and the steps that failed.
-func (r *run) carryOut(ctx context.Context, steps []Step) (changed, failed []Step) {
+// carryOut makes the writes, and goes on after a failure. A step that has changed must be judged again.
+func (r *run) carryOut(ctx context.Context, steps []Step) (done, changed, failed []Step) {
 	for i, s := range steps {
 		if ctx.Err() != nil {
 			break
@@ -77,15 +98,17 @@ func (r *run) carryOut(ctx context.Context, steps []Step) (changed, failed []Ste
 		}
 		left, err := r.apply(ctx, s)
 		if errors.Is(err, errNoReply) {
-			r.ledger.confirm(s, &r.ledger.unsure)
+			r.ledger.confirm(s, ReplyLost)
 		} else if err != nil {
 			r.ledger.withdraw(s)
 		}
 		switch {
 		case err == nil:
 			r.done(s, left, len(steps) == 1)
+			done = append(done, s)
 		case errors.Is(err, errGone):
 			r.Note("%s: %v", s, err)
+			done = append(done, s)
 		case errors.Is(err, errChanged):
 			r.Note("%s: %v", s, err)
 			changed = append(changed, s)
@@ -94,12 +117,12 @@ func (r *run) carryOut(ctx context.Context, steps []Step) (changed, failed []Ste
 			failed = append(failed, s)
 		}
 	}
-	return changed, failed
+	return done, changed, failed
 }
 
 func (r *run) done(s Step, left []string, isAlone bool) {
 	r.ledger.released = append(r.ledger.released, r.describe(s)...)
-	r.ledger.confirm(s, &r.ledger.orphans)
+	r.ledger.confirm(s, s.Caveat)
 	switch {
 	case !s.Terminating():
 		r.Note("WARNING: %s is not being deleted, so this frees nothing, and a later deletion may skip its cleanup", s)

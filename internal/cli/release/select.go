@@ -10,8 +10,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/topology-guard/topology-guard/internal/capi"
+	"github.com/topology-guard/topology-guard/internal/cli/why"
 	"github.com/topology-guard/topology-guard/internal/kube"
 	"github.com/topology-guard/topology-guard/internal/stuck/collect"
+	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 	"github.com/topology-guard/topology-guard/internal/text"
 	"github.com/topology-guard/topology-guard/pkg/policy"
@@ -49,7 +51,41 @@ func (r *run) pick(t capi.Type, o *capi.Record) []string {
 	})
 }
 
+// endsOwnership reports whether a release takes the last finalizer by which a controller sees to what an object owns.
+func endsOwnership(o *graph.Object, finalizers []string) bool {
+	kept := slices.DeleteFunc(without(o.Claimed(), finalizers), capi.NeedsTopology)
+	return o.Terminating() && o.BelongsToClusterAPI() && len(kept) == 0
+}
+
+func (r *run) readSurroundings(ctx context.Context) *graph.Graph {
+	s, err := why.Collector(ctx, r.Session).Objects(ctx, collect.Scope{Namespace: r.Namespace})
+	if err != nil {
+		return nil
+	}
+	if g := graph.New(s); len(g.Hidden()) == 0 {
+		return g
+	}
+	return nil
+}
+
+// mayTakeMachines reports whether the garbage collector would delete machines after a release, or whether that is not known.
+func (r *run) mayTakeMachines(s Step) bool {
+	if !endsOwnership(s.Object, s.Finalizers) || r.surroundings() != nil {
+		return len(s.Taken()) > 0
+	}
+	if !slices.ContainsFunc(s.Finalizers, s.KeepsMachinesBy) {
+		return false
+	}
+	r.Note("what %s owns could not be read. The garbage collector deletes all of it after the release, machines too", s)
+	return true
+}
+
 func (r *run) step(ctx context.Context, t capi.Type, o capi.Record, finalizers []string) Step {
+	if endsOwnership(graph.NewObject(&t, &o), finalizers) && r.surroundings() != nil {
+		if known := r.surroundings().ByUID(o.Meta.UID); known != nil {
+			return stepIn(r.surroundings(), known, finalizers)
+		}
+	}
 	linked := collect.WithOwners(ctx, r.Cluster, snapshot.Found{Type: t, Object: o})
 	cluster := linked.ClusterReference()
 	if _, known := r.parts[cluster]; !known && linked.IsProviders() && linked.Cluster != "" {
@@ -101,7 +137,7 @@ func (r *run) releaseNamed(ctx context.Context, names []kube.Named) error {
 			steps = append(steps, s)
 		}
 	}
-	if len(names) > 1 && steps != nil {
+	if slices.ContainsFunc(steps, r.mayTakeMachines) || len(names) > 1 && steps != nil {
 		if err := r.agree(ctx, steps); err != nil {
 			return err
 		}

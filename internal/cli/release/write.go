@@ -92,7 +92,7 @@ func (r *run) hasOnlyFailedAgain(ctx context.Context, s Step, current *metav1.Ob
 	if !s.KeepsFailing || !equality.Semantic.DeepEqual(now, judged) {
 		return false
 	}
-	if s.Cause.Verdict == causes.TimeIsUp { // The user has given up, whatever the failure.
+	if s.IsTimed { // The user has given up, whatever the failure.
 		return true
 	}
 	whole, _ := r.Record(ctx, *s.Type, s.Meta.Namespace, s.Meta.Name) // If it cannot be read, it is judged again.

@@ -155,7 +155,7 @@ func (p *page) group(g *group) {
 	c, blockers := g.causes[0], g.blockers()
 	c.Details = g.details()
 	p.evidence(c)
-	p.remedies(p.d.WithGiveUp(c, p.t.Root, blockers[0], p.d.Lost(p.t, c, blockers)...))
+	p.remedies(p.d.WithGiveUp(c, p.t.Root, blockers[0], append(p.t.Following(blockers), blockers...)...))
 	if len(blockers) > 1 && !slices.Equal(c.Remedies, g.causes[1].Remedies) {
 		p.line("  (Likewise for %d more; -o json has each command.)", len(blockers)-1)
 	}

@@ -74,7 +74,7 @@ type Cause struct {
 	// Fix is the next step. It sums up the first remedies, as far as their risk is none.
 	Fix     string `json:"fix,omitempty"`
 	Command string `json:"command,omitempty"` // The command for that step.
-	// Releasable are the finalizers that release --blockers would remove, if a retry bears the cause out.
+	// Releasable are the finalizers that release --blockers would remove, if its watch bears the cause out.
 	Releasable []string `json:"releasable,omitempty"`
 	Remedies   []Remedy `json:"remedies,omitempty"` // What can be done, the best first.
 	// Held says why release --blockers leaves it, where the cause does not.
@@ -120,6 +120,9 @@ func (c *Cause) advise(text, command string) *Cause {
 	c.Remedies = append(c.Remedies, Remedy{Risk: None, Text: text, Command: command, changesNothing: true})
 	return c
 }
+
+// OffersGivingUp reports whether that is among its remedies, once WithGiveUp has added it.
+func (c *Cause) OffersGivingUp() bool { return c.Verdict != Never && c.Held == "" }
 
 // sumUp fills in Fix and Command from the first remedies.
 func (c *Cause) sumUp() {

@@ -2,13 +2,10 @@ package causes
 
 import (
 	"fmt"
-	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
-	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 )
 
 // ControllerNotReady says that the Deployment of the object's controller has no ready replica.
@@ -21,7 +18,7 @@ func (d *Diagnosis) controllerNotReady(o *graph.Object) *Cause {
 	if !found || m.Ready {
 		return nil
 	}
-	c := &Cause{Reason: ControllerNotReady, Message: fmt.Sprintf("Its controller, %s, is not ready", m), Ground: ControllerIsDown}
+	c := &Cause{Reason: ControllerNotReady, Message: fmt.Sprintf("Its controller, %s, is not ready", m)}
 	for _, each := range d.ManagersOf(o, o.Pending()[0]) {
 		lease, _ := d.Controllers.LeaseOf(each)
 		if !lease.Renewed.IsZero() {
@@ -31,25 +28,9 @@ func (d *Diagnosis) controllerNotReady(o *graph.Object) *Cause {
 		if hasNeverStarted {
 			c.detail("It has no Lease, so it may never have started")
 		}
-		isRecent := d.Now.Sub(snapshot.Latest(lease.Renewed, each.UnavailableSince)) < capi.Lasting
-		if isRecent || lease.Renewed.IsZero() && !hasNeverStarted {
-			c.Ground = NoGround
-		}
-	}
-	if written := statusWritten(o); c.Ground != NoGround && d.Now.Sub(written) < capi.Lasting {
-		c.Ground = NoGround
-		c.detail("But something wrote its status " + d.Age(written) + " ago, so a controller may run elsewhere")
 	}
 	c.remedy(None, "Get it running, and the deletion finishes by itself", d.describeManager(m))
 	// Asked for the Deployment's log, kubectl would wait for a pod where there is none.
 	logs := d.Shell.Kubectl("logs", "-n", m.Namespace, "-l", labels.Set(m.PodLabels).String(), "-c", m.Container, "--tail=50")
 	return c.advise("If it starts and fails, its log says why", logs)
-}
-
-func statusWritten(o *graph.Object) time.Time {
-	last := o.StatusWritten
-	for _, c := range o.Conditions {
-		last = snapshot.Latest(last, c.Time())
-	}
-	return last
 }

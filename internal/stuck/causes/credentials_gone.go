@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 )
 
@@ -31,9 +32,8 @@ func (d *Diagnosis) credentialsGone(o *graph.Object) *Cause {
 		} else {
 			c.detail(d.line(o, missed.clearest))
 		}
-		if d.standsBy(o, words) {
-			c.Ground = LoginFails
-		} else if refused := d.credentialsRefused(o); refused != nil && refused.Ground != NoGround {
+		c.Ground = d.absenceGround(o, chain)
+		if c.Ground == NoGround && len(d.testimony(o, LoginIsRefused)) > 0 && d.credentialsRefused(o) != nil {
 			return nil
 		}
 		return d.recreate(c, o, chain.Last(), chain.Holder)
@@ -41,9 +41,34 @@ func (d *Diagnosis) credentialsGone(o *graph.Object) *Cause {
 	return nil
 }
 
+// absenceGround takes our own read only with the controller's latest word, as a controller may still hold a session.
+func (d *Diagnosis) absenceGround(o *graph.Object, chain graph.Chain) Ground {
+	said := d.testimony(o, LoginIsGone)
+	if len(said) == 0 {
+		return NoGround
+	}
+	if chain.End == graph.Unknown {
+		return LoginIsMissed
+	}
+	newest := slices.MaxFunc(said, func(a, b Report) int { return a.last.Compare(b.last) })
+	overtakes := func(r Report) bool {
+		return r.isFromController() && r.medium != inCondition && r.isAfter(newest) && (r.fails || capi.TellsOfProgress(r.text))
+	}
+	if slices.ContainsFunc(d.reportsOn(o), overtakes) {
+		return NoGround
+	}
+	return LoginIsGone
+}
+
+// misses reports whether it tells of the absence of the chain's end. If that could not be looked up, it must give the name.
+func (r Report) misses(chain graph.Chain) bool {
+	needsName := chain.End == graph.Unknown || strings.Contains(r.text, `"`)
+	return r.tellsOfAbsence() && (!needsName || capi.NamesAsMissing(r.text, chain.Last()))
+}
+
 // absence is the end of a chain, as the controllers that share a login miss it.
 type absence struct {
-	login   Login
+	login   login
 	name    string
 	unknown bool
 }
@@ -54,7 +79,7 @@ type missing struct {
 	clearest Report
 }
 
-// absences returns the reports in which a controller misses the end of the chain. If that could not be looked up, they must name it.
+// absences returns the reports in which a controller misses the end of the chain.
 // Thousands of machines may share a login, so each answer is kept.
 func (d *Diagnosis) absences(o *graph.Object, chain graph.Chain) missing {
 	key := absence{login: d.loginOf(o), name: chain.Last().Name, unknown: chain.End == graph.Unknown}
@@ -63,8 +88,7 @@ func (d *Diagnosis) absences(o *graph.Object, chain graph.Chain) missing {
 	}
 	var found missing
 	for _, r := range d.evidence.logins[key.login].absences {
-		needsName := key.unknown || strings.Contains(r.text, `"`)
-		if !needsName || strings.Contains(r.text, key.name) {
+		if r.misses(chain) {
 			found.reports = append(found.reports, r)
 		}
 	}

@@ -5,9 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
-	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 )
 
 // CredentialsRefused says that the provider's cloud does not accept the login.
@@ -35,15 +33,10 @@ func (d *Diagnosis) credentialsRefused(o *graph.Object) *Cause {
 			where = graph.Describe(chain.Last())
 		}
 	}
-	_, since := d.RefusedSince(o)
-	switch {
-	case !o.HasKnownWords():
+	if !o.HasKnownWords() {
 		c.detail("topology-guard does not know this provider's words, so this is a guess, and release does not act on it")
-	case d.Now.Sub(since) >= capi.Lasting && d.Events.WasRead(): // Without the Events, a success in between would go unseen.
-		c.detail("That has lasted for " + d.Age(since))
-		if d.standsBy(o, refusals) {
-			c.Ground = LoginFails
-		}
+	} else if len(d.testimony(o, LoginIsRefused)) > 0 {
+		c.Ground = LoginIsRefused
 	}
 	return c.remedy(None, "Put working credentials in "+where+". "+thenRetry, d.retryCommand(o))
 }
@@ -57,19 +50,4 @@ func (d *Diagnosis) hasPassed(o *graph.Object, refusals []Report) bool {
 	}
 	own := slices.DeleteFunc(slices.Clone(d.reportsOn(o)), func(r Report) bool { return r.medium != inLog })
 	return len(own) == 1 && !own[0].fails && own[0].last.Sub(newest) > time.Minute
-}
-
-// RefusedSince returns the object's Login, and when its controller began to say that this is refused. That is now if it has not.
-func (d *Diagnosis) RefusedSince(o *graph.Object) (Login, time.Time) {
-	login := d.loginOf(o)
-	said, since := d.evidence.logins[login], d.Now
-	if before, known := d.Refused[login]; known {
-		since = before
-	}
-	for _, r := range said.refusals {
-		if r.first.Before(since) {
-			since = r.first
-		}
-	}
-	return login, snapshot.Latest(since, said.lastSuccess)
 }

@@ -26,10 +26,8 @@ type Options struct {
 	Shell shell.Shell
 	// FirstSeen has the time at which an earlier reading saw an object become a blocker.
 	FirstSeen map[types.UID]time.Time
-	// Refused has when a login was first refused. The objects on which an earlier reading saw that may have gone since.
-	Refused map[Login]time.Time
-	// Retries has the last one of each blocker.
-	Retries map[types.UID]Retry
+	// Left has the blockers that a run has dropped.
+	Left map[types.UID]Left
 }
 
 // Diagnosis answers questions about one snapshot.
@@ -87,15 +85,15 @@ func rulesOf(s *snapshot.Snapshot) (*config.Config, error) {
 func (d *Diagnosis) Cause(o *graph.Object) Cause {
 	c := d.explain(o)
 	waits, doubt := d.waitsFor(o), d.doubt(o, c)
-	if len(o.Owned()) == 0 || d.Retries[o.Meta.UID].Failed { // A ground frees only the finalizers of the controller that it is about.
+	left, isLeft := d.Left[o.Meta.UID]
+	if len(o.Owned()) == 0 || isLeft { // A ground frees only the finalizers of the controller that it is about.
 		c.Ground = NoGround
 	}
 	if d.Patience.GivesUp {
 		c.Due = d.BlockerSince(o).Add(d.Patience.Slow)
 	}
-	work := d.signOfWork(o, c.Ground)
 	c.Verdict = judge(facts{
-		hasWayOut: !c.mayGiveUp, waitsForOthers: waits != "", inDoubt: doubt != "", showsWork: work != nil, ground: c.Ground,
+		hasWayOut: !c.mayGiveUp, waitsForOthers: waits != "", inDoubt: doubt != "", ground: c.Ground,
 		timeIsUp: d.Patience.GivesUp && !d.Now.Before(c.Due),
 	})
 	switch {
@@ -104,9 +102,10 @@ func (d *Diagnosis) Cause(o *graph.Object) Cause {
 		c.Held = cmp.Or(waits, doubt)
 	case c.Obstructed:
 		c.Held = "a webhook or a policy would refuse the release"
-	case c.Verdict == AtWork:
-		c.Held = "its controller has been at work since the retry"
-		c.detail(d.line(o, *work))
+	case left.MayFinish:
+		c.Held = left.Reason
+	case isLeft:
+		c.detail("This run has left it, as " + left.Reason)
 	case c.Verdict == Proven:
 		c.Releasable = o.Owned()
 	case c.Verdict == TimeIsUp:

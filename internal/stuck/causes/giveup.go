@@ -1,55 +1,71 @@
 package causes
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
 	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
-	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 	"github.com/topology-guard/topology-guard/internal/text"
 )
 
-// Explain is Cause, with giving up as the last remedy where that is open. The root is what the user asked about.
-func (d *Diagnosis) Explain(root, o *graph.Object) Cause { return d.WithGiveUp(d.Cause(o), root, o, o) }
+// Explain is Cause, with giving up as the last remedy where that is open.
+func (d *Diagnosis) Explain(o *graph.Object) Cause {
+	return d.WithGiveUp(d.Cause(o), wholeDeletion(o), o, o)
+}
 
-// WithGiveUp adds that remedy to the cause of a blocker, and names what it costs for all of the lost objects.
+// wholeDeletion returns the outermost object that is being deleted along with a blocker.
+func wholeDeletion(o *graph.Object) *graph.Object {
+	for _, owner := range graph.Ancestors(o) {
+		if !owner.Terminating() {
+			break
+		}
+		o = owner
+	}
+	return o
+}
+
+// WithGiveUp adds that remedy to the cause of a blocker, and names what it costs for all of the lost objects. The root is what
+// the user asked about.
 func (d *Diagnosis) WithGiveUp(c Cause, root, o *graph.Object, lost ...*graph.Object) Cause {
-	if c.Verdict == Never || c.Held != "" {
+	if !c.OffersGivingUp() {
 		return c
 	}
-	lead, flags := "Give up, if a retry bears this out", []string{"--blockers", "--reason=REASON"}
+	lead, command := "Give up on the deletion, if ten minutes of watching bear this out", d.GiveUpCommand(root)
 	switch c.Verdict {
 	case TimeIsUp:
-		lead = "Give up, unless a retry shows it at work"
-		flags = append(flags, "--stuck-after="+d.Patience.Slow.String())
+		lead = "Give up on the deletion, unless ten minutes of watching show it at work"
+		command = d.GiveUpCommand(root, "--stuck-after="+d.Patience.Slow.String())
 	case Unproven:
-		lead = "Nothing proves that it cannot finish. If you know better, give up"
-		flags = append(flags, "--stuck-after="+d.shortestWait(append(lost, o)).String())
-		if len(lost) < 2 {
-			root = o
+		if isLive := root.Meta.UID != "" && !root.Terminating(); isLive && len(graph.Where(lost, (*graph.Object).IsBlocker)) < 2 {
+			root = wholeDeletion(o) // Other deletions beneath a live root have no part in this.
 		}
+		lead = "Nothing proves that it cannot finish. If you know better, give up on the deletion"
+		command = d.GiveUpCommand(root, "--stuck-after="+d.timeToOffer(lost))
 	default:
 	}
 	risk, cost := costOfGivingUp(o, lost)
 	c.Remedies = slices.Clone(c.Remedies)
-	c.remedy(risk, lead+". That "+cost, d.Shell.Own(slices.Concat([]string{"release"}, root.Args(), flags)...))
+	c.remedy(risk, lead+". That "+cost, command)
 	return c
 }
 
-// shortestWait is a time that all the blockers have had, so that a command with it spares any that are younger.
-func (d *Diagnosis) shortestWait(blockers []*graph.Object) time.Duration {
-	var latest time.Time
-	for _, o := range blockers {
-		latest = snapshot.Latest(latest, d.BlockerSince(o))
+// GiveUpCommand returns the release of all that an object's deletion waits for.
+func (d *Diagnosis) GiveUpCommand(root *graph.Object, flags ...string) string {
+	return d.Shell.Own(slices.Concat([]string{"release"}, root.Args(), []string{"--blockers", "--reason=REASON"}, flags)...)
+}
+
+// timeToOffer spares younger blockers where it can. Ten minutes are always up by the end of a watch.
+func (d *Diagnosis) timeToOffer(lost []*graph.Object) string {
+	isYoung := func(o *graph.Object) bool { return o.IsBlocker() && d.Now.Sub(d.BlockerSince(o)) < 2*time.Hour }
+	if slices.ContainsFunc(lost, isYoung) {
+		return "10m"
 	}
-	wait := max(0, d.Now.Sub(latest))
-	return cmp.Or(wait.Truncate(time.Minute), wait.Truncate(time.Second))
+	return "2h"
 }
 
 func costOfGivingUp(o *graph.Object, lost []*graph.Object) (Risk, string) {
-	collected := graph.Where(o.Collected(), standsForSomething)
+	collected := graph.Where(o.Collected(), graph.StandsForSomething)
 	atRisk := graph.AtRisk(lost...)
 	switch {
 	case slices.ContainsFunc(collected, func(o *graph.Object) bool { return o.IsCore() }):
@@ -60,21 +76,4 @@ func costOfGivingUp(o *graph.Object, lost []*graph.Object) (Risk, string) {
 		return Skips, "leaves its templates, which cleanup deletes"
 	}
 	return Orphans, "skips its cleanup, and may orphan whatever it stands for"
-}
-
-// Lost returns what one run gives up on along with some blockers: what is proven for them holds for the rest of their
-// provider's objects in a Cluster that is going.
-func (d *Diagnosis) Lost(t *graph.Tree, c Cause, blockers []*graph.Object) []*graph.Object {
-	if c.Verdict != Proven || !t.Root.Terminating() {
-		return blockers
-	}
-	clusters := map[capi.Reference]bool{}
-	for _, o := range blockers {
-		if cluster, _ := d.ClusterOf(o); cluster != nil && cluster.Terminating() {
-			clusters[o.ClusterReference()] = true
-		}
-	}
-	return append(graph.Where(t.Beneath, func(o *graph.Object) bool {
-		return clusters[o.ClusterReference()] && blockers[0].SharesProvider(o) && !o.IsBlocker() && len(o.Finalizers()) > 0
-	}), blockers...)
 }

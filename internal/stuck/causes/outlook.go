@@ -23,7 +23,7 @@ type Outlook struct {
 }
 
 func (d *Diagnosis) atStake(cluster *graph.Object) []*graph.Object {
-	return graph.Where(d.Members(cluster), standsForSomething)
+	return graph.Where(d.Members(cluster), graph.StandsForSomething)
 }
 
 // Outlook returns that of a live Cluster.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/topology-guard/topology-guard/internal/capi"
+	"github.com/topology-guard/topology-guard/internal/capi/providers"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 	"github.com/topology-guard/topology-guard/internal/text"
 )
@@ -15,6 +16,18 @@ var ownerGone = definition{word: OwnerGone, rank: 105, check: (*Diagnosis).owner
 
 func (d *Diagnosis) ownerGone(o *graph.Object) *Cause {
 	return cmp.Or(d.machineGone(o), d.addressHolderGone(o), d.strangersOwnerGone(o))
+}
+
+// lostOwner has a ground only if the kind is known to stall. Otherwise it returns nil if the credentials explain more.
+func (d *Diagnosis) lostOwner(o *graph.Object, reason Reason, name string, owner providers.Owners) *Cause {
+	if o.StallsWithout(owner) {
+		return &Cause{Reason: reason, Message: name + " is gone, so no controller will finish it", Ground: OwnerIsGone}
+	}
+	if d.credentialsGone(o) != nil || d.credentialsRefused(o) != nil {
+		return nil
+	}
+	c := &Cause{Reason: reason, Message: name + " is gone. Some controllers finish all the same, and some never do"}
+	return c.advise("See whether it is at work, in its log and at the provider", d.logCommand(o))
 }
 
 // beforeRelease says what a release would leave to the user.
@@ -54,9 +67,10 @@ func (d *Diagnosis) machineGone(o *graph.Object) *Cause {
 	}
 	for _, member := range append([]*graph.Object{o}, graph.Ancestors(o)...) {
 		for _, owner := range d.GoneOwners(member) {
-			if owner.Kind == capi.MachineKind {
-				message := "Its Machine is gone, so no controller will finish it"
-				c := &Cause{Reason: OwnerGone, Message: message, Ground: OwnerIsGone}
+			if owner.Kind != capi.MachineKind {
+				continue
+			}
+			if c := d.lostOwner(o, OwnerGone, "Its Machine", providers.ItsMachine); c != nil {
 				return beforeRelease(c.detail(graph.Describe(owner)+" was forced out"), o)
 			}
 		}

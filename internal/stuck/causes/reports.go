@@ -2,6 +2,7 @@ package causes
 
 import (
 	"cmp"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -32,9 +33,9 @@ type Report struct {
 	// label is an Event's reason, a condition's type, or the manager that wrote the log.
 	label, text string
 	// stranger names who wrote an Event, if it was not the object's controller.
-	stranger    string
-	first, last time.Time
-	fails       bool
+	stranger string
+	last     time.Time
+	fails    bool
 }
 
 func (r Report) isFromController() bool { return r.stranger == "" }
@@ -46,7 +47,7 @@ type evidence struct {
 
 	events  map[types.UID][]snapshot.Event
 	lines   map[capi.Reference][]Report
-	logins  map[Login]loginReports
+	logins  map[login]loginReports
 	missing map[absence]missing
 	reports map[*graph.Object][]Report
 }
@@ -56,7 +57,7 @@ const guardComponent = "topology-guard"
 func (d *Diagnosis) gatherEvidence() {
 	d.evidence = evidence{
 		events: map[types.UID][]snapshot.Event{}, lines: map[capi.Reference][]Report{},
-		logins: map[Login]loginReports{}, missing: map[absence]missing{}, reports: map[*graph.Object][]Report{},
+		logins: map[login]loginReports{}, missing: map[absence]missing{}, reports: map[*graph.Object][]Report{},
 	}
 	for _, event := range d.Events.OrEmpty() {
 		d.evidence.events[event.Object] = append(d.evidence.events[event.Object], event)
@@ -65,14 +66,15 @@ func (d *Diagnosis) gatherEvidence() {
 		}
 	}
 	for _, log := range d.Logs {
-		_, manager, _ := strings.Cut(log.Manager, "/")
 		for _, line := range log.Lines.OrEmpty() {
-			report := Report{medium: inLog, label: manager, text: line.Text, first: line.First, last: line.Last, fails: line.Error}
+			report := Report{medium: inLog, label: managerName(log), text: line.Text, last: line.Last, fails: line.Error}
 			d.evidence.lines[line.Object] = append(d.evidence.lines[line.Object], report)
 		}
 	}
 	d.gatherLogins()
 }
+
+func managerName(log snapshot.Log) string { return path.Base(log.Manager) }
 
 // reportsOn returns all that was said about an object, the most telling first.
 func (d *Diagnosis) reportsOn(o *graph.Object) []Report {
@@ -109,7 +111,7 @@ func compareReports(a, b Report) int {
 
 func (d *Diagnosis) eventReport(o *graph.Object, e snapshot.Event) Report {
 	r := Report{
-		medium: inEvent, label: e.Reason, text: e.Message, first: e.First, last: e.Last,
+		medium: inEvent, label: e.Reason, text: e.Message, last: e.Last,
 		fails: e.Warning || capi.TellsOfFailure(e.Reason+" "+e.Message),
 	}
 	if o.BelongsToClusterAPI() && !d.isController(o, e.Author) {
@@ -141,13 +143,9 @@ func (d *Diagnosis) isController(o *graph.Object, author string) bool {
 }
 
 func (d *Diagnosis) conditionReport(o *graph.Object, c capi.Condition) Report {
-	r := Report{medium: inCondition, label: c.Type, text: c.String(), first: c.Time(), last: c.Time(), fails: c.Fails()}
+	r := Report{medium: inCondition, label: c.Type, text: c.String(), last: c.Time(), fails: c.Fails()}
 	if o.TellsOfRefusal(c.Reason) && !o.TellsOfRefusal(r.text) {
 		r.text += " (" + c.Reason + ")"
-	}
-	// A condition with no severity keeps its time when its message changes, so only one about credentials dates its words.
-	if c.Severity == "" && !capi.TellsOfCredentials(c.Type) || c.Time().IsZero() {
-		r.first = d.Now
 	}
 	// The other conditions of these are about a node or a cluster that is on its way out.
 	if o.IsCore() || capi.IsControlPlane(o.Kind) && o.Deleting().Type != "" {

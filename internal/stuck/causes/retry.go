@@ -2,113 +2,91 @@ package causes
 
 import (
 	"slices"
-	"time"
 
 	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
+	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 )
 
 // RetryAnnotation makes a controller try again at once, whatever its back-off, as any change to an object's annotations does.
 const RetryAnnotation = "topology-guard.io/retry"
 
-// Retry is one request that a blocker's controller try again.
-type Retry struct {
-	At time.Time
-	// Failed says that the annotation could not be set, so that nothing follows from what comes after.
-	Failed bool
-	// Before is the diagnosis that led to it. What that has already seen is no answer.
-	Before *Diagnosis
+// Answer is what a controller has made of a retry.
+type Answer int
+
+// The answers. A controller that says nothing new is Silent.
+const (
+	Silent Answer = iota
+	BearsOut
+	FailsOtherwise
+	Works
+)
+
+// Reply is all that a reading has of a blocker, and that the reading before a retry did not have.
+type Reply struct {
+	Answer Answer
+	// Quote has the words of FailsOtherwise and Works.
+	Quote string
+	// Fails says that the controller has reported a failure, of whatever kind.
+	Fails bool
 }
 
-// clockSkew is how far a controller's clock may be behind ours without its answer looking older than the retry.
-const clockSkew = 5 * time.Second
+// ReplyTo says how a blocker's controller has answered the retry that followed an earlier reading.
+func (d *Diagnosis) ReplyTo(before *Diagnosis, o *graph.Object, ground Ground) Reply {
+	isOld := func(r Report) bool { return !before.lacks(r) }
+	failure, later := lastFailure(slices.DeleteFunc(slices.Clone(d.reportsOn(o)), isOld))
+	if failure != nil && ground == NoGround { // Some providers start the next try as soon as one has failed.
+		return Reply{Fails: true}
+	}
+	for _, r := range later {
+		// To the user who has given a time, a controller's repeating that it waits is no work.
+		goesOn := ground != NoGround && capi.TellsOfProgress(r.text)
+		if !capi.TellsOfAbsence(r.text) && (goesOn || !before.hasHeard(r)) {
+			return Reply{Answer: Works, Quote: d.line(o, r), Fails: failure != nil}
+		}
+	}
+	for _, r := range slices.DeleteFunc(d.testimony(o, ground), isOld) {
+		if failure == nil || r.medium == inCondition || !failure.isAfter(r) {
+			return Reply{Answer: BearsOut, Fails: true}
+		}
+	}
+	if failure != nil && !before.hasHeard(*failure) {
+		return Reply{Answer: FailsOtherwise, Quote: d.line(o, *failure), Fails: true}
+	}
+	return Reply{Fails: failure != nil}
+}
 
-// isAnswer reports whether something was said after the retry.
-func (retry Retry) isAnswer(r Report) bool {
-	before := retry.Before.ByUID(r.about.Meta.UID)
-	if before == nil || retry.Failed || !r.isFromController() {
+// lastFailure returns the newest report of a failure, and those of no failure that came after it.
+func lastFailure(reports []Report) (failure *Report, later []Report) {
+	for _, r := range reports {
+		if r.fails && (failure == nil || r.last.After(failure.last)) {
+			failure = &r
+		}
+	}
+	return failure, slices.DeleteFunc(reports, func(r Report) bool { return r.fails || failure != nil && !r.last.After(failure.last) })
+}
+
+// lacks reports whether this reading would have had a controller's report, if that had been made by then.
+func (d *Diagnosis) lacks(r Report) bool {
+	o := d.ByUID(r.about.Meta.UID)
+	isRead := func(log snapshot.Log) bool { return managerName(log) == r.label && log.Lines.WasRead() }
+	switch {
+	case o == nil, !r.isFromController():
+		return false
+	case r.medium == inEvent && !d.Events.WasRead(), r.medium == inLog && !slices.ContainsFunc(d.Logs, isRead):
 		return false
 	}
-	if slices.ContainsFunc(retry.Before.reportsOn(before), r.isSame) {
-		return false
-	}
-	// A condition may keep its time when its words change.
-	return r.medium == inCondition || r.last.After(retry.At.Add(-clockSkew))
+	return !slices.ContainsFunc(d.reportsOn(o), r.isSame)
+}
+
+// hasHeard reports whether this reading has the same words on the same object, from whatever time.
+func (d *Diagnosis) hasHeard(r Report) bool {
+	saysSame := func(other Report) bool { return gist(r.about, other.text) == gist(r.about, r.text) }
+	return slices.ContainsFunc(d.reportsOn(d.ByUID(r.about.Meta.UID)), saysSame)
 }
 
 func (r Report) isSame(other Report) bool {
 	return r.medium == other.medium && r.label == other.label && r.text == other.text && r.last.Equal(other.last)
-}
-
-// answer is what a controller has said of a blocker since the retry.
-type answer struct {
-	// failure is its newest. others are the reports that tell of no failure, and came later.
-	failure *Report
-	others  []Report
-}
-
-func (d *Diagnosis) answerOn(o *graph.Object, retry Retry) (a answer) {
-	fresh := slices.DeleteFunc(slices.Clone(d.reportsOn(o)), func(r Report) bool { return !retry.isAnswer(r) })
-	for _, r := range fresh {
-		if r.fails && (a.failure == nil || r.last.After(a.failure.last)) {
-			a.failure = &r
-		}
-	}
-	for _, r := range fresh {
-		if !r.fails && (a.failure == nil || r.last.After(a.failure.last)) {
-			a.others = append(a.others, r)
-		}
-	}
-	return a
-}
-
-// signOfWork returns what shows that a blocker's controller has been at work since the retry, or nil. A try that fails is no
-// work. To the user who has given a time, nor is a controller's repeating that it waits.
-func (d *Diagnosis) signOfWork(o *graph.Object, ground Ground) *Report {
-	retry, asked := d.Retries[o.Meta.UID]
-	if !asked {
-		return nil
-	}
-	answer := d.answerOn(o, retry)
-	if ground == NoGround && answer.failure != nil { // Some providers start the next try as soon as one has failed.
-		return nil
-	}
-	for _, r := range answer.others {
-		saysSame := func(before Report) bool { return gist(o, before.text) == gist(o, r.text) }
-		isNew := !slices.ContainsFunc(retry.Before.reportsOn(retry.Before.ByUID(o.Meta.UID)), saysSame)
-		goesOn := ground != NoGround && capi.TellsOfProgress(r.text)
-		if ground == ControllerIsDown || !capi.TellsOfAbsence(r.text) && (isNew || goesOn) {
-			return &r
-		}
-	}
-	return nil
-}
-
-// HasFailedAgain reports whether the blocker's controller has reported a failure since the retry, and whether it has gone on since that.
-func (d *Diagnosis) HasFailedAgain(o *graph.Object) (failed, wentOn bool) {
-	retry, asked := d.Retries[o.Meta.UID]
-	if !asked {
-		return false, false
-	}
-	answer := d.answerOn(o, retry)
-	return answer.failure != nil, answer.failure != nil && len(answer.others) > 0
-}
-
-// LoginChanged reports whether a blocker's credentials have been changed since the retry, whose answer then no longer holds.
-func (d *Diagnosis) LoginChanged(o *graph.Object) bool {
-	retry, asked := d.Retries[o.Meta.UID]
-	if !asked {
-		return false
-	}
-	for _, chain := range d.Chains(d.Holder(o)) {
-		now, _ := d.Find(chain.Last())
-		before, presence := retry.Before.Find(chain.Last())
-		isChanged := presence == graph.Absent || before != nil && now != nil && before.Meta.ResourceVersion != now.Meta.ResourceVersion
-		if now != nil && now.IsSecret() && isChanged {
-			return true
-		}
-	}
-	return false
 }
 
 const thenRetry = "Then have its controller try again at once"

@@ -15,7 +15,7 @@ const ifMistaken = "If the delete was a mistake, %s, and read docs/deleted-by-mi
 // meant the delete.
 func weigh(o *graph.Object, c *Cause) {
 	beneath, _ := graph.Walk(o)
-	untouched := graph.Where(beneath[1:], standsForSomething)
+	untouched := graph.Where(beneath[1:], graph.StandsForSomething)
 	hasMachines := slices.ContainsFunc(untouched, func(o *graph.Object) bool { return capi.IsMachine(o.Kind) })
 	letsItGoOn := func(r Remedy) bool { return !r.changesNothing && r.Risk != Destroys }
 	if !hasMachines || o.HasBegunToGo() || !slices.ContainsFunc(c.Remedies, letsItGoOn) {
@@ -29,10 +29,6 @@ func weigh(o *graph.Object, c *Cause) {
 	}
 	pause := Remedy{Risk: None, Text: fmt.Sprintf(ifMistaken, "pause the Cluster first"), changesNothing: true}
 	c.Remedies = slices.Insert(c.Remedies, 0, pause)
-}
-
-func standsForSomething(o *graph.Object) bool {
-	return o.BelongsToClusterAPI() && (capi.IsMachine(o.Kind) || len(o.StandsFor()) > 0)
 }
 
 // takes names what a deletion of the objects destroys.
@@ -51,7 +47,7 @@ func takes(objects []*graph.Object) string {
 // unpausing adds the remedies for a pause, which may be all that keeps a mistaken delete from taking effect.
 func unpausing(c *Cause, deleted []*graph.Object, command string) *Cause {
 	beneath, _ := graph.Walk(deleted...)
-	atStake := graph.Where(beneath, standsForSomething)
+	atStake := graph.Where(beneath, graph.StandsForSomething)
 	if len(atStake) == 0 {
 		return c.remedy(None, "Unless it was paused for a move, a restore or another reason that still holds, unpause it", command)
 	}

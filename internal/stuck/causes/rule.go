@@ -2,14 +2,12 @@ package causes
 
 import "time"
 
-// Verdict says what release --blockers may do with a blocker. Before its controller has been asked to try again, it says
-// what would hold if the controller answered as it has before.
+// Verdict says what release --blockers may do with a blocker, if its watch bears that out.
 type Verdict int
 
 // The verdicts. Only Proven and TimeIsUp let it go.
 const (
 	Never Verdict = iota
-	AtWork
 	Proven
 	TimeIsUp
 	Unproven
@@ -21,10 +19,9 @@ type facts struct {
 	hasWayOut      bool
 	waitsForOthers bool
 	// inDoubt says that either might hold, as something was not read.
-	inDoubt   bool
-	showsWork bool
-	ground    Ground
-	timeIsUp  bool
+	inDoubt  bool
+	ground   Ground
+	timeIsUp bool
 }
 
 // Ground is why a deletion cannot finish.
@@ -33,18 +30,36 @@ type Ground int
 // The grounds.
 const (
 	NoGround Ground = iota
-	LoginFails
-	ControllerIsDown
+	// LoginIsGone is seen by our own read. LoginIsMissed is the same where only the controller can look.
+	LoginIsGone
+	LoginIsMissed
+	LoginIsRefused
 	OwnerIsGone
 )
+
+// NeedsAnswers reports whether only the controller's answers to a retry can bear it out.
+func (g Ground) NeedsAnswers() bool { return g == LoginIsMissed || g == LoginIsRefused }
+
+// IsControllerDown reports whether the cause is that no controller runs.
+func (r Reason) IsControllerDown() bool { return r == ControllerNotReady || r == ControllerAbsent }
+
+// RestsOnAbsence reports whether the cause ends once something is there again.
+func (r Reason) RestsOnAbsence() bool {
+	return r == CredentialsGone || r == ClusterGone || r == OwnerGone || r.IsControllerDown()
+}
+
+// Left is why a run has dropped a blocker.
+type Left struct {
+	Reason string
+	// MayFinish says that it is likely to go by itself, so that giving up is no remedy.
+	MayFinish bool
+}
 
 // judge is the table "What --blockers may release" in docs/stuck-deletions.md, row by row.
 func judge(f facts) Verdict {
 	switch {
 	case f.hasWayOut, f.waitsForOthers, f.inDoubt:
 		return Never
-	case f.showsWork:
-		return AtWork
 	case f.ground != NoGround:
 		return Proven
 	case f.timeIsUp:

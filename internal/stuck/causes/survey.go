@@ -82,7 +82,7 @@ func (d *Diagnosis) covered(o *graph.Object) bool {
 func (d *Diagnosis) Causes(o *graph.Object) (cause Cause, all []Cause) {
 	cause = Cause{Reason: Waiting, Message: "It waits for other objects to go"}
 	if o.IsBlocker() {
-		cause = d.Explain(o, o)
+		cause = d.Explain(o)
 	}
 	if d.covered(o) {
 		all = d.ruleCauses(o)

@@ -51,9 +51,13 @@ func (r *reading) readLogs(ctx context.Context) {
 	r.s.Logs = answers
 }
 
-// gapIn is empty if the log has an error about a suspect, as that is then the newest word.
+// isAnsweredBy reports whether the log has an error about a suspect, which is then the newest word.
+func (q logQuestion) isAnsweredBy(digest *logs.Digest) bool {
+	return slices.ContainsFunc(digest.Lines(), func(line snapshot.LogLine) bool { return line.Error && q.suspects.Has(line.Object) })
+}
+
 func (q logQuestion) gapIn(digest *logs.Digest) string {
-	if slices.ContainsFunc(digest.Lines(), func(line snapshot.LogLine) bool { return line.Error && q.suspects.Has(line.Object) }) {
+	if q.isAnsweredBy(digest) {
 		return ""
 	}
 	return digest.Gap(q.since)
@@ -81,7 +85,7 @@ func (r *reading) logQuestions() (questions []logQuestion) {
 	return questions[:min(len(questions), maxLogs)]
 }
 
-// readLog goes further back only if the recent lines have no error about a suspect, or only the end of a run of refused logins.
+// readLog goes further back only if the recent lines have no error about a suspect.
 func (r *reading) readLog(ctx context.Context, q logQuestion) (*logs.Digest, error) {
 	ctx, cancel := context.WithTimeout(ctx, logTime)
 	defer cancel()
@@ -95,11 +99,7 @@ func (r *reading) readLog(ctx context.Context, q logQuestion) (*logs.Digest, err
 	}
 	digest := logs.NewDigest(q.objects)
 	digest.Read(recent)
-	explains := func(line snapshot.LogLine) bool {
-		mayBeOlder := capi.InfrastructureType(line.Object.Kind).TellsOfRefusal(line.Text) && r.Now().Sub(line.First) < capi.Lasting
-		return line.Error && q.suspects.Has(line.Object) && !mayBeOlder
-	}
-	if slices.ContainsFunc(digest.Lines(), explains) { // A short answer need not be the whole log: the kubelet counts fragments.
+	if q.isAnsweredBy(digest) { // A short answer need not be the whole log: the kubelet counts fragments.
 		return digest, nil
 	}
 	older, _ := r.tail(ctx, q.manager, pod, mostLines) // If the time runs out, what has come still counts.

@@ -99,3 +99,41 @@ func Descendants(objects ...*Object) (found []*Object) {
 func (o *Object) Collected() []*Object {
 	return Where(Descendants(o), func(child *Object) bool { return !child.Terminating() && len(child.Meta.OwnerReferences) > 0 })
 }
+
+// StandsForSomething reports whether deleting the object deletes something at a provider.
+func StandsForSomething(o *Object) bool {
+	return o.BelongsToClusterAPI() && (capi.IsMachine(o.Kind) || len(o.StandsFor()) > 0)
+}
+
+// Identified returns what the object stands for, or else what to look for.
+func (o *Object) Identified() []capi.Holding {
+	if all := o.StandsFor(); len(all) > 0 {
+		return all
+	}
+	return o.Unidentified()
+}
+
+// Following returns what is likely to stick in the same way once some blockers have gone: the rest of their provider's objects
+// in a Cluster that is going, all that a gone Cluster has left, and whatever those own.
+func (t *Tree) Following(blockers []*Object) []*Object {
+	samples := map[capi.Reference]map[string]*Object{}
+	for _, o := range blockers {
+		if samples[o.ClusterReference()] == nil {
+			samples[o.ClusterReference()] = map[string]*Object{}
+		}
+		samples[o.ClusterReference()][o.Kind] = o
+	}
+	alike := Where(append([]*Object{t.Root}, t.Beneath...), func(o *Object) bool {
+		cluster, presence := t.ClusterOf(o)
+		isGoing := o.Terminating() || cluster != nil && cluster.Terminating()
+		for _, sample := range samples[o.ClusterReference()] {
+			if presence == Absent || isGoing && sample.SharesProvider(o) {
+				return !o.IsBlocker()
+			}
+		}
+		return false
+	})
+	owners := slices.Concat(blockers, Where(alike, func(o *Object) bool { return !o.IsCore() }))
+	all := sets.New(slices.Concat(alike, Descendants(owners...))...).UnsortedList()
+	return Where(sorted(all), func(o *Object) bool { return !o.IsBlocker() && len(o.Pending()) > 0 })
+}

@@ -3,7 +3,6 @@ package logs
 
 import (
 	"bytes"
-	"cmp"
 	"maps"
 	"regexp"
 	"slices"
@@ -42,8 +41,6 @@ type lastWord struct {
 	failure, later snapshot.LogLine
 	// try is the ID of the reconcile that failed.
 	try string
-	// refusedSince is when the cloud began to refuse the login, and otherSince when the first other line since its last refusal came.
-	refusedSince, otherSince time.Time
 }
 
 // NewDigest returns an empty one.
@@ -104,8 +101,7 @@ func (d *Digest) Read(log []byte) {
 		}
 		for _, subject := range e.subjects() {
 			if object, isWanted := d.wanted[folded(subject)]; isWanted {
-				at := written.UTC()
-				kept := snapshot.LogLine{Object: object, Text: text.Cut(e.text(), maxText), Error: e.failed, First: at, Last: at}
+				kept := snapshot.LogLine{Object: object, Text: text.Cut(e.text(), maxText), Error: e.failed, Last: written.UTC()}
 				d.add(kept, e.values["reconcileID"])
 			}
 		}
@@ -118,28 +114,12 @@ func (d *Digest) add(line snapshot.LogLine, try string) {
 	if line.Last.Before(snapshot.Latest(word.failure.Last, word.later.Last)) || !line.Error && isOfFailedTry {
 		return
 	}
-	line.First = word.timeRefusal(line)
 	if line.Error {
 		word.failure, word.later, word.try = line, snapshot.LogLine{}, try
 	} else {
 		word.later = line
 	}
 	d.words[line.Object] = word
-}
-
-// timeRefusal returns since when the login has been refused, or the line's own time if it is no refusal. Each try logs other
-// lines before its error, so those end the run only if no refusal follows them soon.
-func (w *lastWord) timeRefusal(line snapshot.LogLine) time.Time {
-	if !line.Error || !capi.InfrastructureType(line.Object.Kind).TellsOfRefusal(line.Text) {
-		w.otherSince = cmp.Or(w.otherSince, line.Last)
-		return line.Last
-	}
-	isBroken := !w.otherSince.IsZero() && line.Last.Sub(w.otherSince) >= passed
-	if w.refusedSince.IsZero() || isBroken {
-		w.refusedSince = line.Last
-	}
-	w.otherSince = time.Time{}
-	return w.refusedSince
 }
 
 // Lines returns, for each object that the log speaks of, its last error unless that has passed, and any later line.

@@ -63,7 +63,7 @@ func TestEachFormOfAnError(t *testing.T) {
 			`{"level":"error","msg":"Reconciler error","controllerKind":"AWSMachine","namespace":"team","name":"m0","error":"no route"}`, "no route",
 		},
 	} {
-		want := []snapshot.LogLine{{Object: machine, Text: tc.want, Error: true, First: start, Last: start}}
+		want := []snapshot.LogLine{{Object: machine, Text: tc.want, Error: true, Last: start}}
 		require.Equal(t, want, digest(stamped(0, tc.record)), name)
 	}
 }
@@ -85,7 +85,7 @@ func TestTheLastWord(t *testing.T) {
 	progress := klog("I", "Deleting", about)
 	line := func(text string, second time.Duration) snapshot.LogLine {
 		at := start.Add(second * time.Second)
-		return snapshot.LogLine{Object: machine, Text: text, Error: text != "Deleting", First: at, Last: at}
+		return snapshot.LogLine{Object: machine, Text: text, Error: text != "Deleting", Last: at}
 	}
 	failing := stamped(0, failure("first")) + stamped(30, progress) + stamped(40, failure("second")+` reconcileID="2"`)
 	require.Equal(t, []snapshot.LogLine{line("second", 40)}, digest(failing+stamped(41, progress+` reconcileID="2"`)), "the same try")
@@ -93,21 +93,11 @@ func TestTheLastWord(t *testing.T) {
 	require.Equal(t, []snapshot.LogLine{line("Deleting", 100)}, digest(failing+stamped(100, progress)), "the error has passed")
 }
 
-func TestARefusalIsTimedAcrossTheOtherLinesOfEachTry(t *testing.T) {
-	try := func(second int) string {
-		return stamped(second, klog("I", "Deleting", about)) + stamped(second, failure("no owner")) + stamped(second+1, failure("InvalidIdentityToken"))
-	}
-	require.Equal(t, start.Add(time.Second), digest(try(0) + try(300) + try(900))[0].First)
-	worked := stamped(300, klog("I", "Deleting", about))
-	require.Equal(t, start.Add(901*time.Second), digest(try(0) + worked + try(900))[0].First)
-}
-
 func FuzzRead(f *testing.F) {
 	f.Add(stamped(0, failure("no")) + stamped(1, klog("E", "x", "err=<\n\ta\n > "+about)))
 	f.Fuzz(func(t *testing.T, log string) {
 		for _, line := range digest(log) {
 			require.Equal(t, machine, line.Object)
-			require.False(t, line.Last.Before(line.First))
 		}
 	})
 }

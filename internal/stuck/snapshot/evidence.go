@@ -25,7 +25,6 @@ type Event struct {
 	Message string    `json:"message"`
 	// Author is the component that wrote it.
 	Author string    `json:"author,omitempty"`
-	First  time.Time `json:"first"`
 	Last   time.Time `json:"last"`
 }
 
@@ -38,7 +37,7 @@ func NewEvent(e *corev1.Event) Event {
 	}
 	return Event{
 		Object: e.InvolvedObject.UID, Warning: e.Type == corev1.EventTypeWarning, Reason: e.Reason, Message: text.Cut(e.Message, maxMessage),
-		Author: cmp.Or(e.Source.Component, e.ReportingController), First: first.UTC(), Last: last.UTC(),
+		Author: cmp.Or(e.Source.Component, e.ReportingController), Last: last.UTC(),
 	}
 }
 

@@ -123,9 +123,7 @@ type LogLine struct {
 	Object capi.Reference `json:"object"`
 	Text   string         `json:"text"`
 	Error  bool           `json:"error,omitempty"`
-	// First is when the unbroken run of refused logins began, if it tells of one.
-	First time.Time `json:"first"`
-	Last  time.Time `json:"last"`
+	Last   time.Time      `json:"last"`
 }
 
 // Trial is a dry run of removing an object's finalizers.

@@ -10,12 +10,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/topology-guard/topology-guard/pkg/policy"
 	"github.com/topology-guard/topology-guard/test/e2e/tenant"
@@ -109,38 +105,70 @@ func TestCreatingTheSecretAgainFinishesTheDeletion(t *testing.T) {
 
 func isInstance(id string) bool { return strings.HasPrefix(id, "i-") }
 
-// longRefused returns a tenant whose deletion has met a revoked key for eleven minutes.
-func longRefused(t *testing.T, name string) *customer {
+// refused returns a tenant whose deletion has met a revoked key.
+func refused(t *testing.T, name string) *customer {
 	n := running(t, name)
 	n.account.set("*", revokedKey)
 	n.DeleteCluster()
-	require.Empty(t, n.AwaitCause(2, "AWSMachine", "credentials-refused", "AuthFailure").Cause.Releasable, "it has not lasted")
-	n.RequireNothingReleased()
-
-	// Everything began eleven minutes earlier, and the refusals go on.
-	events := &corev1.EventList{}
-	require.NoError(t, management.List(ctx, events, client.InNamespace(n.Name)))
-	for _, event := range events.Items {
-		earlier := metav1.NewTime(event.FirstTimestamp.Add(-11 * time.Minute)).UTC().Format(time.RFC3339)
-		patch := fmt.Sprintf(`{"firstTimestamp":%q}`, earlier)
-		if !strings.Contains(event.Message, "AuthFailure") {
-			patch = fmt.Sprintf(`{"firstTimestamp":%q,"lastTimestamp":%[1]q}`, earlier)
-		}
-		require.NoError(t, management.Patch(ctx, &event, suite.Merge(patch)))
-	}
+	n.AwaitCause(2, "AWSMachine", "credentials-refused", "AuthFailure")
 	return n
+}
+
+func withoutIdentity(t *testing.T, name string) *customer {
+	n := running(t, name)
+	n.DeleteAnyway("awsclusterstaticidentity", n.Name)
+	n.DeleteCluster()
+	n.AwaitCause(2, "AWSMachine", "credentials-gone", "which does not exist", "not found")
+	return n
+}
+
+func TestOneRunEndsADeletionWhoseIdentityIsGone(t *testing.T) {
+	t.Parallel()
+	n := withoutIdentity(t, "no-identity")
+	n.requireAllListed(n.ReleaseBlockers())
+}
+
+func TestWhatIsMendedDuringTheWatchIsLeft(t *testing.T) {
+	t.Parallel()
+	for name, fail := range map[string]func(*testing.T, string) (*customer, func()){
+		"key": func(t *testing.T, name string) (*customer, func()) {
+			n := refused(t, name)
+			return n, func() { n.account.set("*", nil) }
+		},
+		"secret": func(t *testing.T, name string) (*customer, func()) {
+			n, _ := withoutCredentials(t, name)
+			return n, func() { n.Apply("credentials.yaml") }
+		},
+		"identity": func(t *testing.T, name string) (*customer, func()) {
+			n := withoutIdentity(t, name)
+			return n, func() { n.CreateAgain("AWSClusterStaticIdentity"); n.Apply("credentials.yaml") }
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			n, mend := fail(t, "mend-"+name)
+			n.RequireNothingReleasedIfMended("awsmachines", mend)
+			n.requireEmpty()
+		})
+	}
+}
+
+func TestTheDefaultWatchEndsADeletionWhoseKeyWasRevoked(t *testing.T) {
+	t.Parallel()
+	n := refused(t, "default-watch")
+	n.requireAllListed(n.ReleaseAtItsOwnPace())
 }
 
 func TestOneRunEndsADeletionWhoseKeyWasRevoked(t *testing.T) {
 	t.Parallel()
-	n := longRefused(t, "revoked")
+	n := refused(t, "revoked")
 	n.Record("aws-key-revoked", n.account.key)
 	n.requireAllListed(n.ReleaseBlockers())
 }
 
 func TestADeletionWhoseKeyWorksAgainIsLeft(t *testing.T) {
 	t.Parallel()
-	n := longRefused(t, "mended")
+	n := refused(t, "mended")
 	n.BackOff("awsmachines")
 	require.NotEmpty(t, n.AwaitCause(2, "AWSMachine", "credentials-refused").Cause.Releasable, "by the old reports")
 	answered := make(chan struct{})
@@ -191,10 +219,8 @@ func TestTheProviderIsDown(t *testing.T) {
 	n.AwaitCause(2, "AWSMachine", "controller-not-ready", "capa-system/capa-controller-manager")
 	n.RequireNothingReleased()
 
-	longAgo := time.Now().Add(-11 * time.Minute).UTC().Format(metav1.RFC3339Micro)
-	n.Kubectl("patch", "lease", "controller-leader-elect-capa", "-n", "capa-system", "--type=merge", "-p", `{"spec":{"renewTime":"`+longAgo+`"}}`)
 	n.Record("aws-provider-down", n.account.key)
-	out, err := n.ReleaseBlockers()
+	out, err := n.ReleaseBlockers("--stuck-after=0s")
 	require.Error(t, err)
 	require.Empty(t, out.Stdout)
 	require.Regexp(t, `(?s)webhook.*refuses.*kubectl delete \w+webhookconfiguration.*capa-`, out.Stderr)

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"slices"
 	"strings"
@@ -109,6 +110,50 @@ func (n *Tenant) Paste(command string) plane.Output {
 func (n *Tenant) ReleaseBlockers(flags ...string) (plane.Output, error) {
 	out, err := n.Run(append([]string{"release", "cluster/prod", "--blockers", "--yes", "--reason=test", "--settle=5s"}, flags...)...)
 	n.T.Log(out.Stderr, out.Stdout)
+	return out, err
+}
+
+// RequireNothingReleasedIfMended mends a failure at a random moment of a run's watch.
+func (n *Tenant) RequireNothingReleasedIfMended(kind string, mend func()) {
+	n.T.Helper()
+	const settle = 20 * time.Second
+	delay := rand.N(settle - 5*time.Second)
+	n.T.Log("the failure is mended after", delay)
+	n.RequireNothingReleasedWhile(kind, func() { time.Sleep(delay); mend() }, "--settle="+settle.String())
+}
+
+// RequireNothingReleasedWhile does something once a run has asked the objects of a kind for a retry. The deletion may then finish
+// before the run does.
+func (n *Tenant) RequireNothingReleasedWhile(kind string, meanwhile func(), flags ...string) {
+	n.T.Helper()
+	ended := make(chan plane.Output, 1)
+	go func() {
+		out, _ := n.Run(append([]string{"release", "cluster/prod", "--blockers", "--yes", "--reason=test"}, flags...)...)
+		ended <- out
+	}()
+	n.Await(func() error {
+		if !strings.Contains(n.Kubectl("get", kind, "-o", "jsonpath={.items[*].metadata.annotations}"), "topology-guard.io/retry") {
+			return errors.New("the run has asked for no retry")
+		}
+		return nil
+	})
+	meanwhile()
+	out := <-ended
+	n.T.Log(out.Stderr)
+	require.Empty(n.T, out.Stdout)
+	require.Regexp(n.T, "nothing that is left may be released|Cluster/prod is gone", out.Stderr)
+}
+
+// ReleaseAtItsOwnPace runs release --blockers with its default flags, which must take one question and one watch.
+func (n *Tenant) ReleaseAtItsOwnPace() (plane.Output, error) {
+	n.T.Helper()
+	began := time.Now()
+	command := suite.CLI(n.T, n.Management, "release", "cluster/prod", "--blockers", "--yes", "--reason=test", "-n", n.Name)
+	command.Slow = true
+	out, err := command.Run()
+	n.T.Log(time.Since(began), out.Stderr, out.Stdout)
+	require.Greater(n.T, time.Since(began), 10*time.Minute)
+	require.Equal(n.T, 1, strings.Count(out.Stderr, "FINALIZERS TO RELEASE"))
 	return out, err
 }
 

@@ -4,7 +4,6 @@ package vsphere
 
 import (
 	"errors"
-	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -100,8 +99,8 @@ func TestAMoveKeepsTheVMsAndTheTargetDeletesThem(t *testing.T) {
 	n.requireEmpty()
 }
 
-// longRefused returns a tenant whose deletion has met a changed password for eleven minutes.
-func longRefused(t *testing.T, name string) *customer {
+// refused returns a tenant whose deletion has met a changed password.
+func refused(t *testing.T, name string) *customer {
 	n := running(t, name, ownSecret)
 	n.vCenter.setPassword("changed")
 	n.Await(func() error {
@@ -114,11 +113,6 @@ func longRefused(t *testing.T, name string) *customer {
 	n.DeleteCluster()
 	b := n.AwaitCause(2, "VSphereVM", "credentials-refused", "incorrect user name or password")
 	require.Contains(t, b.Cause.Fix, "working credentials in Secret "+name+"/login")
-	n.RequireNothingReleased()
-
-	earlier := `"lastTransitionTime": "` + time.Now().Add(-11*time.Minute).UTC().Format(time.RFC3339) + `"`
-	stored := regexp.MustCompile(`"lastTransitionTime": "[^"]+"`).ReplaceAllString(n.Kubectl("get", "vspherecluster/prod", "-o", "json"), earlier)
-	n.KubectlOn(stored, "replace", "--subresource=status", "-f", "-")
 	n.BackOff("vspherevms")
 	require.NotEmpty(t, n.AwaitCause(2, "VSphereVM", "credentials-refused").Cause.Releasable, "by the old reports")
 	return n
@@ -126,20 +120,60 @@ func longRefused(t *testing.T, name string) *customer {
 
 func TestOneRunEndsADeletionWhosePasswordWasChanged(t *testing.T) {
 	t.Parallel()
-	n := longRefused(t, "password")
+	n := refused(t, "password")
 	n.Record("vsphere-password-changed")
 	n.requireAllListed(n.ReleaseBlockers())
 }
 
 func TestADeletionWhosePasswordWasMendedIsLeft(t *testing.T) {
 	t.Parallel()
-	n := longRefused(t, "mended")
+	n := refused(t, "mended")
 	resume := n.vCenter.holdPowerOff()
 	n.Kubectl("patch", "secret", "login", "-p", `{"stringData":{"password":"changed"}}`)
 	n.RequireNothingReleased()
 	require.Positive(t, n.vCenter.powerOffs.Load(), "the run's retry has ended the back-off")
 	resume()
 	n.requireEmpty()
+}
+
+func TestWhatIsMendedDuringTheWatchIsLeft(t *testing.T) {
+	t.Parallel()
+	t.Run("the password, in vCenter alone", func(t *testing.T) {
+		t.Parallel()
+		n := refused(t, "mend-password")
+		n.RequireNothingReleasedIfMended("vspherevms", func() { n.vCenter.setPassword(tenant.Secret) })
+		n.requireEmpty()
+	})
+	t.Run("the Secret, for a role that cannot look", func(t *testing.T) {
+		t.Parallel()
+		n, _ := withoutSecret(t, "mend-secret")
+		n.Kubectl("create", "clusterrolebinding", n.Name, "--clusterrole=topology-guard-oncall", "--user=on-call")
+		n.Await(func() error { _, err := n.Run("why", "cluster/prod", "--as=on-call"); return err })
+		n.RequireNothingReleasedWhile("vspherevms", func() { n.Apply(ownSecret) }, "--settle=20s", "--as=on-call")
+		n.requireEmpty()
+	})
+}
+
+func TestTheDefaultWatchOutlastsALockOut(t *testing.T) {
+	t.Parallel()
+	n := refused(t, "locked")
+	n.vCenter.setPassword("locked")
+	n.Kubectl("patch", "secret", "login", "-p", `{"stringData":{"password":"changed"}}`)
+	unlock := time.AfterFunc(90*time.Second, func() { n.vCenter.setPassword("changed") })
+	defer unlock.Stop()
+	command := suite.CLI(t, n.Management, "release", "cluster/prod", "--blockers", "--yes", "--reason=test", "-n", n.Name)
+	command.Slow = true
+	out, _ := command.Run() // It fails if it ends before the deletion does.
+	t.Log(out.Stderr)
+	require.Contains(t, out.Stderr, "Watching for")
+	require.Empty(t, out.Stdout)
+	n.requireEmpty()
+}
+
+func TestTheDefaultWatchEndsADeletionWhosePasswordWasChanged(t *testing.T) {
+	t.Parallel()
+	n := refused(t, "default-watch")
+	n.requireAllListed(n.ReleaseAtItsOwnPace())
 }
 
 func TestOneRunEndsADeletionWhoseMachinesWereForcedOut(t *testing.T) {

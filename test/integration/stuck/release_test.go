@@ -23,6 +23,7 @@ func left(t *testing.T, g *suite.Guard, kinds string) string {
 func TestReleasingSeveral(t *testing.T) {
 	t.Parallel()
 	g, proxy := bare(t), suite.NewProxy(t)
+	g.Add("Cluster", "prod", cluster)
 	for _, name := range []string{"a", "b", "c", "d"} {
 		g.Add("AcmeMachine", name, going+vm)
 	}
@@ -66,7 +67,7 @@ func onTerminal(t *testing.T, g *suite.Guard, args ...string) (*exec.Cmd, func(t
 	return suite.OnTerminal(t, append(args, "-n", g.Name, "--config", suite.WriteFile(t, "{}"))...)
 }
 
-func TestBlockersAsksAgainForEachRound(t *testing.T) {
+func TestBlockersAsksAgainForWhatItHasNotShown(t *testing.T) {
 	t.Parallel()
 	for name, refusal := range map[string]string{"a no": "n\n", "Ctrl-C": "\x03"} {
 		t.Run(name, func(t *testing.T) {
@@ -78,7 +79,7 @@ func TestBlockersAsksAgainForEachRound(t *testing.T) {
 			cmd, until, terminal := onTerminal(t, g, "release", "cluster/prod", "--blockers", "--reason=test", "--stuck-after=0s", "--settle=1s")
 			require.Contains(t, until("[y/N]"), "AcmeMachine/m")
 			_, _ = terminal.WriteString("y\n")
-			require.Regexp(t, `(?s)1 blocker to try again, and watching for 1s.* Machine/m`, until("[y/N]"))
+			require.Regexp(t, `(?s)1 blocker to try again. Watching for 1s.* Machine/m`, until("[y/N]"))
 			_, _ = terminal.WriteString(refusal)
 			until("by hand:\r\n  acme://m")
 			require.Error(t, cmd.Wait())
@@ -104,4 +105,54 @@ func TestBlockersSparesWhatHasChangedWhileTheUserThought(t *testing.T) {
 	until("nothing that is left may be released")
 	require.Error(t, cmd.Wait())
 	require.NotEmpty(t, g.Stored(obj))
+}
+
+func TestCtrlCDuringTheWatchChangesNoFinalizer(t *testing.T) {
+	t.Parallel()
+	g := bare(t)
+	withoutCredentials(g, 2)
+	cmd, until, terminal := onTerminal(t, g, "release", "cluster/prod", "--blockers", "--reason=test")
+	require.Contains(t, until("[y/N]"), "Watch for 10m0s")
+	_, _ = terminal.WriteString("y\n")
+	until("Watching for 10m0s more")
+	_, _ = terminal.WriteString("\x03")
+	require.Error(t, cmd.Wait())
+	require.Equal(t, "m0 m1", left(t, g, "acmemachines"))
+}
+
+func TestAFlagIsNoValue(t *testing.T) {
+	t.Parallel()
+	g := bare(t)
+	g.Add("AcmeMachine", "m", going+vm)
+	for _, args := range [][]string{
+		{"release", "acmemachine/m", "--finalizer=*", "--reason", "--dry-run"},
+		{"release", "acmemachine/m", "--reason=test", "--finalizer", "--dry-run=server"},
+		{"release", "acmemachine/m", "--finalizer=*", "--reason", "-y"},
+		{"cleanup", "--backup", "--dry-run"},
+		{"why", "acmemachine/m", "--save", "-ojson"},
+	} {
+		_, _, err := run(t, g, args...)
+		require.ErrorContains(t, err, "has no value, as "+args[len(args)-1]+" is a flag")
+	}
+	require.Equal(t, "m", left(t, g, "acmemachines"))
+	_, _, err := run(t, g, "release", "acmemachine/m", "--finalizer=*", "--reason", "-no longer needed")
+	require.NoError(t, err)
+}
+
+func TestAReleaseByNameOfAnOwner(t *testing.T) {
+	t.Parallel()
+	g, proxy := bare(t), suite.NewProxy(t)
+	g.Add("Cluster", "prod", cluster)
+	g.Add("Machine", "m", going+machine)
+	g.Add("AcmeMachine", "m", vm+"owner=Machine/m")
+	release := []string{"release", "machine/m", "--finalizer=*", "--reason=test"}
+	_, plan, err := run(t, g, release...)
+	require.ErrorContains(t, err, "pass --yes")
+	require.Regexp(t, `(?s)acme://m.*garbage collector then deletes.*AcmeMachine/m`, plan)
+
+	answer(proxy, "/acmemachines", http.StatusForbidden)
+	_, plan, err = run(t, g, append(release, suite.KubeconfigOf(t, proxy.Config))...)
+	require.ErrorContains(t, err, "pass --yes")
+	require.Contains(t, plan, "what Machine/m owns could not be read")
+	require.Equal(t, "m", left(t, g, "machines"))
 }

@@ -132,7 +132,7 @@ Cluster/prod
     .*InstanceReady=False: Secret "prod-credentials" not found
   Safe: Create that Secret again, as it was. Then have its controller try again at once:
     kubectl \S+ annotate --overwrite acmemachines.\S+ -l cluster.x-k8s.io/cluster-name=prod -n \S+ .*topology-guard.io/retry="\$\(date \+%s\)"
-  Risk \(orphans\): Give up, if a retry bears this out. That orphans acme://m00, acme://m01, acme://m02 and 48 more:
+  Risk \(orphans\): Give up on the deletion, if ten minutes of watching bear this out. That orphans acme://m00, acme://m01, acme://m02 and 48 more:
     topology-guard release clusters.cluster.x-k8s.io/prod -n \S+ --blockers --reason=REASON .*
 $`, out)
 	for _, request := range proxy.Requests("") {

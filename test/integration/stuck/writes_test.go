@@ -54,7 +54,7 @@ func TestThePlanSaysFirstThatTheRootIsLiveAndWhatIsCollected(t *testing.T) {
 	g.Add("IPAddressClaim", "address", "owner=AcmeMachine/m0")
 	_, plan, err := run(t, g, "release", "cluster/prod", "--blockers", "--reason=test", "--settle=0s")
 	require.ErrorContains(t, err, "pass --yes")
-	require.Regexp(t, `(?s)^note: asking[^\n]*\nCluster/prod is LIVE, and stays.*AcmeMachine/m0.*garbage collector then deletes.*IPAddressClaim/address`, plan)
+	require.Regexp(t, `(?s)^Cluster/prod is LIVE, and stays.*AcmeMachine/m0.*garbage collector then deletes.*IPAddressClaim/address`, plan)
 	require.Equal(t, "m0", left(t, g, "acmemachines"))
 }
 
@@ -229,20 +229,20 @@ func TestAllBlockersAreAskedBeforeAnyIsReleased(t *testing.T) {
 	proxy.Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
 		if isRetry(r) {
 			retries.Add(1)
-		} else if isWrite(r) && retries.Load() < 20 {
+		} else if isWrite(r) && retries.Load() < 40 {
 			early.Add(1)
 		}
 		forward.ServeHTTP(w, r)
 	})
 	out, notes, err := run(t, g, append(giveUp, "--dry-run", suite.KubeconfigOf(t, proxy.Config))...)
 	require.NoError(t, err)
-	require.Contains(t, notes, "a real run asks the controllers of 20 blockers to try again")
+	require.Contains(t, notes, "a real run first watches 20 blockers")
 	require.Contains(t, out, "acme://m19")
 	require.Zero(t, retries.Load())
 
 	_, _, err = run(t, g, append(giveUp, suite.KubeconfigOf(t, proxy.Config))...)
 	require.NoError(t, err)
-	require.EqualValues(t, 20, retries.Load())
+	require.EqualValues(t, 40, retries.Load(), "the first and the last of each")
 	require.Zero(t, early.Load())
 	require.Empty(t, left(t, g, "acmemachines"))
 }
@@ -260,6 +260,6 @@ func TestARetryThatIsRefusedProvesNothing(t *testing.T) {
 	})
 	_, notes, err := run(t, g, append(giveUp, suite.KubeconfigOf(t, proxy.Config))...)
 	require.ErrorContains(t, err, "nothing that is left may be released")
-	require.Contains(t, notes, "the retry of AcmeMachine/m0 was not made, and so proves nothing")
+	require.Contains(t, notes, "leaving AcmeMachine/m0, as the retry was not made, and so proves nothing")
 	require.Equal(t, "m0", left(t, g, "acmemachines"))
 }
