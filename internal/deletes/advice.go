@@ -48,7 +48,8 @@ func adviseOnMachine(_ Request, r *Refusal) []string {
 	owner := r.NeededBy[0]
 	switch {
 	case owner.Terminating():
-		return []string{harm, "Its owner is being deleted already, and will take it along. This shows how far that is:", "  " + whyCommand(owner)}
+		const underWay = "Its owner is being deleted already, and will take it along. This shows how far that is:"
+		return []string{harm, underWay, "  " + whyCommand(owner)}
 	case capi.IsPool(owner.Kind):
 		return []string{harm, "To remove the pool, delete the MachinePool. To remove one of its machines, delete the Machine."}
 	}
@@ -109,7 +110,8 @@ func howToUnprotect(req Request, cluster *capi.Object) []string {
 	lines = append(lines, "If the whole Cluster is meant to go, first end its protection. That is logged:",
 		"  "+text.Command(append([]string{"kubectl"}, command...)...))
 	if metav1.HasLabel(cluster.Meta, ProtectLabel) {
-		return append(lines, "If it comes from Git, set its label "+ProtectLabel+` to "false" there, and let that be applied before you remove it.`)
+		return append(lines,
+			"If it comes from Git, set its label "+ProtectLabel+` to "false" there, and let that be applied before you remove it.`)
 	}
 	return append(lines, "If it comes from Git, make that change there, and let it be applied before you remove the Cluster.")
 }

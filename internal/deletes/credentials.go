@@ -80,7 +80,8 @@ func (q *inquiry) isProviderOf(dependants []*capi.Object) bool {
 			homes, _ := q.Homes(user.Type)
 			return slices.Contains(homes, home)
 		}
-		mayWriteStatus, _ := q.May(policy.Permission{Verb: "patch", Group: user.Group, Resource: user.Resource + "/status"}, user.Meta.Namespace)
+		writeStatus := policy.Permission{Verb: "patch", Group: user.Group, Resource: user.Resource + "/status"}
+		mayWriteStatus, _ := q.May(writeStatus, user.Meta.Namespace)
 		return mayWriteStatus
 	}
 	return slices.ContainsFunc(oneOfEachResource(dependants), isProvider)

@@ -49,7 +49,7 @@ func (f *fleet) awaitTroubles(want ...causes.Reason) []causes.Cause {
 	f.await(func() error {
 		out, err := f.run("why", "cluster/prod", "-o", "json")
 		report = why.Report{}
-		require.NoError(f.t, json.Unmarshal([]byte(out.Stdout), &report), err)
+		require.NoError(f.t, json.Unmarshal([]byte(out.Stdout), &report), "why failed with: %v", err)
 		if !slices.EqualFunc(report.Troubles, want, func(c causes.Cause, reason causes.Reason) bool { return c.Reason == reason }) {
 			return fmt.Errorf("the troubles are %v", report.Troubles)
 		}

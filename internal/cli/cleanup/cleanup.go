@@ -174,7 +174,8 @@ func (r *run) deleteAnyway(ctx context.Context, o *graph.Object) error {
 	if err != nil {
 		return err
 	}
-	annotated, err := r.templates(o).Patch(ctx, o.Meta.Name, types.MergePatchType, patch, metav1.PatchOptions{DryRun: r.consent.DryRunOption()})
+	options := metav1.PatchOptions{DryRun: r.consent.DryRunOption()}
+	annotated, err := r.templates(o).Patch(ctx, o.Meta.Name, types.MergePatchType, patch, options)
 	if err != nil || r.consent.DryRun { // A dry run has stored no reason, so its delete would be refused again.
 		return err
 	}

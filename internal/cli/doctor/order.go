@@ -30,9 +30,11 @@ func (d *doctor) deletionOrder() {
 	case answer.Digest == "" && !entries.ProbeFailed(d.answer.err):
 		d.report(checkOrder, NotChecked, "no replica could be asked; the check "+string(checkReachable)+" says why", "")
 	case answer.Digest == "":
-		d.report(checkOrder, NotChecked, "no replica answered, and until one does, credentials can be deleted and a cluster's other parts cannot", "")
+		d.report(checkOrder, NotChecked,
+			"no replica answered, and until one does, credentials can be deleted and a cluster's other parts cannot", "")
 	case answer.CannotCheck != "":
-		d.report(checkOrder, status, "the service cannot read all that it needs, so deletes are refused or go through unchecked: "+answer.CannotCheck,
+		d.report(checkOrder, status,
+			"the service cannot read all that it needs, so deletes are refused or go through unchecked: "+answer.CannotCheck,
 			"if that names a provider's webhook, get that provider running. If it names a permission, "+d.fixReapply())
 	case answer.Checks == "":
 		d.report(checkOrder, status, "the replica that answered checks no delete, as its config is older than the chart",
@@ -45,8 +47,9 @@ func (d *doctor) deletionOrder() {
 		d.report(checkOrder, OK, fmt.Sprintf("mode %s, %s Secrets; a replica reads %s", settings.Mode, covered, answer.Checks), "")
 	}
 	if d.config.Users.RoleOf(users.NamespaceController) != users.Sweeper {
-		d.report(checkOrder, Warning, "the value releasers or controllers admits the namespace controller, so it may empty a namespace in any order; "+
-			"name only Cluster API's manager and the providers there", "")
+		d.report(checkOrder, Warning,
+			"the value releasers or controllers admits the namespace controller, so it may empty a namespace in any order; "+
+				"name only Cluster API's manager and the providers there", "")
 	}
 	d.uncheckedGroups()
 }

@@ -180,7 +180,7 @@ func (l *ledger) close() error {
 		output.List(l.out, heading, lines(left.own)),
 		output.List(l.out, "Something may remain of which no ID is known. Look for", lines(left.unidentified)),
 		output.List(l.out, "These may not be the cluster's own. Delete one only if it was made for this cluster alone", lines(left.mayBeYours)),
-		output.List(l.out, "The provider's object for these had gone, so they may be gone too. Delete any that is still there", lines(left.mayBeGone)),
+		output.List(l.out, "The provider's object for these had gone, so they may be gone too. Delete any that is left", lines(left.mayBeGone)),
 		output.List(l.out, causes.MayHaveMoved+". If it has not, delete these by hand", lines(left.mayHaveMoved)),
 		output.List(l.out, "The reply to a write was lost. If its object is gone, these are left behind too", lines(left.unsure)),
 		output.List(l.out, "These only read, and list what is left. They may also show another cluster of the same name", listings),

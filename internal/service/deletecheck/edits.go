@@ -116,7 +116,8 @@ func (c *Checker) logEdit(ctx context.Context, u update, patience time.Duration)
 	if !u.Unprotects() {
 		return resp
 	}
-	resp = resp.WithWarnings(review.Warning(": %s is no longer protected. Any delete now destroys it, even one that was refused before", u.Subject()))
+	const unprotected = ": %s is no longer protected. Any delete now destroys it, even one that was refused before"
+	resp = resp.WithWarnings(review.Warning(unprotected, u.Subject()))
 	if user := c.waitingToDelete(ctx, u.Edit, patience); user != "" {
 		resp = resp.WithWarnings(review.Warning(": %s keeps trying to delete it, and that will now go through. "+
 			"If that is not meant, protect it again at once", user))

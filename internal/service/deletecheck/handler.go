@@ -147,7 +147,8 @@ func (c *Checker) refuse(request deletes.Request, verdict deletes.Verdict, recor
 	if !record.Enforced {
 		c.count(warned, record)
 		warning := review.Warning(" (audit mode): would have refused this delete: %s", sentence)
-		return c.report(record, admission.Allowed("").WithWarnings(warning, review.Warning(": %s", deletes.Aftermath(request, verdict.Refusal))))
+		aftermath := review.Warning(": %s", deletes.Aftermath(request, verdict.Refusal))
+		return c.report(record, admission.Allowed("").WithWarnings(warning, aftermath))
 	}
 	c.count(verdict.Result, record)
 	resp := denied(request, verdict, sentence)

@@ -59,7 +59,8 @@ func (d *Diagnosis) retriedDelete(cluster *graph.Object, refusal snapshot.Event)
 		return nil
 	case isFluxsHelm:
 		who = "Flux's HelmRelease " + text.Safe(helmRelease.String())
-		c.remedy(None, "If it is to stay, suspend that HelmRelease, as an uninstall goes on even after a revert in Git. Then revert, and ask again",
+		c.remedy(None,
+			"If it is to stay, suspend that HelmRelease, as an uninstall goes on even after a revert in Git. Then revert, and ask again",
 			d.Shell.Kubectl("patch", "helmreleases.helm.toolkit.fluxcd.io/"+helmRelease.Name, "-n", helmRelease.Namespace,
 				"--type=merge", "-p", `{"spec":{"suspend":true}}`))
 	case isFluxs:
@@ -95,7 +96,8 @@ func (d *Diagnosis) failedUninstall(cluster *graph.Object, wasRefused bool) *Cau
 		return nil
 	}
 	c.Message = "A delete of it was refused, which may have been an uninstall of Helm release " + text.Safe(release.String())
-	return c.advise("If that release is uninstalling, run helm rollback with its name and its newest revision. A bare rollback goes one too far",
+	return c.advise(
+		"If that release is uninstalling, run helm rollback with its name and its newest revision. A bare rollback goes one too far",
 		d.Shell.Helm("history", release.Name, "-n", release.Namespace))
 }
 

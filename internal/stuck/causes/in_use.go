@@ -69,11 +69,13 @@ func (d *Diagnosis) deleteRefused(o *graph.Object) *Cause {
 		}
 		overrides = append(overrides, d.Shell.Kubectl(deletes.Override(target)...))
 		if refusal.IsKeyOf(o.Cluster) {
-			detachments = append(detachments, d.Shell.Kubectl(slices.Concat([]string{"patch"}, target, []string{"--type=merge", "-p", noOwners})...))
+			detach := slices.Concat([]string{"patch"}, target, []string{"--type=merge", "-p", noOwners})
+			detachments = append(detachments, d.Shell.Kubectl(detach...))
 		}
 	}
 	if len(detachments) > 0 {
-		return c.remedy(None, "Those are its Cluster's keys, which must outlive it. Detach them, and it goes", strings.Join(detachments, " &&\n"))
+		return c.remedy(None, "Those are its Cluster's keys, which must outlive it. Detach them, and it goes",
+			strings.Join(detachments, " &&\n"))
 	}
 	c.remedy(None, "Leave it: the deletion finishes by itself once those have gone, or name other credentials", "")
 	return c.remedy(Destroys,

@@ -48,7 +48,8 @@ func (d *Diagnosis) finishMove(o *graph.Object, members []*graph.Object) *Cause 
 		}
 	}
 	commands := slices.Concat(d.drop(parts), d.drop(last))
-	c.remedy(Orphans, "If it has, or if you marked the Cluster in order to detach it, drop this copy. Whatever no target has is orphaned", strings.Join(commands, " &&\n"))
+	c.remedy(Orphans, "If it has, or if you marked the Cluster in order to detach it, drop this copy. Whatever no target has is orphaned",
+		strings.Join(commands, " &&\n"))
 	if o.Cluster == "" {
 		return c
 	}

@@ -42,7 +42,8 @@ func (d *Diagnosis) templateMissing(cluster *graph.Object) *Cause {
 	if len(lost) == 0 {
 		return nil
 	}
-	c := &Cause{Reason: TemplateMissing, Message: "It cannot scale, upgrade or replace a machine, as " + graph.Describe(lost[0].Template) + " is gone"}
+	first := graph.Describe(lost[0].Template)
+	c := &Cause{Reason: TemplateMissing, Message: "It cannot scale, upgrade or replace a machine, as " + first + " is gone"}
 	for _, use := range lost[:min(len(lost), 2*few)] {
 		c.detail(use.By.String() + " → " + graph.Describe(use.Template) + ", which does not exist")
 	}
@@ -75,7 +76,8 @@ func (d *Diagnosis) protectionMisplaced(cluster *graph.Object) *Cause {
 	case isLabelled(cluster):
 		c.Message = "It is not protected: it has the label " + deletes.ProtectLabel + ", but this installation goes by other labels"
 	case len(labelled) > 0:
-		c.Message = "It is not protected: the label " + deletes.ProtectLabel + " is on " + labelled[0].String() + ", and counts only on the Cluster"
+		c.Message = "It is not protected: the label " + deletes.ProtectLabel + " is on " + labelled[0].String() +
+			", and counts only on the Cluster"
 	default:
 		return nil
 	}

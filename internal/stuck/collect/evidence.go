@@ -71,7 +71,8 @@ func (r *reading) readHelmReleases(ctx context.Context) {
 	for _, namespace := range sets.List(namespaces) {
 		query := kube.Query{Resource: capi.SecretType.API(), Namespace: namespace, Selector: "owner=helm,status=uninstalling"}
 		unread = errors.Join(unread, r.cluster.EachMetadata(ctx, query, func(secret *metav1.ObjectMeta) error {
-			releases = append(releases, snapshot.HelmRelease{Namespace: secret.Namespace, Name: secret.Labels["name"], Revision: secret.Labels["version"]})
+			name, revision := secret.Labels["name"], secret.Labels["version"]
+			releases = append(releases, snapshot.HelmRelease{Namespace: secret.Namespace, Name: name, Revision: revision})
 			return nil
 		}))
 		r.s.Uninstalling = snapshot.From(releases, unread)

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -91,9 +90,9 @@ func (n *Tenant) TryToDeleteEverything(guard *plane.Release, pod *plane.Pod, kin
 			for _, asker := range []client.Client{n.Management, tool} {
 				err := asker.Delete(ctx, o, client.DryRunAll)
 				if row == "" {
-					assert.ErrorContains(n.T, err, `.topology-guard.io"`, "%s %s, with the service up: %t", o.Kind, o.Name, isUp)
+					require.ErrorContains(n.T, err, `.topology-guard.io"`, "%s %s, with the service up: %t", o.Kind, o.Name, isUp)
 				} else {
-					assert.NoError(n.T, err, row)
+					require.NoError(n.T, err, row)
 				}
 			}
 		}
