@@ -82,9 +82,11 @@ func (t Type) MayBeCustom() bool { return strings.Contains(t.Group, ".") }
 // IsTemplateResource is IsTemplate for a type whose kind may be unknown, as it is not served.
 func (t Type) IsTemplateResource() bool { return strings.HasSuffix(t.Resource, "templates") }
 
-// MayHaveKind reports whether objects of that kind may be of this type, whose own kind may be unknown.
+// MayHaveKind reports whether the type may be that of a kind. A type that is not served has only its plural, such as "policies"
+// for Policy, so the comparison goes by the start that the two share.
 func (t Type) MayHaveKind(kind string) bool {
-	return kind != SecretKind && strings.HasPrefix(t.Resource, strings.ToLower(kind))
+	stem := strings.TrimSuffix(strings.ToLower(kind), "y")
+	return kind != SecretKind && (t.Kind == kind || strings.HasPrefix(t.Resource, stem))
 }
 
 // MayBeMeant reports whether a reference, which has no group, can mean an object of this type.

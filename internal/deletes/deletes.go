@@ -108,7 +108,7 @@ func Judge(req Request, w World) Verdict {
 	case req.Object.Terminating():
 		return Verdict{Result: Passed}
 	case req.Object.IsCluster():
-		return judgeCluster(req)
+		return JudgeCluster(req)
 	case IsReason(req.Reason):
 		return Verdict{Result: Overridden}
 	}
@@ -136,9 +136,9 @@ func Judge(req Request, w World) Verdict {
 	return Verdict{Result: Passed, IsLogged: isLogged}
 }
 
-// judgeCluster reads nothing. No role and no reason lets a protected Cluster go, but clusterctl move does: it pauses the Cluster
+// JudgeCluster reads nothing. No role and no reason lets a protected Cluster go, but clusterctl move does: it pauses the Cluster
 // first, so its delete destroys nothing.
-func judgeCluster(req Request) Verdict {
+func JudgeCluster(req Request) Verdict {
 	cluster := req.Object
 	switch {
 	case cluster.Has(capi.MoveAnnotation) && cluster.Paused:

@@ -214,7 +214,7 @@ func TestATryThatIsCaughtHalfwayIsNoWork(t *testing.T) {
 func TestOldLinesAreNoAnswerToWhoeverCouldNotReadThemBefore(t *testing.T) {
 	r := newRun(arranged(t, withProof[2], time.Hour), release.Options{Options: byDefault.Options})
 	refusedLogin(r.world)
-	r.hidden, r.answer = []string{"logs"}, func() { r.hidden = nil }
+	r.hidden, r.answer = []string{"log"}, func() { r.hidden = nil }
 	require.Empty(t, r.due())
 	require.Len(t, r.retries, 1)
 }

@@ -8,10 +8,9 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/topology-guard/topology-guard/internal/capi"
+	"github.com/topology-guard/topology-guard/internal/config"
 	"github.com/topology-guard/topology-guard/internal/deletes"
 	"github.com/topology-guard/topology-guard/internal/entries"
 	"github.com/topology-guard/topology-guard/internal/kube"
@@ -35,20 +34,24 @@ func (r *reader) readProtection(ctx context.Context) (p protection, err error) {
 	} else if err != nil {
 		return p, err
 	}
-	guarded, err := r.guardedNamespaces(ctx)
+	isGuarded, err := r.cluster.Guarded(ctx, r.config.Namespaces)
 	if err != nil {
 		return p, err
 	}
+	clusterType, query := capi.TypeOfResource(clusters), kube.Query{Namespace: r.options.Namespace, Whole: true}
+	all, err := r.cluster.Records(ctx, clusterType, query, func(*capi.Record) bool { return true })
 	var sample *metav1.ObjectMeta
-	err = r.cluster.EachMetadata(ctx, kube.Query{Resource: clusters, Namespace: r.options.Namespace}, func(cluster *metav1.ObjectMeta) error {
-		p.clusters++
-		isLeaving := cluster.DeletionTimestamp != nil || metav1.HasAnnotation(*cluster, capi.MoveAnnotation)
-		if !isLeaving && guarded.Has(cluster.Namespace) && r.config.Protection.Matches(labels.Set(cluster.Labels)) {
-			p.protected++
-			sample = cmp.Or(sample, cluster)
+	for _, record := range all {
+		cluster, scope := capi.NewObject(&clusterType, &record), config.OutOfScope
+		if isGuarded(capi.Clusters, &record.Meta) {
+			scope = config.InScope
 		}
-		return nil
-	})
+		if standing := r.config.StandingOf(&cluster, scope); standing == config.Protected || standing == config.Audited {
+			p.protected++
+			sample = cmp.Or(sample, &record.Meta)
+		}
+	}
+	p.clusters = len(all)
 	if err != nil || sample == nil || r.config.DeletionOrder.Mode != deletes.Deny {
 		return p, err
 	}
@@ -56,16 +59,6 @@ func (r *reader) readProtection(ctx context.Context) (p protection, err error) {
 	dryRun := metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}
 	p.refusal = r.cluster.Metadata.Resource(clusters.GroupVersionResource).Namespace(sample.Namespace).Delete(ctx, sample.Name, dryRun)
 	return p, nil
-}
-
-func (r *reader) guardedNamespaces(ctx context.Context) (sets.Set[string], error) {
-	guarded := sets.New[string]()
-	query := kube.Query{Resource: capi.NamespaceType.API(), Selector: r.config.Namespaces.String()}
-	err := r.cluster.EachMetadata(ctx, query, func(namespace *metav1.ObjectMeta) error {
-		guarded.Insert(namespace.Name)
-		return nil
-	})
-	return guarded, err
 }
 
 func (d *doctor) protectedClusters() {

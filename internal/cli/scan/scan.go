@@ -4,7 +4,6 @@ package scan
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -84,9 +83,8 @@ func risks(d *causes.Diagnosis) (all []Finding) {
 func findings(d *causes.Diagnosis, leaked []*graph.Object) []Finding {
 	all := []Finding{}
 	for _, o := range d.Objects {
-		if lacked := d.Missing(o); len(lacked) > 0 && d.Guarded(o) {
-			cause := causes.Cause{Reason: causes.FinalizerMissing, Message: "lacks " + strings.Join(lacked, ", ")}
-			all = append(all, newFinding(d, Missing, o, cause))
+		if cause := d.Lacking(o); cause != nil {
+			all = append(all, newFinding(d, Missing, o, *cause))
 		}
 	}
 	given := causes.Given{}

@@ -6,8 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/labels"
-
+	"github.com/topology-guard/topology-guard/internal/config"
 	"github.com/topology-guard/topology-guard/internal/shell"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
@@ -24,8 +23,7 @@ const maxFinalizers = 100
 
 // enforcing returns the installed rules that protect some of the object's finalizers, and do more than log.
 func (d *Diagnosis) enforcing(o *graph.Object) (rules []*policy.Rule) {
-	namespace, _ := d.NamespaceNamed(o.Meta.Namespace)
-	if d.Guard.OrEmpty().Installed == nil || namespace != nil && !d.Rules.Namespaces.Matches(labels.Set(namespace.Meta.Labels)) {
+	if d.Guard.OrEmpty().Installed == nil || d.ScopeOf(o) == config.OutOfScope {
 		return nil
 	}
 	for _, rule := range d.Rules.Rules {
@@ -52,6 +50,9 @@ func (d *Diagnosis) guardRefuses(o *graph.Object) *Cause {
 			c := &Cause{
 				Reason:  GuardRefuses,
 				Message: fmt.Sprintf("topology-guard refuses its controller: %s is no releaser of rule %s", strings.Join(users, ", "), rule.Name),
+			}
+			if d.ScopeOf(o) == config.ScopeUnknown {
+				c.detail("That is not certain, as " + scopeUnknown)
 			}
 			return c.remedy(None, "Add it to "+setting.Key+": "+step.Text, step.Command).remedy(None, thenRetry, d.retryCommand(o))
 		}

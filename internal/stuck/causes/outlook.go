@@ -3,9 +3,8 @@ package causes
 import (
 	"slices"
 
-	"k8s.io/apimachinery/pkg/labels"
-
 	"github.com/topology-guard/topology-guard/internal/capi"
+	"github.com/topology-guard/topology-guard/internal/config"
 	"github.com/topology-guard/topology-guard/internal/deletes"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 )
@@ -40,17 +39,24 @@ func (d *Diagnosis) Outlook(cluster *graph.Object) Outlook {
 // protectionOf reports whether the delete of a live Cluster is refused, and says why.
 func (d *Diagnosis) protectionOf(cluster *graph.Object) (isProtected bool, sentence string) {
 	guard, wasRead := d.Guard.Get()
-	switch {
-	case !wasRead || d.Dump:
+	isFromFile := guard.Installed == nil && guard.Config.File != ""
+	if !wasRead || d.Dump || isFromFile && !d.Rules.HasProtection {
 		return false, "Whether it is protected is not known, as the webhook's config was not read"
-	case guard.Installed == nil || !d.Rules.HasProtection || !d.Guarded(cluster):
-		return false, "It is not protected: no webhook checks its delete"
-	case !d.Rules.Protection.Matches(labels.Set(cluster.Meta.Labels)):
-		return false, "It is not protected, as its labels do not match " + deletes.DescribeProtection(d.Rules.Protection)
-	case d.Rules.DeletionOrder.Mode != deletes.Deny:
-		return false, "It is not protected: in mode audit its delete only gets a warning"
 	}
-	return true, "It is protected, so its delete is refused"
+	switch d.Rules.StandingOf(&cluster.Object, d.ScopeOf(cluster)) {
+	case config.Unchecked:
+		return false, "It is not protected: no webhook checks its delete"
+	case config.Unselected:
+		return false, "It is not protected, as its labels do not match " + deletes.DescribeProtection(d.Rules.Protection)
+	case config.Moving:
+		return false, "It is not protected, as it is paused and has the mark of clusterctl move"
+	case config.Audited:
+		return false, "It is not protected: in mode audit its delete only gets a warning"
+	case config.MayBeProtected:
+		return false, "Whether it is protected is not known: its labels match, but " + scopeUnknown
+	default:
+		return true, "It is protected, so its delete is refused"
+	}
 }
 
 // Risks returns what would make the deletion of a live Cluster stick, once for each cause.

@@ -2,12 +2,14 @@ package causes
 
 import (
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/topology-guard/topology-guard/internal/capi"
+	"github.com/topology-guard/topology-guard/internal/config"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 	"github.com/topology-guard/topology-guard/internal/text"
 	"github.com/topology-guard/topology-guard/pkg/policy"
@@ -31,25 +33,41 @@ func Lacks(rules []*policy.Rule, resource schema.GroupResource, o *capi.Record) 
 	return finalizers
 }
 
-// Missing is Lacks, less the finalizers that the installed Cluster API would only remove again.
-func (d *Diagnosis) Missing(o *graph.Object) []string {
+// missing is Lacks, less the finalizers that the installed Cluster API would only remove again.
+func (d *Diagnosis) missing(o *graph.Object) []string {
 	lacked := Lacks(d.Rules.Named, o.GroupResource(), o.Record)
 	return slices.DeleteFunc(lacked, func(finalizer string) bool {
 		return capi.NeedsTopology(finalizer) && d.TopologyFinalizersRetired(o)
 	})
 }
 
-// Guarded reports whether the webhook's namespaceSelector is known to let the rules see an object.
-func (d *Diagnosis) Guarded(o *graph.Object) bool {
-	name := capi.NamespaceOf(o.GroupResource(), &o.Meta)
-	if name == "" || d.Rules.Namespaces.Empty() {
-		return true
-	}
-	namespace, _ := d.NamespaceNamed(name)
+const scopeUnknown = "its namespace could not be read, and may be one that the webhooks leave out"
+
+// ScopeOf says whether the webhook's namespaceSelector lets the rules see an object.
+func (d *Diagnosis) ScopeOf(o *graph.Object) config.Scope {
 	if o.Is(capi.NamespaceType) {
-		namespace = o
+		return d.Rules.ScopeOf(&o.Meta)
 	}
-	return namespace != nil && d.Rules.Namespaces.Matches(labels.Set(namespace.Meta.Labels))
+	if !o.Namespaced {
+		return config.InScope
+	}
+	if namespace, _ := d.NamespaceNamed(o.Meta.Namespace); namespace != nil {
+		return d.Rules.ScopeOf(&namespace.Meta)
+	}
+	return d.Rules.ScopeOf(nil)
+}
+
+// Lacking returns the cause of a live object that lacks a finalizer, or nil.
+func (d *Diagnosis) Lacking(o *graph.Object) *Cause {
+	lacked, scope := d.missing(o), d.ScopeOf(o)
+	if len(lacked) == 0 || scope == config.OutOfScope {
+		return nil
+	}
+	c := &Cause{Reason: FinalizerMissing, Message: "lacks " + strings.Join(lacked, ", ")}
+	if scope == config.ScopeUnknown {
+		c.Message += ", but " + scopeUnknown
+	}
+	return c
 }
 
 // Stuck returns the objects that have been terminating too long, and their blockers, however young.
@@ -77,21 +95,19 @@ func (d *Diagnosis) covered(o *graph.Object) bool {
 	})
 }
 
-// Causes returns the cause of a stuck object, alone and among all else that is wrong with it. For an object that a rule
-// names, that list starts with what the rule alone can tell.
+// Causes returns the cause of a stuck object, alone and among all else that is wrong with it. A blocker's own cause leads that list.
+// An object that waits for others has no cause of its own, so there the list starts with what a rule can tell.
 func (d *Diagnosis) Causes(o *graph.Object) (cause Cause, all []Cause) {
-	cause = Cause{Reason: Waiting, Message: "It waits for other objects to go"}
-	if o.IsBlocker() {
-		cause = d.Explain(o)
-	}
 	if d.covered(o) {
 		all = d.ruleCauses(o)
 	}
-	if i := slices.IndexFunc(all, func(c Cause) bool { return c.Reason == cause.Reason }); i >= 0 {
-		all[i] = cause
-		return cause, all
+	if !o.IsBlocker() {
+		cause = Cause{Reason: Waiting, Message: "It waits for other objects to go"}
+		return cause, append(all, cause)
 	}
-	return cause, append(all, cause)
+	cause = d.Explain(o)
+	others := slices.DeleteFunc(all, func(c Cause) bool { return c.Reason == cause.Reason })
+	return cause, append([]Cause{cause}, others...)
 }
 
 func (d *Diagnosis) ruleCauses(o *graph.Object) (causes []Cause) {
