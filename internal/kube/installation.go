@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/topology-guard/topology-guard/internal/config"
-	"github.com/topology-guard/topology-guard/internal/entries"
+	"github.com/topology-guard/topology-guard/internal/webhooks"
 )
 
 // ErrNotInstalled means that the cluster has no installation at all.
@@ -47,7 +47,7 @@ type Installation struct {
 // be read, it is returned with the error, and without its Config.
 func (c *Cluster) Installation(ctx context.Context, name string) (*Installation, error) {
 	list := &admissionregistrationv1.ValidatingWebhookConfigurationList{}
-	if err := c.List(ctx, list, client.MatchingLabels{entries.InstallationLabel: "true"}); err != nil {
+	if err := c.List(ctx, list, client.MatchingLabels{webhooks.InstallationLabel: "true"}); err != nil {
 		return nil, fmt.Errorf("finding the installed rules: %w", err)
 	}
 	var names []string
@@ -66,7 +66,7 @@ func (c *Cluster) Installation(ctx context.Context, name string) (*Installation,
 	}
 
 	found := &Installation{Validating: &list.Items[i]}
-	found.Key.Namespace, found.Key.Name, _ = strings.Cut(found.Validating.Annotations[entries.ConfigAnnotation], "/")
+	found.Key.Namespace, found.Key.Name, _ = strings.Cut(found.Validating.Annotations[webhooks.ConfigAnnotation], "/")
 	configMap := &corev1.ConfigMap{}
 	err := c.Get(ctx, found.Key, configMap)
 	if applied := found.otherNamespace(); apierrors.IsNotFound(err) && applied != "" {

@@ -8,8 +8,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/topology-guard/topology-guard/internal/entries"
 	"github.com/topology-guard/topology-guard/internal/text"
+	"github.com/topology-guard/topology-guard/internal/webhooks"
 )
 
 // Helm puts these on what it installs.
@@ -37,7 +37,7 @@ func ReleaseOf(m *metav1.ObjectMeta) (Release, bool) {
 // ForSetValues returns the part of a webhook configuration's metadata that SetValues goes by.
 func ForSetValues(m *metav1.ObjectMeta) *metav1.ObjectMeta {
 	part := &metav1.ObjectMeta{Name: m.Name}
-	for _, key := range []string{releaseName, releaseNamespace, entries.SubchartAnnotation} {
+	for _, key := range []string{releaseName, releaseNamespace, webhooks.SubchartAnnotation} {
 		metav1.SetMetaDataAnnotation(part, key, m.Annotations[key])
 	}
 	return part
@@ -100,8 +100,8 @@ func (s Step) String() string {
 // or nil before there is one.
 func (s Shell) SetValues(installed *metav1.ObjectMeta, settings ...Setting) Step {
 	prefix := ""
-	if installed != nil && installed.Annotations[entries.SubchartAnnotation] != "" {
-		prefix = installed.Annotations[entries.SubchartAnnotation] + "."
+	if installed != nil && installed.Annotations[webhooks.SubchartAnnotation] != "" {
+		prefix = installed.Annotations[webhooks.SubchartAnnotation] + "."
 	}
 	var flags, values []string
 	for _, setting := range settings {

@@ -1,5 +1,5 @@
 {{/*
-The webhooks of one configuration, which the templates call its entries. internal/entries has the same names and paths.
+The webhooks of one configuration, which the templates call its entries. internal/webhooks has the same names and paths.
 
 A webhook never leaves: cert-manager's injector co-owns each one, so a server-side apply that dropped it would leave a
 stub that the API server refuses. A webhook that is not wanted has no rules, and is never called.
@@ -134,7 +134,7 @@ rules:
 {{- end -}}
 
 {{/*
-The path of a webhook that keeps Clusters, which internal/entries reads. It ends with protection.selector, in the only letters that a
+The path of a webhook that keeps Clusters, which internal/webhooks reads. It ends with protection.selector, in the only letters that a
 Service's path may hold. Takes (list root hook).
 */}}
 {{- define "topology-guard.route" -}}

@@ -18,11 +18,11 @@ import (
 	"github.com/topology-guard/topology-guard/internal/cli/output"
 	"github.com/topology-guard/topology-guard/internal/cli/why"
 	"github.com/topology-guard/topology-guard/internal/deletes"
-	"github.com/topology-guard/topology-guard/internal/entries"
 	"github.com/topology-guard/topology-guard/internal/stuck/causes"
 	"github.com/topology-guard/topology-guard/internal/stuck/collect"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 	"github.com/topology-guard/topology-guard/internal/text"
+	"github.com/topology-guard/topology-guard/internal/webhooks"
 )
 
 // batches is how often the cluster is read again while templates are deleted. A fixed number keeps the cost linear.
@@ -146,7 +146,7 @@ func (r *run) result(o *graph.Object, err error) Result {
 func (r *run) delete(ctx context.Context, o *graph.Object) error {
 	ctx = context.WithoutCancel(ctx)
 	err := r.deleteVersion(ctx, o, o.Meta.ResourceVersion)
-	if err != nil && strings.Contains(err.Error(), entries.Closed) {
+	if err != nil && strings.Contains(err.Error(), webhooks.Closed) {
 		err = r.deleteAnyway(ctx, o)
 	}
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {

@@ -19,8 +19,8 @@ import (
 	"github.com/topology-guard/topology-guard/certs"
 	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/config"
-	"github.com/topology-guard/topology-guard/internal/entries"
 	"github.com/topology-guard/topology-guard/internal/kube"
+	"github.com/topology-guard/topology-guard/internal/webhooks"
 )
 
 const (
@@ -33,7 +33,7 @@ func healthy(t *testing.T) *facts {
 	c, err := config.Parse([]byte("{installation: guard, deletionOrder: {mode: deny}, protection: {selector: {matchLabels: {protect: 'true'}}}}"))
 	require.NoError(t, err)
 	byHelm := metav1.ObjectMeta{Name: "guard", Annotations: map[string]string{
-		"meta.helm.sh/release-name": "guard", "meta.helm.sh/release-namespace": "ops", entries.TLSSourceAnnotation: "secret",
+		"meta.helm.sh/release-name": "guard", "meta.helm.sh/release-namespace": "ops", webhooks.TLSSourceAnnotation: "secret",
 	}}
 	f := &facts{now: time.Now(), kubernetes: "v1.34.3", config: c, installed: &kube.Installation{
 		Key: client.ObjectKey{Namespace: "ops", Name: "guard"}, Validating: &registrationv1.ValidatingWebhookConfiguration{ObjectMeta: byHelm},
@@ -49,7 +49,7 @@ func healthy(t *testing.T) *facts {
 	f.deployment.value = &appsv1.Deployment{Status: appsv1.DeploymentStatus{ReadyReplicas: 2}}
 	f.deployment.value.Spec.Replicas = new(int32(2))
 	f.deployment.value.Spec.Template.Spec.Containers = []corev1.Container{{Ports: []corev1.ContainerPort{{Name: "https", ContainerPort: 9443}}}}
-	f.answer.value = entries.ProbeReply{Digest: c.Digest, Checks: "3 provider kinds"}
+	f.answer.value = webhooks.ProbeReply{Digest: c.Digest, Checks: "3 provider kinds"}
 
 	f.crds.value = []capi.CRD{{GroupResource: capi.MachineSets, Provider: capi.CoreProvider}}
 	f.managers.value = capi.Managers{{
@@ -74,7 +74,7 @@ func render(t *testing.T, name string, w wanted, ca []byte) entry {
 	e.Name, e.FailurePolicy, e.NamespaceSelector = name, &w.failure, &metav1.LabelSelector{}
 	e.ClientConfig.CABundle = ca
 	if w.route != nil {
-		w.path = entries.DeletesPath + string(w.route.Mode) + "/" + string(w.route.Hook)
+		w.path = webhooks.DeletesPath + string(w.route.Mode) + "/" + string(w.route.Hook)
 	}
 	e.ClientConfig.Service = &registrationv1.ServiceReference{Namespace: "ops", Name: "guard", Path: &w.path}
 	for _, resource := range w.resources {
@@ -122,7 +122,7 @@ func (f *facts) inject(version string, gate bool) {
 
 func callFails(words string) func(*facts) {
 	return func(f *facts) {
-		f.answer = reading[entries.ProbeReply]{err: errors.New(`failed calling webhook "` + entries.Probe + `": ` + words)}
+		f.answer = reading[webhooks.ProbeReply]{err: errors.New(`failed calling webhook "` + webhooks.Probe + `": ` + words)}
 	}
 }
 

@@ -12,8 +12,8 @@ import (
 
 	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/config"
-	"github.com/topology-guard/topology-guard/internal/entries"
 	"github.com/topology-guard/topology-guard/internal/kube"
+	"github.com/topology-guard/topology-guard/internal/webhooks"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
@@ -44,7 +44,7 @@ type facts struct {
 	deployment  reading[*appsv1.Deployment]
 	chain       reading[[]byte]
 	certificate reading[*certmanagerv1.Certificate]
-	answer      reading[entries.ProbeReply]
+	answer      reading[webhooks.ProbeReply]
 	// certManagerErr is set only in a preflight, when cert-manager's CRDs could not be found.
 	certManagerErr error
 

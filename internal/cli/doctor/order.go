@@ -7,9 +7,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/topology-guard/topology-guard/internal/deletes"
-	"github.com/topology-guard/topology-guard/internal/entries"
 	"github.com/topology-guard/topology-guard/internal/text"
 	"github.com/topology-guard/topology-guard/internal/users"
+	"github.com/topology-guard/topology-guard/internal/webhooks"
 )
 
 // deletionOrder checks that a replica can judge deletes. One of their webhooks fails open, so little else shows when it cannot.
@@ -27,7 +27,7 @@ func (d *doctor) deletionOrder() {
 		status = Failed
 	}
 	switch answer := d.answer.value; {
-	case answer.Digest == "" && !entries.ProbeFailed(d.answer.err):
+	case answer.Digest == "" && !webhooks.ProbeFailed(d.answer.err):
 		d.report(checkOrder, NotChecked, "no replica could be asked; the check "+string(checkReachable)+" says why", "")
 	case answer.Digest == "":
 		d.report(checkOrder, NotChecked,

@@ -8,7 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/version"
 
-	"github.com/topology-guard/topology-guard/internal/entries"
+	"github.com/topology-guard/topology-guard/internal/webhooks"
 )
 
 func (d *doctor) replicas() {
@@ -34,10 +34,10 @@ func (d *doctor) reachable() {
 	case digest != "":
 		d.report(checkReachable, Warning, "the replica that answered has another config, as it would during a rollout",
 			cmp.Or(d.fixOf(checkEntries), d.imageFix(), d.fixRestart()))
-	case entries.ProbeFailed(err):
+	case webhooks.ProbeFailed(err):
 		d.report(checkReachable, Failed, "the API server cannot call the pods: "+firstLine(err), d.reachFix(err))
 	case err == nil:
-		d.report(checkReachable, NotChecked, "the API server did not call the webhook "+entries.Probe, "")
+		d.report(checkReachable, NotChecked, "the API server did not call the webhook "+webhooks.Probe, "")
 	case isTransient(err) && !fromWebhook(err):
 		d.report(checkReachable, Failed, firstLine(err), fixTryAgain())
 	default:

@@ -12,9 +12,9 @@ import (
 	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/config"
 	"github.com/topology-guard/topology-guard/internal/deletes"
-	"github.com/topology-guard/topology-guard/internal/entries"
 	"github.com/topology-guard/topology-guard/internal/kube"
 	"github.com/topology-guard/topology-guard/internal/text"
+	"github.com/topology-guard/topology-guard/internal/webhooks"
 )
 
 // protection counts the Clusters, and has the outcome of deleting a protected one in a dry run.
@@ -77,7 +77,7 @@ func (d *doctor) protectedClusters() {
 	case p.refusal == nil:
 		d.report(checkProtection, Failed, count+", but a dry-run delete of "+p.sample+" went through, so "+
 			"the webhook does not match it", cmp.Or(d.fixOf(checkEntries), d.fixReapply()))
-	case strings.Contains(p.refusal.Error(), entries.Closed):
+	case strings.Contains(p.refusal.Error(), webhooks.Closed):
 		d.report(checkProtection, OK, count+"; a dry-run delete of "+p.sample+" is refused", "")
 	default:
 		d.report(checkProtection, NotChecked, count+"; a dry-run delete could not be tried: "+firstLine(p.refusal), "")

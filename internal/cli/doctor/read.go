@@ -15,8 +15,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/topology-guard/topology-guard/internal/config"
-	"github.com/topology-guard/topology-guard/internal/entries"
 	"github.com/topology-guard/topology-guard/internal/kube"
+	"github.com/topology-guard/topology-guard/internal/webhooks"
 )
 
 // reader makes all of doctor's requests.
@@ -114,11 +114,11 @@ func (r *reader) readChain(ctx context.Context) ([]byte, error) {
 }
 
 // probe makes the API server call a pod. It is the one test of that path that works in every mode, with no object.
-func (r *reader) probe(ctx context.Context) (entries.ProbeReply, error) {
+func (r *reader) probe(ctx context.Context) (webhooks.ProbeReply, error) {
 	name := r.installed.Validating.Name
-	answer, err := entries.SendProbe(ctx, r.cluster.Config, r.installed.Key.Namespace, name)
-	if answer.Digest == "" && !entries.ProbeFailed(err) { // A managed cluster may have excluded that namespace.
-		return entries.SendProbe(ctx, r.cluster.Config, metav1.NamespaceDefault, name)
+	answer, err := webhooks.SendProbe(ctx, r.cluster.Config, r.installed.Key.Namespace, name)
+	if answer.Digest == "" && !webhooks.ProbeFailed(err) { // A managed cluster may have excluded that namespace.
+		return webhooks.SendProbe(ctx, r.cluster.Config, metav1.NamespaceDefault, name)
 	}
 	return answer, err
 }

@@ -9,9 +9,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/topology-guard/topology-guard/internal/capi"
-	"github.com/topology-guard/topology-guard/internal/entries"
 	"github.com/topology-guard/topology-guard/internal/kube"
 	"github.com/topology-guard/topology-guard/internal/users"
+	"github.com/topology-guard/topology-guard/internal/webhooks"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
@@ -36,7 +36,7 @@ func (r *reader) addUnlabelled(ctx context.Context) {
 	mutating, _ := r.cluster.Webhooks(ctx, capi.Mutating)
 	var controllers capi.Controllers
 	controllers.Webhooks = slices.DeleteFunc(slices.Concat(validating, mutating), func(w capi.Webhook) bool {
-		return entries.IsOurs(w.Name) || !slices.ContainsFunc(unserved, func(crd capi.CRD) bool { return w.Covers(crd.GroupResource) })
+		return webhooks.IsOurs(w.Name) || !slices.ContainsFunc(unserved, func(crd capi.CRD) bool { return w.Covers(crd.GroupResource) })
 	})
 	if len(controllers.Webhooks) == 0 {
 		return

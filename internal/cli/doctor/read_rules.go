@@ -16,9 +16,9 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"github.com/topology-guard/topology-guard/internal/capi"
-	"github.com/topology-guard/topology-guard/internal/entries"
 	"github.com/topology-guard/topology-guard/internal/kube"
 	"github.com/topology-guard/topology-guard/internal/review"
+	"github.com/topology-guard/topology-guard/internal/webhooks"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
@@ -99,7 +99,7 @@ func (r *reader) tryStrip(ctx context.Context, rule *policy.Rule, resource capi.
 	if err != nil || s.expected().Decision == policy.Released {
 		return s
 	}
-	config, heard := entries.Listening(r.cluster.Config)
+	config, heard := webhooks.Listening(r.cluster.Config)
 	client, err := metadata.NewForConfig(config)
 	if err != nil {
 		s.after.err = err

@@ -11,8 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/topology-guard/topology-guard/internal/entries"
 	"github.com/topology-guard/topology-guard/internal/review"
+	"github.com/topology-guard/topology-guard/internal/webhooks"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
@@ -44,7 +44,7 @@ func (d *doctor) dryRunStrip(s *strip) {
 	switch {
 	case want == policy.Released:
 		d.report(checkStrip, NotChecked, s.user.value+" is a releaser of rule "+rule.Name, "")
-	case want == policy.Denied && s.failedWith(entries.Name(rule.Name, entries.Guard)+`" denied`):
+	case want == policy.Denied && s.failedWith(webhooks.Name(rule.Name, webhooks.Guard)+`" denied`):
 		d.report(checkStrip, OK, subject+" is denied", "")
 	case errors.Is(s.after.err, errVanished):
 		d.report(checkStrip, NotChecked, subject+" could not be tried: "+s.after.err.Error(), "")

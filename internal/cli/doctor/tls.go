@@ -8,8 +8,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/topology-guard/topology-guard/certs"
-	"github.com/topology-guard/topology-guard/internal/entries"
 	"github.com/topology-guard/topology-guard/internal/kube"
+	"github.com/topology-guard/topology-guard/internal/webhooks"
 )
 
 // nearExpiry is the threshold of the alert TopologyGuardCertificateExpiring too.
@@ -20,7 +20,7 @@ func (d *doctor) tlsFixes(secret client.ObjectKey) (absent, invalid, untrusted s
 	if certificate, managed := d.injectedFrom(); managed {
 		return fixCertManager(certificate), fixCertManager(certificate), fixCertManager(certificate)
 	}
-	source, said := d.installed.Validating.Annotations[entries.TLSSourceAnnotation]
+	source, said := d.installed.Validating.Annotations[webhooks.TLSSourceAnnotation]
 	if source == "helm" || !said && secret.Name == d.installed.Key.Name+"-tls" {
 		return d.fixReapply(), d.fixRenewHelms(secret), d.fixReapply()
 	}

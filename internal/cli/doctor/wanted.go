@@ -9,14 +9,14 @@ import (
 
 	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/deletes"
-	"github.com/topology-guard/topology-guard/internal/entries"
+	"github.com/topology-guard/topology-guard/internal/webhooks"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
 // wanted is what the config asks of one webhook.
 type wanted struct {
 	path       string
-	route      *entries.Route // It stands for the path, if it is set.
+	route      *webhooks.Route // It stands for the path, if it is set.
 	failure    registrationv1.FailurePolicyType
 	operation  registrationv1.OperationType
 	resources  []schema.GroupResource
@@ -30,12 +30,12 @@ func (f *facts) wantedEntries() map[string]wanted {
 	want := map[string]wanted{}
 	for _, rule := range f.config.Rules {
 		for _, role := range rolesOf(rule) {
-			want[entries.Name(rule.Name, role)] = f.wantedOf(rule, role)
+			want[webhooks.Name(rule.Name, role)] = f.wantedOf(rule, role)
 		}
 	}
 	if len(f.config.Children) > 0 {
-		want[entries.Observer] = wanted{
-			path: entries.ObserverPath, failure: registrationv1.Ignore, operation: registrationv1.Delete,
+		want[webhooks.Observer] = wanted{
+			path: webhooks.ObserverPath, failure: registrationv1.Ignore, operation: registrationv1.Delete,
 			resources: f.config.Children, namespaces: f.config.Namespaces,
 		}
 	}
@@ -44,20 +44,20 @@ func (f *facts) wantedEntries() map[string]wanted {
 		if settings.Secrets {
 			resources = append(resources, capi.SecretType.GroupResource())
 		}
-		want[entries.Closed] = f.wantedRoute(entries.ClosedHook, registrationv1.Delete, resources)
-		want[entries.Open] = f.wantedRoute(entries.OpenHook, registrationv1.Delete, append(slices.Clone(resources), capi.Namespaces))
-		want[entries.Edits] = f.wantedRoute(entries.EditsHook, registrationv1.Update, []schema.GroupResource{capi.Clusters})
+		want[webhooks.Closed] = f.wantedRoute(webhooks.ClosedHook, registrationv1.Delete, resources)
+		want[webhooks.Open] = f.wantedRoute(webhooks.OpenHook, registrationv1.Delete, append(slices.Clone(resources), capi.Namespaces))
+		want[webhooks.Edits] = f.wantedRoute(webhooks.EditsHook, registrationv1.Update, []schema.GroupResource{capi.Clusters})
 	}
-	want[entries.Probe] = wanted{
-		path: entries.ProbePath, failure: registrationv1.Fail, operation: registrationv1.Create,
+	want[webhooks.Probe] = wanted{
+		path: webhooks.ProbePath, failure: registrationv1.Fail, operation: registrationv1.Create,
 		resources: []schema.GroupResource{{Resource: "podtemplates"}}, namespaces: labels.Everything(),
 	}
 	return want
 }
 
-func (f *facts) wantedRoute(hook entries.Hook, operation registrationv1.OperationType, resources []schema.GroupResource) wanted {
+func (f *facts) wantedRoute(hook webhooks.Hook, operation registrationv1.OperationType, resources []schema.GroupResource) wanted {
 	w := wanted{
-		route:   &entries.Route{Mode: f.config.DeletionOrder.Mode, Hook: hook, Protection: f.config.Protection},
+		route:   &webhooks.Route{Mode: f.config.DeletionOrder.Mode, Hook: hook, Protection: f.config.Protection},
 		failure: registrationv1.Ignore, operation: operation, resources: resources, namespaces: f.config.Namespaces, objects: labels.Everything(),
 	}
 	if w.route.FailsClosed() {
@@ -71,30 +71,30 @@ func (w wanted) hasPath(path string) bool {
 	if w.route == nil {
 		return path == w.path
 	}
-	got, err := entries.ParseRoute(path)
+	got, err := webhooks.ParseRoute(path)
 	hasProtection := got.Protection == nil || got.Protection.String() == w.route.Protection.String()
 	return err == nil && got.Mode == w.route.Mode && got.Hook == w.route.Hook && hasProtection
 }
 
 // rolesOf returns the roles of the rule's webhooks that can ever act.
-func rolesOf(rule *policy.Rule) []entries.Role {
+func rolesOf(rule *policy.Rule) []webhooks.Role {
 	repairsInDeny := rule.Inject || len(rule.RestoreWhenAdding) > 0
 	switch {
 	case rule.Mode == policy.ModeAudit:
-		return []entries.Role{entries.Guard}
+		return []webhooks.Role{webhooks.Guard}
 	case rule.Mode == policy.ModeDeny && !repairsInDeny:
-		return []entries.Role{entries.Guard, entries.Witness}
+		return []webhooks.Role{webhooks.Guard, webhooks.Witness}
 	}
-	return []entries.Role{entries.Guard, entries.Witness, entries.Mutate}
+	return []webhooks.Role{webhooks.Guard, webhooks.Witness, webhooks.Mutate}
 }
 
-func (f *facts) wantedOf(rule *policy.Rule, role entries.Role) wanted {
-	stamp := entries.StampOf(rule, f.config.Digest)
+func (f *facts) wantedOf(rule *policy.Rule, role webhooks.Role) wanted {
+	stamp := webhooks.StampOf(rule, f.config.Digest)
 	w := wanted{
-		path: entries.Path(rule.Name, role, stamp), failure: registrationv1.Ignore, operation: registrationv1.Update,
+		path: webhooks.Path(rule.Name, role, stamp), failure: registrationv1.Ignore, operation: registrationv1.Update,
 		resources: inGroups(rule.APIGroups(), rule.Resource), namespaces: f.config.Namespaces, objects: rule.Scope(), rule: rule,
 	}
-	if role == entries.Guard && stamp.Enforces {
+	if role == webhooks.Guard && stamp.Enforces {
 		w.failure = registrationv1.Fail
 	}
 	return w

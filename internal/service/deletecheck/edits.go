@@ -17,10 +17,10 @@ import (
 	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/deletes"
 	"github.com/topology-guard/topology-guard/internal/edits"
-	"github.com/topology-guard/topology-guard/internal/entries"
 	"github.com/topology-guard/topology-guard/internal/kube"
 	"github.com/topology-guard/topology-guard/internal/review"
 	"github.com/topology-guard/topology-guard/internal/users"
+	"github.com/topology-guard/topology-guard/internal/webhooks"
 	"github.com/topology-guard/topology-guard/pkg/audit"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
@@ -31,7 +31,7 @@ type update struct {
 	record audit.Record
 }
 
-func readUpdate(req *admission.Request, route entries.Route) (u update, _ error) {
+func readUpdate(req *admission.Request, route webhooks.Route) (u update, _ error) {
 	if review.Resource(req) != capi.Clusters {
 		return u, fmt.Errorf("an update of %s is not one of a Cluster", review.Resource(req))
 	}

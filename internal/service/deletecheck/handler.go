@@ -13,10 +13,10 @@ import (
 
 	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/deletes"
-	"github.com/topology-guard/topology-guard/internal/entries"
 	"github.com/topology-guard/topology-guard/internal/review"
 	"github.com/topology-guard/topology-guard/internal/service/telemetry"
 	"github.com/topology-guard/topology-guard/internal/users"
+	"github.com/topology-guard/topology-guard/internal/webhooks"
 	"github.com/topology-guard/topology-guard/pkg/audit"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
@@ -30,7 +30,7 @@ type Caller interface {
 }
 
 // Handler answers the webhook whose path gives the route.
-func (c *Checker) Handler(route entries.Route, caller Caller) admission.Handler {
+func (c *Checker) Handler(route webhooks.Route, caller Caller) admission.Handler {
 	if route.Protection == nil {
 		route.Protection = c.Config.Protection
 	}
@@ -42,14 +42,14 @@ func (c *Checker) Handler(route entries.Route, caller Caller) admission.Handler 
 		switch {
 		case err != nil:
 			return review.Failed(!route.FailsClosed(), err)
-		case route.Hook == entries.EditsHook:
+		case route.Hook == webhooks.EditsHook:
 			return c.judgeEdit(u)
 		}
 		return c.logEdit(ctx, u, caller.Patience())
 	})
 }
 
-func (c *Checker) judgeDelete(ctx context.Context, req *admission.Request, route entries.Route, caller Caller) admission.Response {
+func (c *Checker) judgeDelete(ctx context.Context, req *admission.Request, route webhooks.Route, caller Caller) admission.Response {
 	meta, object, err := read(req)
 	if err != nil {
 		return review.Failed(!route.FailsClosed(), err)
@@ -70,8 +70,8 @@ func (c *Checker) judgeDelete(ctx context.Context, req *admission.Request, route
 }
 
 // roleOf trusts the filter, which has asked the authorizer, and whose lists of users may be newer than this replica's.
-func (c *Checker) roleOf(user string, route entries.Route) users.Role {
-	if route.Hook == entries.OpenHook {
+func (c *Checker) roleOf(user string, route webhooks.Route) users.Role {
+	if route.Hook == webhooks.OpenHook {
 		return c.Config.Users.RoleOf(user)
 	}
 	if role := (users.Directory{}).RoleOf(user); role != users.ToolOrController {
@@ -96,7 +96,7 @@ func read(req *admission.Request) (*metav1.ObjectMeta, *capi.Object, error) {
 	return meta, object, nil
 }
 
-func (c *Checker) answer(route entries.Route, request deletes.Request, verdict deletes.Verdict, record audit.Record) admission.Response {
+func (c *Checker) answer(route webhooks.Route, request deletes.Request, verdict deletes.Verdict, record audit.Record) admission.Response {
 	switch verdict.Result {
 	case deletes.Refused, deletes.Protected:
 		return c.refuse(request, verdict, record)

@@ -9,11 +9,11 @@ import (
 
 	"github.com/topology-guard/topology-guard/internal/config"
 	"github.com/topology-guard/topology-guard/internal/deletes"
-	"github.com/topology-guard/topology-guard/internal/entries"
+	"github.com/topology-guard/topology-guard/internal/service/configskew"
 	"github.com/topology-guard/topology-guard/internal/service/deletecheck"
-	"github.com/topology-guard/topology-guard/internal/service/rollout"
 	"github.com/topology-guard/topology-guard/internal/service/telemetry"
 	"github.com/topology-guard/topology-guard/internal/text"
+	"github.com/topology-guard/topology-guard/internal/webhooks"
 	"github.com/topology-guard/topology-guard/pkg/audit"
 	"github.com/topology-guard/topology-guard/pkg/mutate"
 	"github.com/topology-guard/topology-guard/pkg/policy"
@@ -35,39 +35,39 @@ func (r Routes) Register(register func(path string, handler http.Handler)) (drai
 	t := &transport{errors: r.Errors, budgets: newBudgets()}
 	rules := router{Routes: r, byName: map[string]handlers{}}
 	for _, rule := range r.Config.Rules {
-		stamp := entries.StampOf(rule, r.Config.Digest)
+		stamp := webhooks.StampOf(rule, r.Config.Digest)
 		rules.byName[rule.Name] = handlers{
 			rule: rule, stamp: stamp,
 			mutator: entry{Handler: mutate.NewWithReviews(rule, r.Reviews, r.Recorder)},
 			guard:   entry{Handler: validate.NewGuard(rule, r.Reviews, r.Recorder), mayDeny: stamp.Enforces},
-			witness: entry{Handler: rollout.NewWitness(rule, r.Reviews, r.Recorder)},
+			witness: entry{Handler: configskew.NewWitness(rule, r.Reviews, r.Recorder)},
 		}
 	}
 	register("/mutate/{rule}", t.endpoint(telemetry.Mutate, rules.mutator))
 	register("/validate/{rule}", t.endpoint(telemetry.Guard, rules.guard))
 	register("/witness/{rule}/{stamp}", t.endpoint(telemetry.Witness, rules.witness))
-	register(entries.ObserverPath, t.endpoint(telemetry.Observer, always(r.Observer)))
-	register(entries.DeletesPath+"{route...}", t.endpoint(telemetry.Order, r.deletes))
-	register(entries.ProbePath, t.endpoint(telemetry.Probe, r.probe))
+	register(webhooks.ObserverPath, t.endpoint(telemetry.Observer, always(r.Observer)))
+	register(webhooks.DeletesPath+"{route...}", t.endpoint(telemetry.Order, r.deletes))
+	register(webhooks.ProbePath, t.endpoint(telemetry.Probe, r.probe))
 	return t.pace.drain
 }
 
 func (r Routes) deletes(req *http.Request) (entry, bool) {
-	route, err := entries.ParseRoute(req.URL.Path)
+	route, err := webhooks.ParseRoute(req.URL.Path)
 	return entry{Handler: r.Deletes.Handler(route, callerOf(req)), mayDeny: route.FailsClosed()}, err == nil
 }
 
 func (r Routes) probe(req *http.Request) (entry, bool) {
 	return entry{Handler: admission.HandlerFunc(func(ctx context.Context, _ admission.Request) admission.Response {
-		resp := admission.Allowed("").WithWarnings(entries.ProbeAnswer + r.Config.Digest)
+		resp := admission.Allowed("").WithWarnings(webhooks.ProbeAnswer + r.Config.Digest)
 		if r.Config.DeletionOrder.Mode == deletes.Off {
 			return resp
 		}
 		watched, err := r.Deletes.Probe(ctx, callerOf(req).Patience()/2)
 		if err != nil {
-			return resp.WithWarnings(entries.OrderUnready + text.Line(err.Error(), 400))
+			return resp.WithWarnings(webhooks.OrderUnready + text.Line(err.Error(), 400))
 		}
-		return resp.WithWarnings(entries.OrderReady + text.Count(watched, "provider kind"))
+		return resp.WithWarnings(webhooks.OrderReady + text.Count(watched, "provider kind"))
 	})}, true
 }
 
@@ -78,7 +78,7 @@ func always(handler admission.Handler) func(*http.Request) (entry, bool) {
 // handlers are one rule's handlers, for the webhooks that have its stamp.
 type handlers struct {
 	rule                    *policy.Rule
-	stamp                   entries.Stamp
+	stamp                   webhooks.Stamp
 	mutator, guard, witness entry
 }
 
@@ -94,7 +94,7 @@ func (r router) mutator(req *http.Request) (entry, bool) {
 
 func (r router) guard(req *http.Request) (entry, bool) {
 	name, stampText, _ := strings.Cut(req.PathValue("rule"), ".")
-	stamp, ok := entries.ParseStamp(stampText)
+	stamp, ok := webhooks.ParseStamp(stampText)
 	if own, known := r.byName[name]; known && stamp == own.stamp {
 		return own.guard, ok
 	}
@@ -103,13 +103,13 @@ func (r router) guard(req *http.Request) (entry, bool) {
 
 func (r router) witness(req *http.Request) (entry, bool) {
 	name := req.PathValue("rule")
-	stamp, ok := entries.ParseStamp(req.PathValue("stamp"))
+	stamp, ok := webhooks.ParseStamp(req.PathValue("stamp"))
 	if own, known := r.byName[name]; known && stamp == own.stamp {
 		return own.witness, ok
 	}
 	return entry{Handler: admission.HandlerFunc(r.foreign(name, stamp).Witness)}, ok
 }
 
-func (r router) foreign(name string, stamp entries.Stamp) rollout.Entry {
-	return rollout.Entry{Rule: name, Enforces: stamp.Enforces, Own: r.byName[name].rule, Reviews: r.Reviews, Recorder: r.Recorder}
+func (r router) foreign(name string, stamp webhooks.Stamp) configskew.Entry {
+	return configskew.Entry{Rule: name, Enforces: stamp.Enforces, Own: r.byName[name].rule, Reviews: r.Reviews, Recorder: r.Recorder}
 }

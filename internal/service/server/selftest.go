@@ -7,7 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/topology-guard/topology-guard/internal/entries"
+	"github.com/topology-guard/topology-guard/internal/webhooks"
 )
 
 // selfTest makes the API server call a replica now and then. A pod cannot see a call that never arrives, and most webhooks fail
@@ -25,12 +25,12 @@ func selfTest(ctx context.Context, o Options, registry prometheus.Registerer) {
 		case <-ticks:
 		}
 		limited, cancel := context.WithTimeout(ctx, 20*time.Second)
-		answer, err := entries.SendProbe(limited, o.Cluster, o.Config.SelfTest.Namespace, o.Config.Installation)
+		answer, err := webhooks.SendProbe(limited, o.Cluster, o.Config.SelfTest.Namespace, o.Config.Installation)
 		cancel()
 		switch {
 		case answer.Digest != "":
 			reachable.WithLabelValues().Set(1)
-		case entries.ProbeFailed(err):
+		case webhooks.ProbeFailed(err):
 			reachable.WithLabelValues().Set(0)
 			o.Log.Error(err, "The API server cannot call the pods")
 		case ctx.Err() == nil:

@@ -20,8 +20,8 @@ import (
 	"github.com/topology-guard/topology-guard/certs"
 	"github.com/topology-guard/topology-guard/internal/config"
 	"github.com/topology-guard/topology-guard/internal/kube"
-	"github.com/topology-guard/topology-guard/internal/service/backfill"
 	"github.com/topology-guard/topology-guard/internal/service/companion"
+	"github.com/topology-guard/topology-guard/internal/service/coverage"
 	"github.com/topology-guard/topology-guard/internal/service/deletecheck"
 	"github.com/topology-guard/topology-guard/internal/service/telemetry"
 	"github.com/topology-guard/topology-guard/pkg/audit"
@@ -97,7 +97,7 @@ func Run(ctx context.Context, o Options) error {
 		start(admitting, func(ctx context.Context) { selfTest(ctx, o, registry) })
 	}
 	if o.Config.Backfill {
-		filler := backfill.New(backfill.Options{
+		filler := coverage.New(coverage.Options{
 			Config: o.Config, Metadata: api.metadata, Discovery: api.discovery,
 			Recorder: recorder, Errors: failures, Log: o.Log.WithName("backfill"),
 		})

@@ -8,8 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/topology-guard/topology-guard/internal/capi"
-	"github.com/topology-guard/topology-guard/internal/entries"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
+	"github.com/topology-guard/topology-guard/internal/webhooks"
 )
 
 // trials are the answers to the dry runs. An empty one means that the write went through.
@@ -60,7 +60,7 @@ func (d *Diagnosis) obstacleTo(o *graph.Object) (obstacle, bool) {
 	found.Refusal = refusal
 	for _, w := range d.Controllers.Webhooks {
 		switch {
-		case !w.Covers(o.GroupResource()) || entries.IsOurs(w.Name):
+		case !w.Covers(o.GroupResource()) || webhooks.IsOurs(w.Name):
 		case w.Name == refusal.Name && (!refusal.Unreachable || strings.Contains(answer, w.Service.Name)):
 			found.webhooks = slices.Insert(found.webhooks, 0, w)
 		case w.Unavoidable && d.isDead(w):
@@ -78,7 +78,7 @@ func (d *Diagnosis) reportedRefusal(o *graph.Object) string {
 	for _, r := range d.failuresOn(o, o) {
 		refusal, found := capi.ReadRefusal(r.text)
 		isOnKind := func(w capi.Webhook) bool { return w.Name == refusal.Name && w.Covers(o.GroupResource()) }
-		if found && r.isFromController() && !entries.IsOurs(refusal.Name) && slices.ContainsFunc(d.Controllers.Webhooks, isOnKind) {
+		if found && r.isFromController() && !webhooks.IsOurs(refusal.Name) && slices.ContainsFunc(d.Controllers.Webhooks, isOnKind) {
 			return r.text
 		}
 	}

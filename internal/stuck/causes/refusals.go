@@ -6,9 +6,9 @@ import (
 
 	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/deletes"
-	"github.com/topology-guard/topology-guard/internal/entries"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 	"github.com/topology-guard/topology-guard/internal/users"
+	"github.com/topology-guard/topology-guard/internal/webhooks"
 )
 
 // refusalsFor returns our refusals of the deletes that a blocker waits for.
@@ -19,7 +19,7 @@ func (d *Diagnosis) refusalsFor(o *graph.Object) []deletes.Quote {
 	}
 	refusals := d.refusalsInEvents(o)
 	for _, quote := range quotes {
-		if strings.Contains(quote, entries.Open) || strings.Contains(quote, entries.Closed) {
+		if strings.Contains(quote, webhooks.Open) || strings.Contains(quote, webhooks.Closed) {
 			refusals = append(refusals, deletes.ReadQuotes(quote)...)
 		}
 	}

@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	"github.com/topology-guard/topology-guard/internal/capi"
-	"github.com/topology-guard/topology-guard/internal/entries"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
+	"github.com/topology-guard/topology-guard/internal/webhooks"
 )
 
 // readControllers finds who should move the suspects on, and the webhooks that their writes must pass.
@@ -46,7 +46,7 @@ func (r *reading) lacksManager(o *graph.Object) bool {
 func (r *reading) webhooks(ctx context.Context, kind string) ([]capi.Webhook, error) {
 	all, err := r.cluster.Webhooks(ctx, kind)
 	return slices.DeleteFunc(all, func(w capi.Webhook) bool {
-		return entries.IsOurs(w.Name) || !slices.ContainsFunc(r.suspects, func(o *graph.Object) bool { return w.Covers(o.GroupResource()) })
+		return webhooks.IsOurs(w.Name) || !slices.ContainsFunc(r.suspects, func(o *graph.Object) bool { return w.Covers(o.GroupResource()) })
 	}), err
 }
 

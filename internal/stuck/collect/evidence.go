@@ -13,12 +13,12 @@ import (
 
 	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/deletes"
-	"github.com/topology-guard/topology-guard/internal/entries"
 	"github.com/topology-guard/topology-guard/internal/kube"
 	"github.com/topology-guard/topology-guard/internal/review"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 	"github.com/topology-guard/topology-guard/internal/text"
+	"github.com/topology-guard/topology-guard/internal/webhooks"
 )
 
 // readEvents keeps the Events on the suspects and their neighbours, and on the providers' objects that may share their credentials.
@@ -127,7 +127,7 @@ func (r *reading) try(ctx context.Context, o *graph.Object) (refusal string, err
 	if err == nil || apierrors.IsNotFound(err) {
 		return "", nil
 	}
-	if refuser, found := capi.ReadRefusal(err.Error()); found && !entries.IsOurs(refuser.Name) {
+	if refuser, found := capi.ReadRefusal(err.Error()); found && !webhooks.IsOurs(refuser.Name) {
 		return text.Line(err.Error(), 1000), nil
 	}
 	return "", err

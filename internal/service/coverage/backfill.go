@@ -1,7 +1,8 @@
-// Package backfill adds the finalizers that admission never had the chance to, and counts what each rule covers.
+// Package coverage counts what each rule covers, for the gauges. For a rule that injects, it also backfills the finalizers that
+// admission never had the chance to add.
 // Its patch is idempotent and holds an optimistic lock, so every replica runs it and none leads. Each takes the objects in
 // an order of its own, so they share the work.
-package backfill
+package coverage
 
 import (
 	"context"

@@ -1,4 +1,4 @@
-package backfill
+package coverage
 
 import (
 	"context"
@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/topology-guard/topology-guard/internal/entries"
+	"github.com/topology-guard/topology-guard/internal/webhooks"
 )
 
 // gatePoll is how often a paused backfill looks again.
@@ -34,7 +34,7 @@ func (b *Backfill) awaitInForce(ctx context.Context) error {
 			why = "the webhook configuration has been deleted; helm upgrade puts it back"
 		case err != nil:
 			return false, err
-		case live.Annotations[entries.DigestAnnotation] != b.Config.Digest:
+		case live.Annotations[webhooks.DigestAnnotation] != b.Config.Digest:
 			why = "the webhook configuration was rendered from another config than this replica's"
 		}
 		if why != paused && why != "" {

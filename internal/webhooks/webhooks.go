@@ -1,6 +1,6 @@
-// Package entries names the chart's webhooks, their paths, and the marks on the two configurations that hold them. An entry is one
+// Package webhooks names the chart's webhooks, their paths, and the marks on the two configurations that hold them. An entry is one
 // webhook in a configuration. The chart's _webhooks.tpl renders the same names.
-package entries
+package webhooks
 
 import (
 	"strings"

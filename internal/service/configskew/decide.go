@@ -1,7 +1,7 @@
-// Package rollout answers webhooks that were rendered from another config than this replica's, as happens until an upgrade has
+// Package configskew answers webhooks that were rendered from another config than this replica's, as happens until an upgrade has
 // replaced every pod. The replica then trusts the webhook's matchCondition: the API server calls the guard only for what the newer
 // config forbids, and the witness only for what it permits.
-package rollout
+package configskew
 
 import (
 	"maps"
