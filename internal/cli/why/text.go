@@ -106,6 +106,9 @@ func (p *page) leftBehind() {
 		p.line("  %s", strings.TrimSpace(o.String()+"  "+text.List(o.ProviderIDs, few)))
 	}
 	p.line("")
+	if p.t.Root.IsCluster() {
+		p.line("%s.", causes.MayHaveMoved)
+	}
 	p.line("None is being deleted. The garbage collector deletes those that it owned; delete any that stay with kubectl.")
 }
 

@@ -155,4 +155,12 @@ func TestAReleaseByNameOfAnOwner(t *testing.T) {
 	require.ErrorContains(t, err, "pass --yes")
 	require.Contains(t, plan, "what Machine/m owns could not be read")
 	require.Equal(t, "m", left(t, g, "machines"))
+
+	g.Add("Machine", "alone", going+machine)
+	_, err = suite.Shared.Kubectl("patch", "machine/alone", "-n", g.Name, "--type=merge", "-p", `{"spec":{"providerID":"acme://alone"}}`)
+	require.NoError(t, err)
+	out, _, err := run(t, g, "release", "machine/alone", "--finalizer=*", "--reason=test")
+	require.NoError(t, err)
+	require.Regexp(t, "may be gone too.*\n  acme://alone", out)
+	require.NotContains(t, out, "Delete them by hand")
 }
