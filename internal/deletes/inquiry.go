@@ -51,6 +51,11 @@ func where(objects Objects, test func(*capi.Object) bool) (found []*capi.Object,
 	return found, nil
 }
 
+// Collect reads a whole list. With an error, it returns what came before that.
+func Collect(objects Objects) ([]*capi.Object, error) {
+	return where(objects, func(*capi.Object) bool { return true })
+}
+
 // first reads a list up to the first object that passes the test. It returns nil if none does.
 func first(objects Objects, test func(*capi.Object) bool) (*capi.Object, error) {
 	for o, err := range objects {

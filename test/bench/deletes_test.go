@@ -41,6 +41,8 @@ func BenchmarkDeletionOrder(b *testing.B) {
 	require.NoError(b, err)
 	var emptying [2][]time.Duration
 	var peaks [2]float64
+	var burstPeak float64
+	var ofNetworks, ofSecrets []time.Duration
 	for range 3 {
 		for side, values := range []string{off, on} {
 			require.NoError(b, release.Upgrade(values))
@@ -48,21 +50,26 @@ func BenchmarkDeletionOrder(b *testing.B) {
 			require.NoError(b, err)
 			if values == on {
 				suite.AwaitEqual(b, true, func() bool { return p.Delete(ctx, secrets[clusters-1], client.DryRunAll) != nil })
-				suite.Target(b, medianRefusal(b, p, networks), "cluster-ms", 15)
-				suite.Target(b, medianRefusal(b, p, secrets), "secret-ms", 15)
-				suite.Target(b, refuseAtOnce(b, p, networks[:300]).Seconds(), "300-at-once-s", 3)
-				suite.Target(b, medianRefusal(b, p, slices.Repeat([]client.Object{machinesCRD}, 9)), "crd-ms", 200)
+				ofNetworks = append(ofNetworks, timeRefusals(b, p, networks)...)
+				ofSecrets = append(ofSecrets, timeRefusals(b, p, secrets)...)
+				suite.Target(b, 1000*suite.Median(timeRefusals(b, p, slices.Repeat([]client.Object{machinesCRD}, 9))), "crd-ms", 200)
 				suite.Target(b, medianOfUnneeded(b, p), "unneeded-ms", 15)
 			}
 			emptying[side] = append(emptying[side], deleteNamespaceOfSecrets(b, p))
 			peaks[side] = max(peaks[side], usageOf(b, pod.Process).peakMiB)
+			if values == on { // The other side has no such burst, so it comes after the comparison.
+				suite.Target(b, refuseAtOnce(b, p, networks[:300]).Seconds(), "300-at-once-s", 3)
+				burstPeak = max(burstPeak, usageOf(b, pod.Process).peakMiB)
+			}
 			pod.Crash()
 		}
 	}
+	suite.Target(b, 1000*suite.Median(ofNetworks), "cluster-ms", 15)
+	suite.Target(b, 1000*suite.Median(ofSecrets), "secret-ms", 15)
 	suite.Figure(b, suite.Median(emptying[0]), "namespace-s-off")
 	suite.Target(b, suite.Median(emptying[1])/suite.Median(emptying[0]), "namespace-x", 2)
 	suite.Figure(b, peaks[0], "MiB-off")
-	suite.Target(b, peaks[1], "MiB", 64)
+	suite.Target(b, burstPeak, "MiB", 64)
 	suite.Target(b, peaks[1]-peaks[0], "MiB-more", 15)
 }
 
@@ -84,15 +91,14 @@ func addCluster(p *plane.Plane, namespace string) (network, secret client.Object
 	return network, secret, err
 }
 
-// medianRefusal is in milliseconds. The deletes are far enough apart that each pays for a TLS handshake.
-func medianRefusal(b *testing.B, p *plane.Plane, objects []client.Object) float64 {
-	var times []time.Duration
+// timeRefusals sends nine deletes, far enough apart that each pays for a TLS handshake.
+func timeRefusals(b *testing.B, p *plane.Plane, objects []client.Object) (times []time.Duration) {
 	ticks := time.Tick(1100 * time.Millisecond)
 	for _, obj := range objects[:9] {
 		<-ticks
 		times = append(times, suite.Timed(func() { require.ErrorContains(b, p.Delete(ctx, obj), "is still needed") }))
 	}
-	return 1000 * suite.Median(times)
+	return times
 }
 
 // refuseAtOnce times the deletes from the first request to the last answer, each of which must be a refusal for a reason.

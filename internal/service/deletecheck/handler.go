@@ -62,6 +62,9 @@ func (c *Checker) judgeDelete(ctx context.Context, req *admission.Request, route
 	}
 	w, done := c.newWorld(ctx, req.UserInfo, caller.Patience())
 	defer done()
+	if capi.IsProviderCluster(object.Kind) && object.Cluster != "" {
+		w.listMachinesAhead(object.ClusterReference())
+	}
 	verdict := deletes.Judge(request, w)
 	if !route.FailsClosed() && !caller.IsWaiting() { // A replica that has hung may wake to a delete that went through.
 		record.Enforced = false

@@ -35,6 +35,14 @@ type world struct {
 	// of which asks both.
 	naming func() ([]index, error)
 	homes  map[schema.GroupResource]func() ([]string, error)
+	// ahead has the lists that were begun before they were asked for.
+	ahead map[listing]deletes.Objects
+}
+
+// listing is what a List asks for.
+type listing struct {
+	resource            schema.GroupResource
+	namespace, selector string
 }
 
 // newWorld returns one whose reads end within the patience. Call done when the request has been answered.
@@ -93,7 +101,29 @@ func (w *world) Find(reference capi.Reference) (*capi.Object, error) {
 }
 
 func (w *world) List(resource schema.GroupResource, namespace string, selector labels.Selector) deletes.Objects {
+	if begun := w.ahead[listing{resource, namespace, selector.String()}]; begun != nil {
+		return begun
+	}
 	return w.listResource(resource, kube.Query{Namespace: namespace, Selector: selector.String()})
+}
+
+// listMachinesAhead begins the list that the delete of a provider's cluster waits for, so that it runs while the Cluster is read.
+func (w *world) listMachinesAhead(cluster capi.Reference) {
+	members := labels.SelectorFromSet(labels.Set{capi.ClusterNameLabel: cluster.Name})
+	list := w.List(capi.Machines, cluster.Namespace, members)
+	read := sync.OnceValues(func() ([]*capi.Object, error) { return deletes.Collect(list) })
+	go read() //nolint:errcheck // Whoever asks for the list gets the error.
+	w.ahead = map[listing]deletes.Objects{{capi.Machines, cluster.Namespace, members.String()}: func(yield func(*capi.Object, error) bool) {
+		machines, err := read()
+		for _, machine := range machines {
+			if !yield(machine, nil) {
+				return
+			}
+		}
+		if err != nil {
+			yield(nil, err)
+		}
+	}}
 }
 
 func (w *world) All(defined capi.Type) deletes.Objects {

@@ -21,7 +21,10 @@ func callerOf(req *http.Request) caller {
 	return caller{req: req, arrived: time.Now(), timeout: timeout}
 }
 
-func (c caller) Patience() time.Duration { return min(c.timeout, ioTimeout) * 3 / 4 }
+// Patience is what is left of three quarters of the timeout.
+func (c caller) Patience() time.Duration {
+	return min(c.timeout, ioTimeout)*3/4 - time.Since(c.arrived)
+}
 
 // IsWaiting leaves a tenth of the timeout for the connection's setup, which the API server counts too. The request may also
 // have lain unread while the process hung, and then only the closed connection shows that it is too late.

@@ -31,6 +31,7 @@ const (
 type transport struct {
 	errors  *telemetry.Errors
 	budgets []budget
+	turns   *semaphore.Weighted
 	pace    pace
 }
 
@@ -53,6 +54,22 @@ func newBudgets() []budget {
 type entry struct {
 	admission.Handler
 	mayDeny bool
+	// queuesFor is how long it waits for a turn. It is zero for a handler that reads nothing from the API server.
+	queuesFor time.Duration
+}
+
+// readersAtOnce is enough to keep the API server busy.
+const readersAtOnce = 16
+
+// takeTurn keeps a burst of deletes from holding hundreds of reviews and reads in memory at once. One that has waited its time goes
+// ahead all the same, since those before it may be stuck on one kind that hangs.
+func (t *transport) takeTurn(e entry) (done func()) {
+	ctx, cancel := context.WithTimeout(context.Background(), e.queuesFor)
+	defer cancel()
+	if t.turns.Acquire(ctx, 1) != nil {
+		return func() {}
+	}
+	return func() { t.turns.Release(1) }
 }
 
 // endpoint serves the handler that route picks. A review that cannot be read gets an HTTP error, which leaves the outcome to the
@@ -70,6 +87,9 @@ func (t *transport) endpoint(component telemetry.Component, route func(*http.Req
 		if !ok {
 			refuse(http.StatusNotFound, fmt.Errorf("this replica does not serve %q; a rollout may be under way", r.URL.Path))
 			return
+		}
+		if e.queuesFor > 0 {
+			defer t.takeTurn(e)()
 		}
 		release, status, err := t.reserve(r)
 		if err != nil {

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strings"
 
+	"golang.org/x/sync/semaphore"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/topology-guard/topology-guard/internal/config"
@@ -32,7 +33,7 @@ type Routes struct {
 
 // Register hands each path and its handler to register. After drain is called, every answer closes its connection.
 func (r Routes) Register(register func(path string, handler http.Handler)) (drain func()) {
-	t := &transport{errors: r.Errors, budgets: newBudgets()}
+	t := &transport{errors: r.Errors, budgets: newBudgets(), turns: semaphore.NewWeighted(readersAtOnce)}
 	rules := router{Routes: r, byName: map[string]handlers{}}
 	for _, rule := range r.Config.Rules {
 		stamp := webhooks.StampOf(rule, r.Config.Digest)
@@ -54,7 +55,8 @@ func (r Routes) Register(register func(path string, handler http.Handler)) (drai
 
 func (r Routes) deletes(req *http.Request) (entry, bool) {
 	route, err := webhooks.ParseRoute(req.URL.Path)
-	return entry{Handler: r.Deletes.Handler(route, callerOf(req)), mayDeny: route.FailsClosed()}, err == nil
+	caller := callerOf(req)
+	return entry{Handler: r.Deletes.Handler(route, caller), mayDeny: route.FailsClosed(), queuesFor: caller.Patience() / 3}, err == nil
 }
 
 func (r Routes) probe(req *http.Request) (entry, bool) {
