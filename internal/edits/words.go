@@ -24,7 +24,8 @@ func (e Edit) Denial() string {
 	target := []string{capi.Clusters.String() + "/" + e.Old.Metadata.Name, "-n", e.Old.Metadata.Namespace}
 	return strings.Join([]string{
 		e.Loss(),
-		"Cluster API would destroy their machines. A merge patch replaces the whole list of workers, so it must name each group that is to stay.",
+		"Cluster API would destroy their machines. " +
+			"A merge patch replaces the whole list of workers, so it must name each group that is to stay.",
 		"To retire a group, set its replicas to 0 in one write, and remove it in the next.",
 		"To remove it anyway, put your reason in place of REASON, and write again. It is logged. Take the annotation off afterwards:",
 		"  " + text.Command(append([]string{"kubectl"}, deletes.Override(target)...)...),

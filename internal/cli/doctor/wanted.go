@@ -58,7 +58,8 @@ func (f *facts) wantedEntries() map[string]wanted {
 func (f *facts) wantedRoute(hook webhooks.Hook, operation registrationv1.OperationType, resources []schema.GroupResource) wanted {
 	w := wanted{
 		route:   &webhooks.Route{Mode: f.config.DeletionOrder.Mode, Hook: hook, Protection: f.config.Protection},
-		failure: registrationv1.Ignore, operation: operation, resources: resources, namespaces: f.config.Namespaces, objects: labels.Everything(),
+		failure: registrationv1.Ignore, operation: operation, resources: resources,
+		namespaces: f.config.Namespaces, objects: labels.Everything(),
 	}
 	if w.route.FailsClosed() {
 		w.failure = registrationv1.Fail
