@@ -52,8 +52,8 @@ func TestScan(t *testing.T) {
 	stuck("cluster-gone", of("absent"))
 	stuck("label-missing", func(o client.Object) { o.SetLabels(nil) })
 	stuck("no-owner", func(o client.Object) { o.SetOwnerReferences(nil) })
-	stuck("other-finalizer", func(o client.Object) { o.SetFinalizers([]string{"test.io/backup"}) })
-	stuck("unknown", func(client.Object) {})
+	stuck("owner-gone", func(o client.Object) { o.SetFinalizers([]string{"test.io/backup"}) })
+	stuck("controller-absent", func(client.Object) {})
 
 	out, err := g.Run("scan", "--stuck-after=0s", "--chunk-size=2", "-o", "json", suite.KubeconfigOf(t, proxy.Config))
 	require.NoError(t, err)
