@@ -43,8 +43,8 @@ func TestEachFieldOfTheReleasesJSONIsStillThere(t *testing.T) {
 	g := suite.Install(t)
 	addStuck(g, "for-json")
 	for _, args := range [][]string{
-		{"why", "cluster/prod"}, {"scan", "--stuck-after=0s"}, {"cleanup", "--older-than=0s", "--dry-run"},
-		{"release", "cluster/prod", "--blockers", "--reason=test", "--dry-run"},
+		{"why", "cluster/prod", "--stuck-after=0s"}, {"scan", "--stuck-after=0s"}, {"cleanup", "--older-than=0s", "--dry-run"},
+		{"release", "cluster/prod", "--blockers", "--stuck-after=0s", "--reason=test", "--dry-run"},
 	} {
 		fields := func(binary string) []string {
 			out, err := suite.Shared.Command(binary, append(args, "-o", "json", "-n", g.Name, "--installation="+g.Name)...).Run()
