@@ -90,6 +90,10 @@ func generate(t *testing.T, seed uint64) (*world, dice) {
 			pick(d, twists...)(w, d, pick(d, w.parts...))
 		}
 	}
+	// A Secret has no grace period, so the API server removes it at once unless a finalizer holds it.
+	w.parts = slices.DeleteFunc(w.parts, func(p *part) bool {
+		return p.kind == "Secret" && p.meta.DeletionTimestamp != nil && len(p.meta.Finalizers) == 0
+	})
 	return w, d
 }
 
