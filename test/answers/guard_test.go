@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 	"github.com/topology-guard/topology-guard/test/cases"
 )
@@ -37,4 +38,19 @@ func TestWhyBlamesTheGuardOnlyWhenItHasRefusedTheManager(t *testing.T) {
 		s.Guard = snapshot.Read(snapshot.Guard{Installed: &metav1.ObjectMeta{Name: "guard"}})
 		require.Equal(t, "AcmeMachine/m0 "+tc.want, blockers(firstRound(t, s, byDefault)), tc.denied)
 	}
+}
+
+func TestTheStepForARefusedManagerMendsTheRuleThatListsItsReleasers(t *testing.T) {
+	w := newWorld(t, 1)
+	w.remove("Machine", "AcmeMachine")
+	set := w.get("MachineSet/set").deleted(time.Hour)
+	set.meta.Labels[capi.OwnedLabel] = ""
+	set.meta.Finalizers = append(set.meta.Finalizers, capi.MachineSetTopologyFinalizer)
+	w.managers["capi"].Account = "other"
+	e := w.event("MachineSet/set", fmt.Sprintf("Kept it in a request by %q (terminating)", w.managers["capi"].User()), time.Minute)
+	e.Author, e.Reason = "topology-guard", "FinalizerRemovalDenied"
+	s := w.snapshot()
+	s.Guard = snapshot.Read(snapshot.Guard{Installed: &metav1.ObjectMeta{Name: "guard"}})
+	round := firstRound(t, s, byDefault)
+	require.Contains(t, round.Diagnosis.Cause(round.Tree.Blockers()[0]).Fix, "Add it to releasers")
 }

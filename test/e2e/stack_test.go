@@ -52,6 +52,7 @@ func TestAPersonsStripOfEachLayerIsRefused(t *testing.T) {
 		cluster := f.list("Cluster")[0]
 		cluster.SetFinalizers(nil)
 		cluster.SetResourceVersion("")
+		cluster.SetAnnotations(map[string]string{"team": "shop"}) // With no other change, it would be taken for a bare strip.
 		manifest, err := cluster.MarshalJSON()
 		require.NoError(t, err)
 		replace := f.Command("kubectl", "replace", "-f", "-", "-o", "jsonpath={.metadata.finalizers}")

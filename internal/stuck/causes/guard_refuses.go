@@ -35,7 +35,10 @@ func (d *Diagnosis) enforcing(o *graph.Object) (rules []*policy.Rule) {
 }
 
 func (d *Diagnosis) guardRefuses(o *graph.Object) *Cause {
-	for _, rule := range d.enforcing(o) {
+	// A denial's Event does not say which rule it came from. A rule that lists its releasers comes first, as its step mends both.
+	rules := d.enforcing(o)
+	listing := slices.DeleteFunc(slices.Clone(rules), func(rule *policy.Rule) bool { return rule.AnyController })
+	for _, rule := range append(listing, rules...) {
 		protected := rule.Protected(&o.Meta)
 		for _, finalizer := range protected[:min(len(protected), maxFinalizers)] {
 			users := d.refusedRemovers(o, rule, finalizer)

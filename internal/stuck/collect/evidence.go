@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -69,14 +70,28 @@ func (r *reading) readHelmReleases(ctx context.Context) {
 	var releases []snapshot.HelmRelease
 	var unread error
 	for _, namespace := range sets.List(namespaces) {
-		query := kube.Query{Resource: capi.SecretType.API(), Namespace: namespace, Selector: "owner=helm,status=uninstalling"}
-		unread = errors.Join(unread, r.cluster.EachMetadata(ctx, query, func(secret *metav1.ObjectMeta) error {
-			name, revision := secret.Labels["name"], secret.Labels["version"]
-			releases = append(releases, snapshot.HelmRelease{Namespace: secret.Namespace, Name: name, Revision: revision})
-			return nil
-		}))
+		found, err := r.uninstalling(ctx, namespace)
+		releases, unread = append(releases, found...), errors.Join(unread, err)
 		r.s.Uninstalling = snapshot.From(releases, unread)
 	}
+}
+
+// uninstalling goes by each release's newest revision. After a rollback, the one before still says that it is uninstalling.
+func (r *reading) uninstalling(ctx context.Context, namespace string) (releases []snapshot.HelmRelease, _ error) {
+	newest := map[types.NamespacedName]int{}
+	query := kube.Query{Resource: capi.SecretType.API(), Namespace: namespace, Selector: "owner=helm"}
+	err := r.cluster.EachMetadata(ctx, query, func(secret *metav1.ObjectMeta) error {
+		release := types.NamespacedName{Namespace: secret.Namespace, Name: secret.Labels["name"]}
+		revision, _ := strconv.Atoi(secret.Labels["version"]) // What has none is no revision, and counts as the oldest.
+		newest[release] = max(newest[release], revision)
+		if secret.Labels["status"] == "uninstalling" {
+			releases = append(releases, snapshot.HelmRelease{Namespace: release.Namespace, Name: release.Name, Revision: strconv.Itoa(revision)})
+		}
+		return nil
+	})
+	return slices.DeleteFunc(releases, func(release snapshot.HelmRelease) bool {
+		return release.Revision != strconv.Itoa(newest[types.NamespacedName{Namespace: release.Namespace, Name: release.Name}])
+	}), err
 }
 
 func (r *reading) readAPIServices(ctx context.Context) {
