@@ -102,8 +102,12 @@ func partInUse(q *inquiry) (*Refusal, error) {
 
 // membersOf lists a Cluster's objects of one resource. The selector, if there is one, narrows that.
 func (q *inquiry) membersOf(cluster *capi.Object, resource schema.GroupResource, also labels.Requirements) Objects {
-	selector := labels.SelectorFromSet(labels.Set{capi.ClusterNameLabel: cluster.Meta.Name})
-	return q.List(resource, cluster.Meta.Namespace, selector.Add(also...))
+	return q.List(resource, cluster.Meta.Namespace, Members(cluster.Meta.Name).Add(also...))
+}
+
+// Members selects the objects of a Cluster.
+func Members(cluster string) labels.Selector {
+	return labels.SelectorFromSet(labels.Set{capi.ClusterNameLabel: cluster})
 }
 
 func workersOfProtected(q *inquiry) (*Refusal, error) {

@@ -53,7 +53,7 @@ const RetriesWithin = 20 * time.Minute
 
 var refusedUser = regexp.MustCompile(`by "([^"]+)"`)
 
-// RefusedUser returns whom the message of a RefusedEvent names, or "".
+// RefusedUser returns whom the message of one of our Events names, or "".
 func RefusedUser(message string) string {
 	if match := refusedUser.FindStringSubmatch(message); match != nil {
 		return match[1]

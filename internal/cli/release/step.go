@@ -61,9 +61,6 @@ func stepIn(g *graph.Graph, o *graph.Object, finalizers []string) Step {
 	return s
 }
 
-// Taken returns the live objects that stand for something, and that the garbage collector deletes after the release.
-func (s Step) Taken() []*graph.Object { return graph.Where(s.Collected(), graph.StandsForSomething) }
-
 // shown is all that the user has agreed to.
 type shown struct {
 	finalizers map[types.UID][]string

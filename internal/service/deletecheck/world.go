@@ -109,7 +109,7 @@ func (w *world) List(resource schema.GroupResource, namespace string, selector l
 
 // listMachinesAhead begins the list that the delete of a provider's cluster waits for, so that it runs while the Cluster is read.
 func (w *world) listMachinesAhead(cluster capi.Reference) {
-	members := labels.SelectorFromSet(labels.Set{capi.ClusterNameLabel: cluster.Name})
+	members := deletes.Members(cluster.Name)
 	list := w.List(capi.Machines, cluster.Namespace, members)
 	read := sync.OnceValues(func() ([]*capi.Object, error) { return deletes.Collect(list) })
 	go read() //nolint:errcheck // Whoever asks for the list gets the error.
@@ -169,7 +169,7 @@ func (w *world) IsGoing(namespace string) (bool, error) {
 
 // Machines returns no more than one, which settles whether there are any.
 func (w *world) Machines(cluster capi.Reference) ([]*capi.Object, error) {
-	members := labels.SelectorFromSet(labels.Set{capi.ClusterNameLabel: cluster.Name})
+	members := deletes.Members(cluster.Name)
 	for _, resource := range []schema.GroupResource{capi.Machines, capi.MachinePools} {
 		for machine, err := range w.List(resource, cluster.Namespace, members) {
 			if err != nil {

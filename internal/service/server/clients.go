@@ -44,7 +44,7 @@ func newClients(cluster *rest.Config) (*clients, error) {
 	if c.dynamic, err = dynamic.NewForConfig(cluster); err != nil {
 		return nil, err
 	}
-	// A delete waits for these reads, and a burst of them is bounded by the memory for reviews and by the API server's own fairness.
+	// A delete waits for these reads, and a burst of them is bounded by the turns that deletes take and by the API server's own fairness.
 	cluster.QPS = -1
 	if c.discovery, err = discovery.NewDiscoveryClientForConfig(cluster); err != nil {
 		return nil, err

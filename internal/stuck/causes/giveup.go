@@ -65,7 +65,7 @@ func (d *Diagnosis) timeToOffer(lost []*graph.Object) string {
 }
 
 func costOfGivingUp(o *graph.Object, lost []*graph.Object) (Risk, string) {
-	collected := graph.Where(o.Collected(), graph.StandsForSomething)
+	collected := o.Taken()
 	atRisk := graph.AtRisk(lost...)
 	switch {
 	case slices.ContainsFunc(collected, func(o *graph.Object) bool { return o.IsCore() }):

@@ -2,14 +2,15 @@ package causes
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/topology-guard/topology-guard/internal/config"
+	"github.com/topology-guard/topology-guard/internal/deletes"
 	"github.com/topology-guard/topology-guard/internal/shell"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
+	"github.com/topology-guard/topology-guard/internal/users"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
@@ -75,8 +76,6 @@ func (d *Diagnosis) mayBeRefused(o *graph.Object) bool {
 	return !d.Managers.WasRead() || needsEvents && !d.Events.WasRead()
 }
 
-var deniedAccount = regexp.MustCompile(`by "(system:serviceaccount:[^"]+)"`)
-
 // refusedRemovers returns who should remove a finalizer, if the rule refuses them.
 func (d *Diagnosis) refusedRemovers(o *graph.Object, rule *policy.Rule, finalizer string) []string {
 	users, denied := d.managerUsers(o, finalizer), d.deniedAccounts(o)
@@ -111,13 +110,13 @@ func (d *Diagnosis) managerUsers(o *graph.Object, finalizer string) (users []str
 }
 
 // deniedAccounts returns the ServiceAccounts that have been denied since the object was deleted, the latest first.
-func (d *Diagnosis) deniedAccounts(o *graph.Object) (users []string) {
+func (d *Diagnosis) deniedAccounts(o *graph.Object) (accounts []string) {
 	latestFirst := func(a, b snapshot.Event) int { return b.Last.Compare(a.Last) }
 	for _, e := range slices.SortedStableFunc(slices.Values(d.evidence.events[o.Meta.UID]), latestFirst) {
 		isDenial := e.Author == guardComponent && e.Reason == "FinalizerRemovalDenied" && !e.Last.Before(o.Since())
-		if match := deniedAccount.FindStringSubmatch(e.Message); isDenial && match != nil {
-			users = append(users, match[1])
+		if user := deletes.RefusedUser(e.Message); isDenial && users.IsServiceAccount(user) {
+			accounts = append(accounts, user)
 		}
 	}
-	return users
+	return accounts
 }

@@ -100,6 +100,9 @@ func (o *Object) Collected() []*Object {
 	return Where(Descendants(o), func(child *Object) bool { return !child.Terminating() && len(child.Meta.OwnerReferences) > 0 })
 }
 
+// Taken returns those of Collected that stand for something at a provider.
+func (o *Object) Taken() []*Object { return Where(o.Collected(), StandsForSomething) }
+
 // StandsForSomething reports whether deleting the object deletes something at a provider.
 func StandsForSomething(o *Object) bool {
 	return o.BelongsToClusterAPI() && (capi.IsMachine(o.Kind) || len(o.StandsFor()) > 0)
