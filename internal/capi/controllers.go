@@ -98,7 +98,7 @@ func (c Controllers) LeaseOf(m Manager) (newest Lease, found bool) {
 		if lease.Namespace != m.Namespace || found && !lease.Renewed.After(newest.Renewed) {
 			continue
 		}
-		if m.Owns(lease.Pod) || c.mayOnlyBeOf(m, lease) {
+		if m.HasPod(lease.Pod) || c.mayOnlyBeOf(m, lease) {
 			newest, found = lease, true
 		}
 	}
@@ -111,7 +111,7 @@ func (c Controllers) mayOnlyBeOf(m Manager, lease Lease) bool {
 	if lease.Pod == "" {
 		return len(others) == 0
 	}
-	mayHold := func(other Manager) bool { return other.HostNetwork || other.Owns(lease.Pod) }
+	mayHold := func(other Manager) bool { return other.HostNetwork || other.HasPod(lease.Pod) }
 	return m.HostNetwork && !slices.ContainsFunc(others, mayHold)
 }
 

@@ -81,7 +81,7 @@ func (r *Record) readCore(t Type, spec providers.Fields) {
 		r.Paused = spec.First("paused") == "true"
 		r.Infrastructure = r.beside(spec.Object("infrastructureRef"))
 		r.ControlPlane = r.beside(spec.Object("controlPlaneRef"))
-		r.Class = classOf(spec.Object("topology"), r.Meta.Namespace)
+		r.ClusterClass = classOf(spec.Object("topology"), r.Meta.Namespace)
 	case ClusterClasses:
 		// A class may hold a template inline. What that names, such as an identity, is needed by the Clusters and not by the class.
 		r.References = slices.DeleteFunc(r.References, func(to Reference) bool { return !IsTemplate(to.Kind) })
@@ -182,7 +182,7 @@ func FromMeta(meta *metav1.ObjectMeta) Record {
 	if r.Terminating() {
 		r.AddedBy = fieldManagers(meta)
 	}
-	r.PauseWritten = lastWritten(meta, "paused")
+	r.PauseWritten = pauseWritten(meta)
 	return r
 }
 
@@ -225,9 +225,9 @@ func fieldManagers(meta *metav1.ObjectMeta) map[string]string {
 	return managers
 }
 
-// lastWritten returns the last write by any field manager that owns a field of that name. That is no earlier than the field's own.
-func lastWritten(meta *metav1.ObjectMeta, field string) (last time.Time) {
-	key := []byte(strconv.Quote("f:" + field))
+// pauseWritten returns the last write by any field manager that owns spec.paused. The field itself was written no later.
+func pauseWritten(meta *metav1.ObjectMeta) (last time.Time) {
+	key := []byte(`"f:paused"`)
 	for _, entry := range meta.ManagedFields {
 		if entry.Time != nil && entry.Time.After(last) && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), key) {
 			last = entry.Time.UTC()

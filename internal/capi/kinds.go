@@ -166,9 +166,9 @@ func InfrastructureType(kind string) Type {
 	return Type{Group: "infrastructure." + Group, Kind: kind, Role: Own}
 }
 
-// Owns reports whether a finalizer is known to be that of the kind's own controller. That of a provider which is not known
+// IsControllersFinalizer reports whether a finalizer is known to be that of the kind's own controller. That of a provider which is not known
 // may also start with the provider's name.
-func (t Type) Owns(finalizer string) bool {
+func (t Type) IsControllersFinalizer(finalizer string) bool {
 	provider, facts := t.Facts()
 	switch {
 	case !t.BelongsToClusterAPI():
@@ -197,7 +197,7 @@ func (t Type) StallsWithout(owner providers.Owners) bool {
 // Without it the garbage collector deletes them all at once.
 func (t Type) KeepsMachinesBy(finalizer string) bool {
 	_, isClusterAPIs := cleanups[finalizer]
-	return t.IsCore() && isClusterAPIs && !NeedsTopology(finalizer) || t.IsProviders() && IsControlPlane(t.Kind) && t.Owns(finalizer)
+	return t.IsCore() && isClusterAPIs && !NeedsTopology(finalizer) || t.IsProviders() && IsControlPlane(t.Kind) && t.IsControllersFinalizer(finalizer)
 }
 
 // NeedsItsCluster reports whether its controller may do nothing once the Cluster has gone. Other kinds, such as Linode's VPC,

@@ -127,8 +127,8 @@ func (m Manager) Is(other Manager) bool {
 	return m.Namespace == other.Namespace && m.Name == other.Name
 }
 
-// Owns reports whether a pod has the name that the Deployment would give it: its own, a hash, and five random letters.
-func (m Manager) Owns(pod string) bool {
+// HasPod reports whether a pod has the name that the Deployment would give it: its own, a hash, and five random letters.
+func (m Manager) HasPod(pod string) bool {
 	const longest, random = 63, 5
 	rest, named := strings.CutPrefix(pod, m.Name+"-")
 	if len(pod) == longest { // Then all before the random letters may have been cut.

@@ -92,8 +92,8 @@ func Names(l Lookups, holder, target *Object) (bool, error) {
 // finalizer does not count: that operator may be waiting to delete the same Secret. An externally managed
 // provider's cluster has no finalizer, but its Cluster's machines log in through it, and are taken to exist if they cannot be read.
 func HasCleanupAhead(l Lookups, o *Object) (bool, error) {
-	isProviders := func(finalizer string) bool { return o.Owns(finalizer) || !o.BelongsToClusterAPI() }
-	if slices.ContainsFunc(o.Finalizers(), isProviders) {
+	isOperators := !o.BelongsToClusterAPI() && len(o.Finalizers()) > 0
+	if len(o.Owned) > 0 || isOperators {
 		return true, nil
 	}
 	if !o.Has(ManagedByAnnotation) || o.Cluster == "" {
@@ -113,4 +113,19 @@ func (r *Record) ForUses() *Record {
 		meta.OwnerReferences = []metav1.OwnerReference{r.Meta.OwnerReferences[i]}
 	}
 	return &Record{Meta: meta, ClusterName: r.ClusterName, Credentials: r.Credentials, Fallbacks: r.Fallbacks, Needs: r.Needs}
+}
+
+// NeedsIn returns what an object outside the namespace may need in it. An identity that has no namespace keeps its Secret in
+// that of its manager, which may be this one.
+func (r *Record) NeedsIn(namespace string) (needs []Reference) {
+	if r.Meta.Namespace == namespace {
+		return nil
+	}
+	for _, need := range r.Credentials {
+		if need.Namespace == namespace || need.Namespace == "" && need.IsSecret() {
+			need.Namespace = namespace
+			needs = append(needs, need)
+		}
+	}
+	return needs
 }

@@ -5,24 +5,32 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/topology-guard/topology-guard/internal/capi/providers"
 )
 
-// Object is a record with its type.
+// Object is a record with its type, and with what follows from the two. Its slices are shared, so copy one before you change it.
 type Object struct {
 	*Type
 	*Record
 	// Cluster names the Cluster that the object belongs to, if any.
 	Cluster string
+	Class   Class
+
+	// Removable are the finalizers that Kubernetes does not remove by itself, such as backup.example.com/keep.
+	Removable []string
+	// Owned are those that are known to belong to the kind's own controller, such as machine.cluster.x-k8s.io on a Machine.
+	Owned []string
+	// Claimed is Owned, with a guess. The finalizers of a kind that is not known may have any name, so all count unless one is known.
+	Claimed []string
 }
 
-// NewObject works out the object's Cluster.
+// NewObject classifies a record.
 func NewObject(t *Type, r *Record) Object {
 	o := Object{Type: t, Record: r}
 	if named := o.NamedClusters(); len(named) > 0 {
 		o.Cluster = named[0]
 	}
+	o.Class = classify(&o)
+	o.sortFinalizers()
 	return o
 }
 
@@ -93,20 +101,14 @@ func (o *Object) Keeps(secret *Object) bool {
 	return secret.IsSecret() && slices.ContainsFunc(secret.Finalizers(), keeps)
 }
 
-// KeeperOf returns the known provider that keeps Secrets by that finalizer, or nil.
-func KeeperOf(finalizer string) *providers.Provider {
-	for _, provider := range providers.Known() {
-		if provider.Keeps != nil && provider.Keeps.MatchString(finalizer) {
-			return provider
-		}
-	}
-	return nil
+// WaitsForItsNode reports whether it is a Machine that waits for a drain, for volumes or for a hook.
+func (o *Object) WaitsForItsNode() bool {
+	return o.GroupResource() == Machines && (o.Draining().Type != "" || o.Detaching().Type != "" || len(o.AwaitedHooks()) > 0)
 }
 
 // HasBegunToGo reports whether it is a Machine whose controller has started on its deletion.
 func (o *Object) HasBegunToGo() bool {
-	isUnderWay := o.Deleting().Type != "" || o.Draining().Type != "" || o.Detaching().Type != ""
-	return o.GroupResource() == Machines && (isUnderWay || len(Hooks(o.Meta.Annotations, o.State)) > 0)
+	return o.WaitsForItsNode() || o.GroupResource() == Machines && o.Deleting().Type != ""
 }
 
 // IsHeldByMachine reports whether it is a claim to an address that has another finalizer than its address provider's.
@@ -115,37 +117,8 @@ func (o *Object) IsHeldByMachine() bool {
 	return o.IsAddressClaim() && slices.ContainsFunc(o.Finalizers(), isMachines)
 }
 
-// IsControlPlaneMachine reports whether it is a Machine that runs the control plane.
-func (o *Object) IsControlPlaneMachine() bool {
-	return o.GroupResource() == Machines && metav1.HasLabel(o.Meta, ControlPlaneLabel)
-}
-
-// IsWorkerGroup reports whether it is a MachineDeployment or a MachinePool.
-func (o *Object) IsWorkerGroup() bool {
-	return o.GroupResource() == MachineDeployments || o.GroupResource() == MachinePools
-}
-
-// IsReplaceableMachine reports whether it is a Machine that a controller would make again.
-func (o *Object) IsReplaceableMachine() bool {
-	return o.GroupResource() == Machines && metav1.GetControllerOf(&o.Meta) != nil
-}
-
-// MayBeClusterPart reports whether a Cluster may refer to it as its control plane or its provider's cluster.
-func (o *Object) MayBeClusterPart() bool {
-	isOwnedByCluster := slices.ContainsFunc(o.Meta.OwnerReferences, IsClusterOwner)
-	return o.IsProviders() && !o.isAccessory() && (IsProviderCluster(o.Kind) || IsControlPlane(o.Kind) || isOwnedByCluster)
-}
-
-// IsUserWritten reports whether it is a template or a health check that no ClusterClass has generated.
-func (o *Object) IsUserWritten() bool {
-	return (IsTemplate(o.Kind) || o.Kind == healthCheckKind) && !metav1.HasLabel(o.Meta, OwnedLabel)
-}
-
 // KeySuffixes follow the Cluster's name in the names of a workload cluster's keys. The last three are RKE2's.
 var KeySuffixes = []string{"-ca", "-etcd", "-sa", "-proxy", "-apiserver-etcd-client", "-cca", "-peer-etcd", "-token"}
-
-// IsKey reports whether it is a Secret that holds one of its Cluster's keys.
-func (o *Object) IsKey() bool { return o.Reference().IsKeyOf(o.Cluster) }
 
 // IsKeyOf reports whether the reference has the name of one of that Cluster's keys.
 func (r Reference) IsKeyOf(cluster string) bool {
@@ -176,4 +149,14 @@ func (o *Object) AwaitedHooks() []Hook {
 func (o *Object) HoldsNetwork() bool {
 	_, facts := o.Facts()
 	return o.IsProviders() && (IsProviderCluster(o.Kind) || o.Managed) && (facts.IsGuess || facts.StandsFor != "")
+}
+
+// Complaints returns what Kubernetes says of a namespace that it cannot empty, and nothing for any other object.
+func (o *Object) Complaints() (complaints []string) {
+	for _, condition := range o.Conditions {
+		if o.Class == Namespace && condition.Status == "True" {
+			complaints = append(complaints, condition.String())
+		}
+	}
+	return complaints
 }

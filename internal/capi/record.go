@@ -14,11 +14,11 @@ type Record struct {
 	Meta metav1.ObjectMeta `json:"metadata"`
 	// ClusterName is the Cluster that its spec or its label says it belongs to.
 	ClusterName string `json:"clusterName,omitempty"`
-	// Paused, Infrastructure, ControlPlane and Class are a Cluster's fields.
+	// Paused, Infrastructure, ControlPlane and ClusterClass are a Cluster's fields.
 	Paused         bool      `json:"paused,omitempty"`
 	Infrastructure Reference `json:"infrastructure,omitzero"`
 	ControlPlane   Reference `json:"controlPlane,omitzero"`
-	Class          Reference `json:"class,omitzero"`
+	ClusterClass   Reference `json:"class,omitzero"`
 	// IsScaledToZero says that it is a MachineDeployment, a MachineSet or a MachinePool that asks for no machines.
 	IsScaledToZero bool `json:"scaledToZero,omitempty"`
 	// Managed says that it is a control plane which the cloud runs.

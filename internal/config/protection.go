@@ -47,6 +47,8 @@ const (
 	Audited
 	// MayBeProtected says that it is protected if its namespace, which could not be read, is in scope.
 	MayBeProtected
+	// NotRead says that the installed config is not known.
+	NotRead
 )
 
 // StandingOf asks the webhook's own judge, so that no command can disagree with the webhook.

@@ -16,7 +16,7 @@ const stuckWithout = "Without it their deletion could not finish, and what they 
 
 func adviseOnProtection(req Request, r *Refusal) []string {
 	harm := "The delete could cost the Cluster its machines, or its means to replace them, and cannot be taken back."
-	if req.Object.IsControlPlaneMachine() {
+	if req.Object.Class == capi.ControlPlaneMachine {
 		harm = "The delete could cost etcd its quorum. To replace the control plane's Machines one by one, start a rollout."
 	}
 	return append([]string{harm}, howToRetire(req, r)...)
@@ -144,12 +144,12 @@ func adviseOnOverride(req Request) (lines []string) {
 
 // Aftermath says what to do about a delete that would have been refused, and has gone through.
 func Aftermath(req Request, r *Refusal) string {
-	c := classOf(req.Object)
-	isBeforeMachines := c == clusterPart && r.Protector == nil && !r.NeededBy[0].IsCluster()
+	c := req.Object.Class
+	isBeforeMachines := c == capi.ClusterPart && r.Protector == nil && !r.NeededBy[0].IsCluster()
 	switch {
-	case c == key:
+	case c == capi.Key:
 		return "no new machine of that cluster can boot without it. Restore the Secret from a backup"
-	case c == credential, c == zone, isBeforeMachines:
+	case c == capi.Credential, c == capi.Zone, isBeforeMachines:
 		return "their deletion may now get stuck. If it does, create the " + req.Object.Kind + " again"
 	}
 	return "machines are being deleted. If that is a mistake, set spec.paused on the Cluster at once"

@@ -107,18 +107,3 @@ func (q *inquiry) holdsCluster() (bool, error) {
 	cluster, err := first(q.List(capi.Clusters, q.Object.Meta.Name, labels.Everything()), func(*capi.Object) bool { return true })
 	return cluster != nil, err
 }
-
-// NeedsIn returns what an object outside the namespace may need in it. An identity that has no namespace keeps its Secret in
-// that of its manager, which may be this one.
-func NeedsIn(namespace string, holder *capi.Object) (needs []capi.Reference) {
-	if holder.Meta.Namespace == namespace {
-		return nil
-	}
-	for _, need := range holder.Credentials {
-		if need.Namespace == namespace || need.Namespace == "" && need.IsSecret() {
-			need.Namespace = namespace
-			needs = append(needs, need)
-		}
-	}
-	return needs
-}

@@ -20,8 +20,6 @@ const (
 	// ReasonAnnotation states why an object is deleted though it is needed. It is not the annotation of a release, which stays
 	// on an object, and would then excuse a delete a year later.
 	ReasonAnnotation = "topology-guard.io/delete-anyway"
-	// RefusedEvent is the reason of the Event that a refusal leaves.
-	RefusedEvent = "DeletionRefused"
 )
 
 // The reasons in the audit log.

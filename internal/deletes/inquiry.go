@@ -147,7 +147,7 @@ func (q *inquiry) clustersOf(o *capi.Object) (clusters []*capi.Object, unread er
 		member = owners[0]
 	}
 	names := member.NamedClusters()
-	isGuess := len(names) == 0 && o.Namespaced && o.MayBeClusterPart()
+	isGuess := len(names) == 0 && o.Namespaced && o.Class == capi.ClusterPart
 	if isGuess {
 		names = []string{o.Meta.Name}
 	}
@@ -181,7 +181,7 @@ func (q *inquiry) isMoving() (bool, error) {
 		return false, nil
 	}
 	members := []*capi.Object{o}
-	if classOf(o) == credential {
+	if o.Class == capi.Credential {
 		// What is not known to use it does not hold a move up.
 		dependants, _ := usersOf(o, q.Briefly())
 		members = append(members, slices.DeleteFunc(dependants, func(user *capi.Object) bool {

@@ -22,7 +22,7 @@ const (
 
 // failsClosed is the design's table of the two webhooks. The integration tests hold the chart's filter to the same table.
 func failsClosed(user string, o *capi.Object) bool {
-	isWorker := o.IsReplaceableMachine() && !o.IsControlPlaneMachine()
+	isWorker := o.Class == capi.Worker && o.Class != capi.ControlPlaneMachine
 	switch {
 	case o.Terminating(), o.Is(capi.NamespaceType):
 		return false
@@ -31,11 +31,11 @@ func failsClosed(user string, o *capi.Object) bool {
 	case !slices.Contains([]string{person, gitOps, sweeper, collector}, user):
 		return false
 	case o.IsSecret():
-		return o.IsKey() || len(o.Meta.OwnerReferences) > 0
+		return o.Class == capi.Key || len(o.Meta.OwnerReferences) > 0
 	case user == collector:
-		return o.IsWorkerGroup() || o.DoesMachinesWork() || o.MayBeClusterPart() || capi.IsCredential(o.Kind)
+		return o.Class == capi.WorkerGroup || o.DoesMachinesWork() || o.Class == capi.ClusterPart || capi.IsCredential(o.Kind)
 	}
-	return user == sweeper || !isWorker && !o.IsUserWritten()
+	return user == sweeper || !isWorker && o.Class != capi.UserWritten
 }
 
 // delete reports whether the delete went through.
@@ -167,7 +167,9 @@ func (s *simulation) survives() (lost []string) {
 		return o.IsOwnedBy(set) || slices.ContainsFunc(s.childrenOf(set), o.IsOwnedBy)
 	}
 	liveWorkers := func() int { return len(slices.DeleteFunc(s.childrenOf(set), (*capi.Object).Terminating)) }
-	kept := slices.DeleteFunc(s.in(namespace), func(o *capi.Object) bool { return isWorkers(o) || o == template || o.IsSecret() && !o.IsKey() })
+	kept := slices.DeleteFunc(s.in(namespace), func(o *capi.Object) bool {
+		return isWorkers(o) || o == template || o.IsSecret() && o.Class != capi.Key
+	})
 
 	for range pick(s, 50, 200, 600) {
 		if s.oneIn(2) {

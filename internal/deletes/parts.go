@@ -142,7 +142,7 @@ func cannotBeReplaced(q *inquiry) (*Refusal, error) {
 // heldByOwner leaves a provider's machine to the controller of its owner, which drains the node and sees to etcd first.
 func heldByOwner(q *inquiry) (*Refusal, error) {
 	owners, err := q.ownersOf(q.Object)
-	isFinished := func(owner *capi.Object) bool { return !slices.ContainsFunc(owner.Finalizers(), owner.Owns) }
+	isFinished := func(owner *capi.Object) bool { return len(owner.Owned) == 0 }
 	return neededBy(adviseOnMachine, slices.DeleteFunc(owners, isFinished)...), err
 }
 

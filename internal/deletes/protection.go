@@ -1,7 +1,6 @@
 package deletes
 
 import (
-	"regexp"
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -51,18 +50,8 @@ func Unprotect(protection labels.Selector, cluster *capi.Object) (args []string,
 // RetriesWithin is how soon after a refusal a controller tries again, if it still wants to. The longest back-off is 17 minutes.
 const RetriesWithin = 20 * time.Minute
 
-var refusedUser = regexp.MustCompile(`by "([^"]+)"`)
-
-// RefusedUser returns whom the message of one of our Events names, or "".
-func RefusedUser(message string) string {
-	if match := refusedUser.FindStringSubmatch(message); match != nil {
-		return match[1]
-	}
-	return ""
-}
-
 // KeepsTrying reports whether a user who was refused that long ago is a program that will try again.
 func KeepsTrying(user string, ago time.Duration) bool {
-	isProgram := users.Directory{}.RoleOf(user) != users.Person
+	isProgram := user != "" && users.Directory{}.RoleOf(user) != users.Person
 	return isProgram && ago <= RetriesWithin
 }

@@ -7,69 +7,6 @@ import (
 	"github.com/topology-guard/topology-guard/internal/users"
 )
 
-// class says which rows of the table are about an object.
-type class int
-
-const (
-	// unrelated is an object that nothing here is about, such as a ConfigMap.
-	unrelated class = iota
-	// clusterPart may be the control plane or the provider's cluster that a Cluster refers to, such as an AWSCluster.
-	clusterPart
-	// workerGroup is a MachineDeployment or a MachinePool.
-	workerGroup
-	// providersPool is a provider's half of a MachinePool, such as an AWSMachinePool.
-	providersPool
-	// providersMachine stands for a machine, such as an AWSMachine or a VSphereVM.
-	providersMachine
-	controlPlaneMachine
-	// worker is a worker's Machine that a controller will replace.
-	worker
-	// credential is an identity, or a Secret that is no key.
-	credential
-	// key is one of a workload cluster's keys, such as the Secret prod-ca.
-	key
-	// zone is a vSphere deployment zone or failure domain.
-	zone
-	// userWritten is a template or a health check that no ClusterClass has generated.
-	userWritten
-	// other is anything else of Cluster API or a provider, such as a MachineSet or a bootstrap config.
-	other
-	crd
-	namespace
-)
-
-func classOf(o *capi.Object) class {
-	switch {
-	case o.Is(capi.CRDType):
-		return crd
-	case o.Is(capi.NamespaceType):
-		return namespace
-	case o.IsKey():
-		return key
-	case capi.IsCredential(o.Kind):
-		return credential
-	case !o.BelongsToClusterAPI():
-		return unrelated
-	case capi.IsNeeded(o.Kind):
-		return zone
-	case o.IsUserWritten():
-		return userWritten
-	case o.IsWorkerGroup():
-		return workerGroup
-	case o.IsControlPlaneMachine():
-		return controlPlaneMachine
-	case o.IsReplaceableMachine():
-		return worker
-	case o.DoesMachinesWork() && capi.IsPool(o.Kind):
-		return providersPool
-	case o.DoesMachinesWork():
-		return providersMachine
-	case o.MayBeClusterPart():
-		return clusterPart
-	}
-	return other
-}
-
 // row is one reason to refuse a delete.
 type row struct {
 	// check returns nil if the reason does not hold. It may return a refusal and an error, if what it did read was enough.
@@ -86,35 +23,35 @@ const (
 )
 
 // rowsFor is the table. The chart's _deletes.tpl must send each delete that a row could refuse.
-func rowsFor(c class) []row {
+func rowsFor(c capi.Class) []row {
 	// Whatever no earlier row has refused still stays, if it belongs to a protected Cluster.
 	anythingElse := row{belongsToProtected, others}
 	switch c {
-	case clusterPart:
+	case capi.ClusterPart:
 		return []row{{partOfProtected, everyone}, {partInUse, othersAndCollector}, anythingElse}
-	case workerGroup:
+	case capi.WorkerGroup:
 		return []row{{workersOfProtected, allButManagers}, {workersOfPaused, users.Collector}}
-	case providersPool:
+	case capi.ProvidersPool:
 		return []row{{belongsToProtected, others | users.Controller}, {heldByOwner, othersAndCollector}}
-	case providersMachine:
+	case capi.ProvidersMachine:
 		return []row{{heldByOwner, othersAndCollector}, anythingElse}
-	case controlPlaneMachine:
+	case capi.ControlPlaneMachine:
 		return []row{anythingElse, {lastOfControlPlane, others}}
-	case worker:
+	case capi.Worker:
 		return []row{{belongsToProtected, users.Sweeper}, {cannotBeReplaced, users.Person | users.Tool}}
-	case userWritten:
+	case capi.UserWritten:
 		return []row{{belongsToProtected, users.Sweeper}}
-	case credential:
+	case capi.Credential:
 		return []row{{credentialsInUse, allButManagers}, {takesSecretAlong, allButManagers}}
-	case key:
+	case capi.Key:
 		return []row{{keyInUse, othersAndCollector}}
-	case zone:
+	case capi.Zone:
 		return []row{{zoneInUse, others}}
-	case crd:
+	case capi.Definition:
 		return []row{{crdInUse, othersAndCollector}, {crdOfProtected, users.Controller}}
-	case namespace:
+	case capi.Namespace:
 		return []row{{namespaceOfProtected, allButManagers}, {namespaceInUse, othersAndCollector}}
-	case other:
+	case capi.OtherMember:
 		return []row{anythingElse}
 	}
 	return nil
@@ -122,7 +59,7 @@ func rowsFor(c class) []row {
 
 // firstRefusal tries each row that may be about the requester. A refusal outweighs what an earlier row could not read.
 func (q *inquiry) firstRefusal() (_ *Refusal, doubt error) {
-	for _, r := range rowsFor(classOf(q.Object)) {
+	for _, r := range rowsFor(q.Object.Class) {
 		if !q.Role.Overlaps(r.refusedTo) {
 			continue
 		}
@@ -145,10 +82,10 @@ func (q *inquiry) firstRefusal() (_ *Refusal, doubt error) {
 
 // isLogged reports whether a delete that passes takes machines with it, so that somebody may later ask who made it.
 func (q *inquiry) isLogged() (bool, error) {
-	switch classOf(q.Object) {
-	case workerGroup, worker, controlPlaneMachine:
+	switch q.Object.Class {
+	case capi.WorkerGroup, capi.Worker, capi.ControlPlaneMachine:
 		return true, nil
-	case namespace:
+	case capi.Namespace:
 		return q.holdsCluster()
 	}
 	return false, nil

@@ -331,7 +331,6 @@ To rename them under Argo CD, which prunes before it applies, set its sync optio
 To delete it anyway, put your reason in place of REASON. It is logged:
   kubectl annotate --overwrite secrets/keys -n provider-system topology-guard.io/delete-anyway=REASON && `+
 		`kubectl delete --wait=false secrets/keys -n provider-system`, denial)
-	require.Equal(t, []deletes.Quote{{Reference: referenceTo(keys), Sentence: first}}, deletes.ReadQuotes("denied the request: "+denial))
 }
 
 func TestAMoveIsNotRefusedForTheAPIServersStaleCopy(t *testing.T) {

@@ -1,11 +1,9 @@
 package deletes
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/text"
 	"github.com/topology-guard/topology-guard/internal/users"
 	"github.com/topology-guard/topology-guard/pkg/policy"
@@ -42,24 +40,6 @@ func Sentence(reason policy.Reason, subject string, neededBy []string) string {
 		return subject + " is protected."
 	}
 	return subject + " is protected with " + text.List(neededBy, Few) + "."
-}
-
-// Quote is a refusal as another program has repeated it.
-type Quote struct {
-	capi.Reference
-	Sentence    string
-	IsProtected bool
-}
-
-var sentence = regexp.MustCompile(`: ((\w+) (?:([-a-z0-9]+)/)?([-.a-z0-9]+) is (still needed by |protected).*?\.)(?:\s|$)`)
-
-// ReadQuotes finds each Sentence in what another program has said: a namespace's condition, or a controller's error.
-func ReadQuotes(message string) (quotes []Quote) {
-	for _, match := range sentence.FindAllStringSubmatch(message, -1) {
-		object := capi.Reference{Kind: match[2], Namespace: match[3], Name: match[4]}
-		quotes = append(quotes, Quote{object, match[1], match[5] == "protected"})
-	}
-	return quotes
 }
 
 // Denial is the whole of a refusal, or of a doubt that holds the delete up. It prints no command that deletes a Cluster, as that

@@ -145,6 +145,9 @@ func (w *world) freeze() {
 
 func (w *world) request(user string, o *capi.Object) deletes.Request {
 	w.user = user
+	for _, edited := range slices.Concat(w.objects, w.cached, []*capi.Object{o}) { // A test changes records after they were classified.
+		*edited = capi.NewObject(edited.Type, edited.Record)
+	}
 	return deletes.Request{Object: o, User: user, Role: directory.RoleOf(user), Reason: o.Meta.Annotations[deletes.ReasonAnnotation], Protection: protection}
 }
 
@@ -198,7 +201,7 @@ func (w *world) Naming(*capi.Object) ([]*capi.Object, error) {
 func (w *world) NamedIn(namespace string) (named []capi.Reference, _ error) {
 	holders, err := w.Naming(nil)
 	for _, holder := range holders {
-		named = append(named, deletes.NeedsIn(namespace, holder)...)
+		named = append(named, holder.NeedsIn(namespace)...)
 	}
 	return named, err
 }

@@ -6,10 +6,12 @@ import (
 	"io"
 	"strconv"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf16"
 
 	"al.essio.dev/pkg/shellescape"
+	"k8s.io/apimachinery/pkg/util/duration"
 )
 
 // Safe returns the text on one line, with what cannot be printed spelled out.
@@ -107,3 +109,6 @@ func octal(r rune) (escaped string) {
 	}
 	return escaped
 }
+
+// Age says how long a time is, as kubectl would.
+func Age(age time.Duration) string { return duration.HumanDuration(max(0, age)) }

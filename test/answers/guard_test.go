@@ -29,7 +29,7 @@ func TestWhyBlamesTheGuardOnlyWhenItHasRefusedTheManager(t *testing.T) {
 		w.deleteCluster(time.Hour)
 		for _, user := range tc.denied {
 			e := w.event("AcmeMachine/m0", fmt.Sprintf("Kept it in a request by %q (terminating)", user), time.Minute)
-			e.Author, e.Reason = "topology-guard", "FinalizerRemovalDenied"
+			e.Author, e.Reason, e.User = "topology-guard", "FinalizerRemovalDenied", user
 		}
 		if !tc.hasManager {
 			w.managers["acme"].Provider = ""
@@ -48,7 +48,7 @@ func TestTheStepForARefusedManagerMendsTheRuleThatListsItsReleasers(t *testing.T
 	set.meta.Finalizers = append(set.meta.Finalizers, capi.MachineSetTopologyFinalizer)
 	w.managers["capi"].Account = "other"
 	e := w.event("MachineSet/set", fmt.Sprintf("Kept it in a request by %q (terminating)", w.managers["capi"].User()), time.Minute)
-	e.Author, e.Reason = "topology-guard", "FinalizerRemovalDenied"
+	e.Author, e.Reason, e.User = "topology-guard", "FinalizerRemovalDenied", w.managers["capi"].User()
 	s := w.snapshot()
 	s.Guard = snapshot.Read(snapshot.Guard{Installed: &metav1.ObjectMeta{Name: "guard"}})
 	round := firstRound(t, s, byDefault)

@@ -14,7 +14,7 @@ import (
 	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/cli/release"
 	"github.com/topology-guard/topology-guard/internal/cli/why"
-	"github.com/topology-guard/topology-guard/internal/stuck/causes"
+	"github.com/topology-guard/topology-guard/internal/stuck/evidence"
 )
 
 // run is one of release --blockers --yes.
@@ -104,7 +104,7 @@ func (r *run) text() string {
 }
 
 func after(limit time.Duration) release.Options {
-	return release.Options{Options: causes.Options{Patience: causes.StuckAfter(limit)}, Settle: settle}
+	return release.Options{Options: evidence.Options{Patience: evidence.StuckAfter(limit)}, Settle: settle}
 }
 
 func TestWithoutProofABlockerIsLeftUntilTheUserGivesATime(t *testing.T) {

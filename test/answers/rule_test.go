@@ -11,7 +11,7 @@ import (
 	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/cli/release"
 	"github.com/topology-guard/topology-guard/internal/cli/why"
-	"github.com/topology-guard/topology-guard/internal/stuck/causes"
+	"github.com/topology-guard/topology-guard/internal/stuck/evidence"
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 )
 
@@ -24,8 +24,8 @@ const (
 
 var (
 	// byDefault are the flags' defaults, and impatient is --stuck-after=0s --settle=0s.
-	byDefault = release.Options{Options: causes.Options{Patience: causes.DefaultPatience}, Settle: settle}
-	impatient = release.Options{Options: causes.Options{Patience: causes.StuckAfter(0)}}
+	byDefault = release.Options{Options: evidence.Options{Patience: evidence.DefaultPatience}, Settle: settle}
+	impatient = release.Options{Options: evidence.Options{Patience: evidence.StuckAfter(0)}}
 )
 
 func firstRound(t testing.TB, s *snapshot.Snapshot, options release.Options) release.Round {

@@ -18,9 +18,9 @@ import (
 	"github.com/topology-guard/topology-guard/internal/cli/output"
 	"github.com/topology-guard/topology-guard/internal/cli/why"
 	"github.com/topology-guard/topology-guard/internal/deletes"
-	"github.com/topology-guard/topology-guard/internal/stuck/causes"
 	"github.com/topology-guard/topology-guard/internal/stuck/collect"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
+	"github.com/topology-guard/topology-guard/internal/stuck/leaks"
 	"github.com/topology-guard/topology-guard/internal/text"
 	"github.com/topology-guard/topology-guard/internal/webhooks"
 )
@@ -30,39 +30,36 @@ const batches = 4
 
 var errChanged = errors.New("it has changed, or is no longer known to be unused")
 
-func (r *run) read(ctx context.Context) (*causes.Diagnosis, causes.Leaks, error) {
+func (r *run) read(ctx context.Context) (*graph.Graph, leaks.Verdict, error) {
 	s, err := r.collector.Objects(ctx, collect.Scope{Namespace: r.Namespace})
 	if err != nil {
-		return nil, causes.Leaks{}, err
+		return nil, leaks.Verdict{}, err
 	}
-	d, err := causes.New(s, causes.Options{})
-	if err != nil {
-		return nil, causes.Leaks{}, err
-	}
-	r.collector.Search(ctx, s, d.Unreferenced())
-	return d, d.Leaks(r.olderThan), context.Cause(ctx)
+	g := graph.New(s)
+	r.collector.Search(ctx, s, leaks.Unreferenced(g))
+	return g, leaks.Find(g, r.olderThan), context.Cause(ctx)
 }
 
 func (r *run) cleanUp(ctx context.Context) (results []Result, err error) {
-	d, leaks, err := r.read(ctx)
+	g, found, err := r.read(ctx)
 	if err != nil {
 		return nil, err
 	}
-	for _, note := range leaks.Withheld {
+	for _, note := range found.Withheld {
 		r.Note("%s", note)
 	}
-	if leaks.Leaked == nil {
-		if leaks.Withheld == nil && len(d.Unread()) == 0 {
+	if found.Leaked == nil {
+		if found.Withheld == nil && len(g.Unread()) == 0 {
 			r.Note("no template has leaked in %s", cmp.Or(r.Namespace, "any namespace"))
 		}
-		return nil, why.Incomplete(d.Graph, r.Note)
+		return nil, why.Incomplete(g, r.Note)
 	}
-	if err := r.prepare(ctx, d, leaks); err != nil {
+	if err := r.prepare(ctx, g, found); err != nil {
 		return nil, err
 	}
-	for batch := range slices.Chunk(leaks.Leaked, (len(leaks.Leaked)+batches-1)/batches) {
+	for batch := range slices.Chunk(found.Leaked, (len(found.Leaked)+batches-1)/batches) {
 		if len(results) >= 10 {
-			r.cmd.PrintErrf("deleting: %d of %d\n", len(results), len(leaks.Leaked))
+			r.cmd.PrintErrf("deleting: %d of %d\n", len(results), len(found.Leaked))
 		}
 		more, err := r.deleteBatch(ctx, batch)
 		results = append(results, more...)
@@ -84,22 +81,22 @@ type planned struct {
 func (p planned) Cells() []string { return []string{p.Meta.Namespace, p.String(), p.Cluster, p.age} }
 
 // prepare gets the user's consent, and then writes the backup.
-func (r *run) prepare(ctx context.Context, d *causes.Diagnosis, leaks causes.Leaks) error {
+func (r *run) prepare(ctx context.Context, g *graph.Graph, found leaks.Verdict) error {
 	var plan []planned
-	for _, o := range leaks.Leaked {
-		plan = append(plan, planned{o, d.Age(o.Since())})
+	for _, o := range found.Leaked {
+		plan = append(plan, planned{o, text.Age(g.Now.Sub(o.Since()))})
 	}
 	columns := []string{"namespace", "template to delete", "cluster", "age"}
 	if err := output.Print(r.cmd.ErrOrStderr(), output.Table, columns, plan); err != nil {
 		return err
 	}
-	if leaks.Unsearched != "" {
-		r.Note("%s", leaks.Unsearched)
+	if found.Unsearched != "" {
+		r.Note("%s", found.Unsearched)
 	}
 	if err := r.consent.Ask(ctx, "Delete "+text.Count(len(plan), "template")+"?"); err != nil || r.backup == "" || r.consent.DryRun {
 		return err
 	}
-	if err := r.writeBackup(ctx, leaks.Leaked); err != nil {
+	if err := r.writeBackup(ctx, found.Leaked); err != nil {
 		return fmt.Errorf("--backup: %w; nothing was deleted", err)
 	}
 	r.Note("to undo this, run: %s", r.Kubectl("create", "-f", r.backup))
@@ -108,12 +105,12 @@ func (r *run) prepare(ctx context.Context, d *causes.Diagnosis, leaks causes.Lea
 
 // deleteBatch reads the cluster again, and deletes the templates of the batch that are still unused.
 func (r *run) deleteBatch(ctx context.Context, batch []*graph.Object) (results []Result, err error) {
-	d, leaks, err := r.read(ctx)
+	g, found, err := r.read(ctx)
 	if err != nil {
 		return nil, err
 	}
 	leaked := sets.New[types.UID]()
-	for _, o := range leaks.Leaked {
+	for _, o := range found.Leaked {
 		leaked.Insert(o.Meta.UID)
 	}
 	for _, o := range batch {
@@ -126,7 +123,7 @@ func (r *run) deleteBatch(ctx context.Context, batch []*graph.Object) (results [
 		}
 		results = append(results, r.result(o, err))
 	}
-	return results, why.Incomplete(d.Graph, r.Note)
+	return results, why.Incomplete(g, r.Note)
 }
 
 func (r *run) result(o *graph.Object, err error) Result {

@@ -16,6 +16,7 @@ import (
 	"github.com/topology-guard/topology-guard/internal/kube"
 	"github.com/topology-guard/topology-guard/internal/stuck/causes"
 	"github.com/topology-guard/topology-guard/internal/stuck/collect"
+	"github.com/topology-guard/topology-guard/internal/stuck/evidence"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 	"github.com/topology-guard/topology-guard/internal/text"
 )
@@ -46,14 +47,14 @@ type rounds struct {
 	tries    map[types.UID]int
 }
 
-func (r *run) releaseBlockers(ctx context.Context, named kube.Named, patience causes.Patience) error {
+func (r *run) releaseBlockers(ctx context.Context, named kube.Named, patience evidence.Patience) error {
 	collector, scope, err := why.Prepare(ctx, r.Session, named)
 	if err != nil {
 		return err
 	}
 	b := &rounds{
 		run: r, collector: collector, scope: scope, tries: map[types.UID]int{},
-		planner: NewPlanner(Options{Options: causes.Options{Patience: patience, Shell: r.Shell}, Settle: r.settle}),
+		planner: NewPlanner(Options{Options: evidence.Options{Patience: patience, Shell: r.Shell}, Settle: r.settle}),
 	}
 	if err := b.read(ctx); err != nil {
 		return err

@@ -9,6 +9,7 @@ import (
 
 	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/stuck/causes"
+	"github.com/topology-guard/topology-guard/internal/stuck/evidence"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 )
@@ -19,21 +20,24 @@ type Planner struct {
 	// Scope holds the objects with finalizers that have been beneath the root. Their owners may go before they do.
 	Scope sets.Set[types.UID]
 
+	// Left has the blockers that the run has dropped.
+	Left map[types.UID]causes.Left
+
 	started time.Time
 	shown   shown
 	watches map[types.UID]*watch
 	// settled are the troubles that a whole watch has seen last.
-	settled sets.Set[causes.Trouble]
+	settled sets.Set[evidence.Trouble]
 	// provided are the machines that a provider's object was seen to hold. Releasing their Machine orphans nothing more.
 	provided sets.Set[string]
 }
 
 // NewPlanner returns one that has seen nothing.
 func NewPlanner(options Options) *Planner {
-	options.FirstSeen, options.Left = map[types.UID]time.Time{}, map[types.UID]causes.Left{}
+	options.FirstSeen = map[types.UID]time.Time{}
 	return &Planner{
 		Options: options, Scope: sets.New[types.UID](), shown: shown{map[types.UID][]string{}, sets.New[string]()},
-		watches: map[types.UID]*watch{}, settled: sets.New[causes.Trouble](), provided: sets.New[string](),
+		Left: map[types.UID]causes.Left{}, watches: map[types.UID]*watch{}, settled: sets.New[evidence.Trouble](), provided: sets.New[string](),
 	}
 }
 
@@ -59,6 +63,7 @@ func (p *Planner) Next(s *snapshot.Snapshot) (Round, error) {
 	if err != nil {
 		return Round{}, err
 	}
+	d.Left = p.Left
 	round := Round{Diagnosis: d, Tree: d.Tree(p.Scope)}
 	p.observe(d, round.Tree)
 	for _, o := range round.Tree.Blockers() {
@@ -112,12 +117,12 @@ func (p *Planner) plan(round *Round, s sight) {
 
 // settle lets what a watch has seen hold for the blockers that follow. Those may also lose their owners through this release.
 func (p *Planner) settle(s sight, w *watch) {
-	p.settled.Insert(s.TroubleOf(s.blocker, causes.OwnerIsGone))
-	if w.ground != causes.NoGround {
+	p.settled.Insert(s.TroubleOf(s.blocker, evidence.OwnerIsGone))
+	if w.ground != evidence.NoGround {
 		p.settled.Insert(w.trouble)
 	}
 	if w.isTimed && w.hasFailed {
-		p.settled.Insert(s.TroubleOf(s.blocker, causes.NoGround))
+		p.settled.Insert(s.TroubleOf(s.blocker, evidence.NoGround))
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/topology-guard/topology-guard/internal/stuck/causes"
+	"github.com/topology-guard/topology-guard/internal/stuck/evidence"
 	"github.com/topology-guard/topology-guard/internal/text"
 )
 
@@ -45,7 +45,7 @@ func (b *rounds) timeLeft(now time.Time) string {
 }
 
 func (b *rounds) annotate(ctx context.Context, s Step, at time.Time) error {
-	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, causes.RetryAnnotation, at.Format(time.RFC3339Nano))
+	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, evidence.RetryAnnotation, at.Format(time.RFC3339Nano))
 	_, err := b.objects(s).Patch(ctx, s.Meta.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
 	if apierrors.IsNotFound(err) && !isNamespaceGone(err) {
 		return nil

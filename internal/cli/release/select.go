@@ -53,7 +53,7 @@ func (r *run) pick(t capi.Type, o *capi.Record) []string {
 
 // endsOwnership reports whether a release takes the last finalizer by which a controller sees to what an object owns.
 func endsOwnership(o *graph.Object, finalizers []string) bool {
-	kept := slices.DeleteFunc(without(o.Claimed(), finalizers), capi.NeedsTopology)
+	kept := slices.DeleteFunc(without(o.Claimed, finalizers), capi.NeedsTopology)
 	return o.Terminating() && o.BelongsToClusterAPI() && len(kept) == 0
 }
 

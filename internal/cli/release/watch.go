@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/topology-guard/topology-guard/internal/stuck/causes"
+	"github.com/topology-guard/topology-guard/internal/stuck/evidence"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 )
 
@@ -21,7 +22,7 @@ const (
 
 // Options are the flags.
 type Options struct {
-	causes.Options
+	evidence.Options
 	// Settle is how long a blocker is watched.
 	Settle time.Duration
 }
@@ -51,8 +52,8 @@ type sight struct {
 type watch struct {
 	// These are from the first sight.
 	reason  causes.Reason
-	ground  causes.Ground
-	trouble causes.Trouble
+	ground  evidence.Ground
+	trouble evidence.Trouble
 	// isTimed says that the ground is --stuck-after. With mayFollow, it is enough that the blocker fails as an earlier one did.
 	isTimed, mayFollow bool
 
@@ -103,26 +104,26 @@ func leaveToFinish(reason string) decision {
 }
 
 // newWatch returns false if the blocker has no ground.
-func newWatch(s sight, o Options, isSettled func(causes.Trouble) bool) (watch, bool) {
+func newWatch(s sight, o Options, isSettled func(evidence.Trouble) bool) (watch, bool) {
 	ground := s.cause.Ground
-	hasGround := ground != causes.NoGround
+	hasGround := ground != evidence.NoGround
 	w := watch{reason: s.cause.Reason, ground: ground, trouble: s.TroubleOf(s.blocker, ground), length: o.Settle}
 	isKnown := hasGround && isSettled(w.trouble)
 	if isKnown && (!ground.NeedsAnswers() || !o.hasHadItsTime(s)) {
 		w.length = 0
 		return w, true
 	}
-	w.mayFollow = isKnown || isSettled(s.TroubleOf(s.blocker, causes.NoGround))
+	w.mayFollow = isKnown || isSettled(s.TroubleOf(s.blocker, evidence.NoGround))
 	w.isTimed = o.hasHadItsTime(s) || w.mayFollow && !hasGround
 	return w, hasGround || w.isTimed
 }
 
 // finalizers are those that a release would take. A ground frees only those of the controller that it is about.
 func (w *watch) finalizers(o *graph.Object) []string {
-	if w.ground == causes.NoGround {
+	if w.ground == evidence.NoGround {
 		return o.Pending()
 	}
-	return o.Owned()
+	return o.Owned
 }
 
 func (w *watch) needsAnswers() bool { return !w.isTimed && w.ground.NeedsAnswers() }
@@ -150,7 +151,7 @@ func (w *watch) decide(s sight, o Options) decision {
 	if w.retry.err != nil && !w.isTimed {
 		return leaveAs("the retry was not made, and so proves nothing: " + w.retry.err.Error())
 	}
-	reply := s.ReplyTo(w.retry.before, s.blocker, w.ground)
+	reply := s.ReplyTo(w.retry.before.Case, s.blocker, w.ground)
 	if doubt, isDoubted := w.doubt(s, reply); isDoubted {
 		w.doubted = cmp.Or(w.doubted, s.Now)
 		if s.Now.Sub(w.doubted) >= o.graceTime() {
@@ -179,12 +180,12 @@ func (w *watch) lostGround(s sight) string {
 }
 
 // doubt returns the decision that follows if the controller's words stay as they are.
-func (w *watch) doubt(s sight, reply causes.Reply) (decision, bool) {
+func (w *watch) doubt(s sight, reply evidence.Reply) (decision, bool) {
 	switch {
-	case reply.Answer == causes.Works:
+	case reply.Answer == evidence.Works:
 		return leaveToFinish("its controller is at work (" + reply.Quote + ")"), true
 	case w.isTimed:
-	case w.needsAnswers() && reply.Answer == causes.FailsOtherwise:
+	case w.needsAnswers() && reply.Answer == evidence.FailsOtherwise:
 		return leaveAs("its controller now fails in another way (" + reply.Quote + ")"), true
 	case !w.needsAnswers() && s.cause.Ground != w.ground:
 		return leaveAs("its controller no longer says what it lacks"), true
@@ -193,9 +194,9 @@ func (w *watch) doubt(s sight, reply causes.Reply) (decision, bool) {
 }
 
 // proceed goes from one retry to the next, and to the end.
-func (w *watch) proceed(s sight, reply causes.Reply, o Options) decision {
+func (w *watch) proceed(s sight, reply evidence.Reply, o Options) decision {
 	current := w.retry
-	current.isBorneOut = current.isBorneOut || reply.Answer == causes.BearsOut
+	current.isBorneOut = current.isBorneOut || reply.Answer == evidence.BearsOut
 
 	lacksAnswer := w.needsAnswers() && (current.isFirst || current.isLast) && !current.isBorneOut
 	lacksTime := w.isTimed && s.cause.Due.After(w.ends) && s.cause.Due.After(s.Now)

@@ -15,7 +15,9 @@ import (
 	"github.com/topology-guard/topology-guard/internal/cli/why"
 	"github.com/topology-guard/topology-guard/internal/stuck/causes"
 	"github.com/topology-guard/topology-guard/internal/stuck/collect"
+	"github.com/topology-guard/topology-guard/internal/stuck/evidence"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
+	"github.com/topology-guard/topology-guard/internal/stuck/leaks"
 	"github.com/topology-guard/topology-guard/internal/text"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
@@ -44,7 +46,7 @@ func NewCommand() *cobra.Command {
 	}
 	r := &run{cmd: cmd, conn: connection.AddFlags(cmd, output.Name), files: why.AddFiles(cmd)}
 	r.conn.AddAllNamespaces(cmd)
-	r.stuckAfter = why.AddStuckAfter(cmd, causes.DefaultPatience.Stuck,
+	r.stuckAfter = why.AddStuckAfter(cmd, evidence.DefaultPatience.Stuck,
 		"how long a deletion may take, and a new template go unused, before it is listed")
 	cmd.Flags().Int64Var(&r.pageSize, "chunk-size", 500, "how many objects to read in one request")
 	cmd.Flags().BoolVar(&r.exitCode, "exit-code", false, "exit with 2 if there are findings")
@@ -64,25 +66,25 @@ func (r *run) scan() error {
 	if len(*r.files) > 0 {
 		read = r.fromFiles
 	}
-	d, err := read(r.cmd.Context(), causes.Options{Patience: patience, Shell: r.conn.Shell()})
+	d, err := read(r.cmd.Context(), evidence.Options{Patience: patience, Shell: r.conn.Shell()})
 	if err != nil {
 		return err
 	}
-	leaks := d.Leaks(patience.Stuck)
-	all := slices.DeleteFunc(findings(d, leaks.Leaked), func(f Finding) bool {
+	templates := leaks.Find(d.Graph, patience.Stuck)
+	all := slices.DeleteFunc(findings(d, templates.Leaked), func(f Finding) bool {
 		return r.namespace != "" && f.Namespace != "" && f.Namespace != r.namespace
 	})
 	if err := r.print(d, all); err != nil {
 		return err
 	}
-	r.advise(d, all, leaks)
+	r.advise(d, all, templates)
 	if err := why.Incomplete(d.Graph, r.conn.Note, unknownScope(d)...); err != nil || len(all) == 0 || !r.exitCode {
 		return err
 	}
 	return output.ExitError(2)
 }
 
-func (r *run) fromFiles(_ context.Context, options causes.Options) (*causes.Diagnosis, error) {
+func (r *run) fromFiles(_ context.Context, options evidence.Options) (*causes.Diagnosis, error) {
 	s, err := why.Load(r.cmd, r.conn, *r.files)
 	if err != nil {
 		return nil, err
@@ -103,7 +105,7 @@ func (r *run) fromFiles(_ context.Context, options causes.Options) (*causes.Diag
 }
 
 // fromCluster reads the kinds of Cluster API and its providers, and the kinds that the rules name.
-func (r *run) fromCluster(ctx context.Context, options causes.Options) (*causes.Diagnosis, error) {
+func (r *run) fromCluster(ctx context.Context, options evidence.Options) (*causes.Diagnosis, error) {
 	session, err := r.conn.Open()
 	if err != nil {
 		return nil, err
@@ -118,7 +120,7 @@ func (r *run) fromCluster(ctx context.Context, options causes.Options) (*causes.
 			session.Note("%v", err)
 		}
 	}
-	collector.Foresees = true
+	collector.IncludeLiveRisks = true
 	collector.Keep = func(t capi.Type, o *capi.Record) bool {
 		return len(causes.Lacks(session.Rules.Named, t.GroupResource(), o)) > 0
 	}
@@ -134,7 +136,7 @@ func (r *run) fromCluster(ctx context.Context, options causes.Options) (*causes.
 	if err != nil {
 		return nil, err
 	}
-	collector.Search(ctx, s, d.Unreferenced())
+	collector.Search(ctx, s, leaks.Unreferenced(d.Graph))
 	return d, context.Cause(ctx)
 }
 
@@ -171,8 +173,8 @@ func (f Finding) isContainer() bool {
 	return capi.Type{Group: f.Group, Resource: f.Resource}.IsContainer()
 }
 
-func (r *run) advise(d *causes.Diagnosis, all []Finding, leaks causes.Leaks) {
-	for _, note := range append(leaks.Withheld, leaks.Unsearched) {
+func (r *run) advise(d *causes.Diagnosis, all []Finding, templates leaks.Verdict) {
+	for _, note := range append(templates.Withheld, templates.Unsearched) {
 		if note != "" {
 			r.conn.Note("%s", note)
 		}
@@ -194,7 +196,7 @@ func (r *run) advise(d *causes.Diagnosis, all []Finding, leaks causes.Leaks) {
 	case len(all) > 0 || len(d.Unread()) > 0 || unknownScope(d) != nil:
 	case len(d.Objects) == 0 && presence == graph.Absent:
 		r.conn.Note("there is no %s", where)
-	case leaks.Withheld != nil:
+	case templates.Withheld != nil:
 		r.cmd.PrintErrf("Nothing is missing or stuck in %s.\n", text.Safe(where))
 	default:
 		r.cmd.PrintErrf("Nothing is missing, stuck or leaked in %s.\n", text.Safe(where))

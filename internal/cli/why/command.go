@@ -15,6 +15,7 @@ import (
 	"github.com/topology-guard/topology-guard/internal/kube"
 	"github.com/topology-guard/topology-guard/internal/stuck/causes"
 	"github.com/topology-guard/topology-guard/internal/stuck/collect"
+	"github.com/topology-guard/topology-guard/internal/stuck/evidence"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 )
@@ -41,7 +42,7 @@ func NewCommand() *cobra.Command {
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	r := &run{cmd: cmd, conn: connection.AddFlags(cmd), files: AddFiles(cmd)}
-	r.stuckAfter = AddStuckAfter(cmd, causes.DefaultPatience.Stuck,
+	r.stuckAfter = AddStuckAfter(cmd, evidence.DefaultPatience.Stuck,
 		"when a deletion is called stuck; if given, it also answers as release --blockers would with it")
 	cmd.Flags().StringVar(&r.save, "save", "", "also write what was read to this file, for -f or a bug report; it holds no Secret's data")
 	cmd.RunE = func(_ *cobra.Command, args []string) error { return r.answer(args) }
@@ -57,7 +58,7 @@ func (r *run) answer(args []string) error {
 	if err != nil {
 		return err
 	}
-	d, err := causes.New(s, causes.Options{Patience: patience, Shell: r.conn.Shell()})
+	d, err := causes.New(s, evidence.Options{Patience: patience, Shell: r.conn.Shell()})
 	if err != nil {
 		return err
 	}
@@ -99,7 +100,7 @@ func (r *run) collect(ctx context.Context, named kube.Named) (*snapshot.Snapshot
 	if err != nil {
 		return nil, err
 	}
-	collector.Foresees = true
+	collector.IncludeLiveRisks = true
 	return collector.Read(ctx, scope)
 }
 

@@ -40,7 +40,7 @@ func groups(d *causes.Diagnosis, t *graph.Tree) (all []*group) {
 		byKey[k].paths = append(byKey[k].paths, path)
 		byKey[k].causes = append(byKey[k].causes, c)
 	}
-	slices.SortStableFunc(all, func(a, b *group) int { return a.causes[0].Rank - b.causes[0].Rank })
+	slices.SortStableFunc(all, func(a, b *group) int { return a.causes[0].Reason.Compare(b.causes[0].Reason) })
 	return all
 }
 

@@ -11,8 +11,8 @@ import (
 	"github.com/topology-guard/topology-guard/internal/cli/connection"
 	"github.com/topology-guard/topology-guard/internal/config"
 	"github.com/topology-guard/topology-guard/internal/shell"
-	"github.com/topology-guard/topology-guard/internal/stuck/causes"
 	"github.com/topology-guard/topology-guard/internal/stuck/collect"
+	"github.com/topology-guard/topology-guard/internal/stuck/evidence"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 	"github.com/topology-guard/topology-guard/internal/text"
@@ -32,14 +32,14 @@ func AddStuckAfter(cmd *cobra.Command, shown time.Duration, usage string) *Stuck
 }
 
 // Patience makes time a ground only if the flag was given.
-func (f *StuckAfter) Patience() (causes.Patience, error) {
+func (f *StuckAfter) Patience() (evidence.Patience, error) {
 	switch {
 	case f.value < 0:
-		return causes.Patience{}, errors.New("--stuck-after must not be negative")
+		return evidence.Patience{}, errors.New("--stuck-after must not be negative")
 	case f.cmd.Flags().Changed("stuck-after"):
-		return causes.StuckAfter(f.value), nil
+		return evidence.StuckAfter(f.value), nil
 	}
-	return causes.DefaultPatience, nil
+	return evidence.DefaultPatience, nil
 }
 
 // AddFiles adds -f.

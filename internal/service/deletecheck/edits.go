@@ -134,9 +134,9 @@ func (c *Checker) waitingToDelete(ctx context.Context, e edits.Edit, patience ti
 	defer cancel()
 	query := kube.BuiltIn("", "events")
 	query.Namespace = e.Old.Metadata.Namespace
-	query.Fields = fields.Set{"involvedObject.uid": string(e.Old.Metadata.UID), "reason": deletes.RefusedEvent}.String()
+	query.Fields = fields.Set{"involvedObject.uid": string(e.Old.Metadata.UID), "reason": webhooks.DeleteRefused}.String()
 	_ = kube.EachAs(ctx, c.Reader, query, func(event *corev1.Event) {
-		if user := deletes.RefusedUser(event.Message); deletes.KeepsTrying(user, time.Since(event.LastTimestamp.Time)) {
+		if user := webhooks.DecisionIn(event.Annotations).User; deletes.KeepsTrying(user, time.Since(event.LastTimestamp.Time)) {
 			waiting = user
 		}
 	})

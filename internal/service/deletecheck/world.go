@@ -200,7 +200,7 @@ func (w *world) machinesIn(failureDomain string) ([]*capi.Object, error) {
 		if err != nil {
 			return nil, err
 		}
-		if slices.ContainsFunc(machine.Needs, isTarget) && slices.ContainsFunc(machine.Finalizers(), machine.Owns) {
+		if slices.ContainsFunc(machine.Needs, isTarget) && len(machine.Owned) > 0 {
 			return []*capi.Object{machine}, nil
 		}
 	}
@@ -213,7 +213,7 @@ func (w *world) NamedIn(namespace string) ([]capi.Reference, error) {
 	for _, byNeed := range indexes {
 		for _, holders := range byNeed {
 			for _, holder := range holders {
-				named.Insert(deletes.NeedsIn(namespace, holder)...)
+				named.Insert(holder.NeedsIn(namespace)...)
 			}
 		}
 	}

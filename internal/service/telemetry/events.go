@@ -15,6 +15,8 @@ import (
 
 	"github.com/topology-guard/topology-guard/internal/deletes"
 	"github.com/topology-guard/topology-guard/internal/edits"
+	"github.com/topology-guard/topology-guard/internal/text"
+	"github.com/topology-guard/topology-guard/internal/webhooks"
 	"github.com/topology-guard/topology-guard/pkg/audit"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
@@ -33,12 +35,16 @@ func NewEvents(ctx context.Context, client corev1client.EventsGetter) audit.Reco
 	broadcaster := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(record.CorrelatorOptions{
 		// The key has the reason too, or a storm of restores would silence the release that ends it.
 		SpamKeyFunc: func(e *corev1.Event) string { return string(e.InvolvedObject.UID) + e.Reason },
+		// Events that differ in their message are never combined, as a combined one has no annotations.
+		KeyFunc: func(e *corev1.Event) (aggregate, local string) {
+			return string(e.InvolvedObject.UID) + e.Message, e.Message
+		},
 	}))
 	broadcaster.StartRecordingToSink(&corev1client.EventSinkImpl{Interface: client.Events("")})
-	events := broadcaster.NewRecorder(runtime.NewScheme(), corev1.EventSource{Component: "topology-guard"})
+	events := broadcaster.NewRecorder(runtime.NewScheme(), corev1.EventSource{Component: webhooks.EventAuthor})
 
 	limits := map[string]*rate.Limiter{}
-	for _, reason := range []string{restored, denied, released, deletes.RefusedEvent, editUndone, editRefused} {
+	for _, reason := range []string{restored, denied, released, webhooks.DeleteRefused, editUndone, editRefused} {
 		limits[reason] = rate.NewLimiter(eventsPerSecond, eventBurst)
 	}
 	return audit.RecorderFunc(func(r audit.Record) {
@@ -50,17 +56,20 @@ func NewEvents(ctx context.Context, client corev1client.EventsGetter) audit.Reco
 		if reason == released {
 			eventType = corev1.EventTypeNormal
 		}
-		events.Event(&corev1.ObjectReference{
+		object := &corev1.ObjectReference{
 			APIVersion: schema.GroupVersion{Group: r.Group, Version: r.Version}.String(), Kind: r.Kind,
 			Namespace: r.Namespace, Name: r.Name, UID: r.UID,
-		}, eventType, reason, strings.ToValidUTF8(message[:min(len(message), maxEventMessage)], ""))
+		}
+		facts := webhooks.Decision{User: text.Cut(r.User, maxEventMessage), Ground: r.Reason, NeededBy: r.NeededBy}
+		message = strings.ToValidUTF8(message[:min(len(message), maxEventMessage)], "")
+		events.AnnotatedEventf(object, facts.Annotations(), eventType, reason, "%s", message)
 	})
 }
 
 // The reasons of the Events on finalizers.
 const (
 	restored = "FinalizerRestored"
-	denied   = "FinalizerRemovalDenied"
+	denied   = webhooks.RemovalDenied
 	released = "FinalizerReleased"
 )
 
@@ -76,7 +85,7 @@ func describe(r audit.Record) (reason, message string) {
 	switch {
 	case r.Rule == deletes.Rule && r.Decision == policy.Denied:
 		subject := r.Kind + " " + path.Join(r.Namespace, r.Name)
-		return deletes.RefusedEvent, fmt.Sprintf("Refused a delete by %q: %s", r.User, deletes.Sentence(r.Reason, subject, r.NeededBy))
+		return webhooks.DeleteRefused, fmt.Sprintf("Refused a delete by %q: %s", r.User, deletes.Sentence(r.Reason, subject, r.NeededBy))
 	case r.Rule == edits.Rule && r.Decision == policy.Denied:
 		return editRefused, fmt.Sprintf("Refused a write by %q, which would have removed workers of this protected Cluster", r.User)
 	case r.Rule == edits.Rule && r.Decision == policy.Restored:

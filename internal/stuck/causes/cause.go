@@ -1,44 +1,15 @@
 package causes
 
 import (
+	"cmp"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/topology-guard/topology-guard/internal/stuck/evidence"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 	"github.com/topology-guard/topology-guard/internal/text"
 )
-
-// Reason is a fixed word for a cause. docs/stuck-deletions.md explains each.
-type Reason string
-
-// definition is all that is to be said of one cause. Each has a file.
-type definition struct {
-	word Reason
-	// rank puts it, in an answer, ahead of the causes that may follow from it.
-	rank int
-	// check returns nil if the cause does not apply to the blocker.
-	check func(*Diagnosis, *graph.Object) *Cause
-	// mayGiveUp is false if the blocker can be freed without orphaning anything.
-	mayGiveUp bool
-	// weighsItself says that its remedies start no deletion, or state for themselves what they destroy.
-	weighsItself bool
-}
-
-// definitions are in the order of their checks. The first that applies wins, so whatever has a way out comes first.
-var definitions = []definition{
-	namespaceGone, moveUnfinished, clusterPaused, paused, protected, inUse, apiUnavailable, namespaceContent, kubernetes, waitsForMachines,
-	clusterGone, ownerGone, drain, volumes, hook, notKnown, guardRefuses, labelMissing, noOwner, otherFinalizer,
-	controllerNotReady, topologyOff, credentialsGone, credentialsRefused, referenceMissing, webhookRefuses, controllerFailing,
-	controllerAbsent, liveChild, controllerSilent, inProgress,
-}
-
-// Reasons returns the word of each cause that a blocker can have.
-func Reasons() (words []Reason) {
-	for _, cause := range definitions {
-		words = append(words, cause.word)
-	}
-	return words
-}
 
 // Risk is what a remedy may cost.
 type Risk string
@@ -80,10 +51,8 @@ type Cause struct {
 	// Held says why release --blockers leaves it, where the cause does not.
 	Held string `json:"held,omitempty"`
 
-	// Rank is lower for a cause that others may follow from.
-	Rank    int     `json:"-"`
-	Verdict Verdict `json:"-"`
-	Ground  Ground  `json:"-"`
+	Verdict Verdict         `json:"-"`
+	Ground  evidence.Ground `json:"-"`
 	// Due is when the time that the user has given is up.
 	Due time.Time `json:"-"`
 	// Obstructed says that the API server would refuse the release.
@@ -91,7 +60,9 @@ type Cause struct {
 	// Gist is the first evidence, less whatever differs between objects that have the same trouble.
 	Gist string `json:"-"`
 
-	mayGiveUp bool
+	definition Definition
+	// followsFrom is an object whose own cause explains this one, or nil.
+	followsFrom *graph.Object
 }
 
 const (
@@ -101,10 +72,42 @@ const (
 	few = 3
 )
 
+func found(message string) *Cause { return &Cause{Message: message} }
+
 func (c *Cause) detail(lines ...string) *Cause {
 	for _, line := range lines {
 		if line = text.Line(text.Mask(line), maxDetail); line != "" && !slices.Contains(c.Details, line) {
 			c.Details = append(c.Details, line)
+		}
+	}
+	return c
+}
+
+// quote adds the first few reports that say different things.
+func (c *Cause) quote(b evidence.Blocker, reports ...evidence.Report) *Cause {
+	var said []string
+	for _, r := range reports {
+		words := r.Text
+		if _, message, isNamed := strings.Cut(words, ": "); isNamed && r.Medium == evidence.InCondition {
+			words = message
+		}
+		words = evidence.Gist(b.Object, words)
+		repeats := func(before string) bool { return strings.Contains(before, words) || strings.Contains(words, before) }
+		if len(said) == few || slices.ContainsFunc(said, repeats) {
+			continue
+		}
+		said = append(said, words)
+		c.Gist = cmp.Or(c.Gist, words)
+		c.detail(r.Line(b.Object, b.Now))
+	}
+	return c
+}
+
+// quoteLog adds what a manager has last written about the blocker, whether or not that is an error.
+func (c *Cause) quoteLog(b evidence.Blocker, m evidence.Controller) *Cause {
+	for _, r := range b.Said.Own {
+		if r.Medium == evidence.InLog && r.Label == m.Name && !r.Last.Before(b.Since()) {
+			c.detail(r.Line(b.Object, b.Now))
 		}
 	}
 	return c

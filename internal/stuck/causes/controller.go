@@ -1,85 +1,170 @@
 package causes
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	"github.com/topology-guard/topology-guard/internal/capi"
+	"github.com/topology-guard/topology-guard/internal/stuck/evidence"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
-	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 	"github.com/topology-guard/topology-guard/internal/text"
 )
 
-// subject begins a sentence about a blocker's controller.
-func (d *Diagnosis) subject(o *graph.Object) string {
-	if m, found := d.Manager(o); found {
-		return fmt.Sprintf("Its controller, %s, is ready and", m)
+// This file has the causes that lie with a blocker's controller.
+
+func controllerNotReady(b evidence.Blocker) *Cause {
+	m := b.Controller
+	isInUse := len(b.Use.Users)+len(b.Use.Keepers) > 0 // Then a running controller would keep it too.
+	if !m.IsDown() || isInUse {
+		return nil
+	}
+	c := found(fmt.Sprintf("Its controller, %s, is not ready", m))
+	for _, lease := range m.Leases {
+		if lease.Name == "" {
+			c.detail("It has no Lease, so it may never have started")
+		} else if !lease.Renewed.IsZero() {
+			c.detail(fmt.Sprintf("It last renewed its Lease, %s, %s ago", lease.Name, text.Age(b.Now.Sub(lease.Renewed))))
+		}
+	}
+	c.remedy(None, "Get it running, and the deletion finishes by itself", describeManager(b, m))
+	// Asked for the Deployment's log, kubectl would wait for a pod where there is none.
+	logs := b.Shell.Kubectl("logs", "-n", m.Namespace, "-l", labels.Set(m.PodLabels).String(), "-c", m.Container, "--tail=50")
+	return c.advise("If it starts and fails, its log says why", logs)
+}
+
+func controllerAbsent(b evidence.Blocker) *Cause {
+	if !b.Controller.IsAbsent || busyChild(b) != nil {
+		return nil
+	}
+	c := found("Its controller was not found")
+	c.detail(fmt.Sprintf("No Deployment has the label %s=%s, or serves the webhooks of %s", capi.ProviderLabel, b.Provider, b.Kind))
+	c.detail(goneOwners(b)...)
+	return c.remedy(None, "Unless it runs outside this cluster, install that provider again, and the deletion finishes by itself", "")
+}
+
+func controllerFailing(b evidence.Blocker) *Cause {
+	if failures := failuresOfAwaitedChild(b); len(failures) > 0 {
+		child := failures[0].About
+		c := found("It waits for its "+child.Kind+", which reports a failure").quote(b, failures...)
+		return c.remedy(None, "Put that right, and the deletion finishes by itself", kubectl(b.Shell, "describe", child))
+	}
+	if !isFailing(b) {
+		return nil
+	}
+	c := found(itsController(b)+" reports a failure").quote(b, b.Said.Failures...).detail(goneOwners(b)...)
+	if restored := b.Login.Restored; restored.Name != "" {
+		return c.detail(graph.Describe(restored)+" exists now").remedy(None, "Have its controller try again at once", retryCommand(b))
+	}
+	c.advise("It tries again by itself, and some failures pass. See whether this one lasts", logCommand(b, b.Controller))
+	if b.Said.Failures.Any(func(r evidence.Report) bool { return capi.TellsOfUse(r.Text) }) {
+		adviseOnNetwork(c, b)
+	}
+	return c.remedy(None, "If it does, put it right. "+thenRetry, retryCommand(b))
+}
+
+func controllerSilent(b evidence.Blocker) *Cause {
+	isLate := b.IsOverdue || b.IsStuck && len(underWay(b)) == 0
+	if !isLate || busyChild(b) != nil {
+		return nil
+	}
+	c := quiet(b)
+	c.Message += ", but has not finished"
+	if b.Unread.OtherKinds > 0 {
+		c.detail("It may wait for an object of another operator: " + text.Count(b.Unread.OtherKinds, "kind") + " could not be read")
+	}
+	c.advise("See whether it is at work, in its log and at the provider", logCommand(b, b.Controller))
+	return adviseOnNetwork(c, b)
+}
+
+// inProgress applies to any blocker, and so comes last.
+func inProgress(b evidence.Blocker) *Cause {
+	const wait = "Wait. A machine can take a quarter of an hour to go, and a managed cluster or a bare-metal host most of an hour"
+	if child := busyChild(b); child != nil {
+		return found("It waits for its "+child.Kind+", which is under way").detail(child.String()+" is "+child.Phase).advise(wait, "")
+	}
+	return quiet(b).advise(wait, "")
+}
+
+// quiet quotes what there is of a controller that reports no failure. Others may have reported one.
+func quiet(b evidence.Blocker) *Cause {
+	says := "reports no failure"
+	switch {
+	case len(b.Said.Failures) > 0:
+		says = "has not said why it waits"
+	case len(underWay(b)) > 0:
+		says = "says that the deletion is under way"
+	case !b.Controller.HasWholeLog:
+		says = "shows no failure in what could be read, which is not all of its log"
+	}
+	c := found(itsController(b) + " " + says)
+	for _, condition := range b.Conditions {
+		if (slices.Contains(underWay(b), condition) || condition == b.Deleting()) && len(c.Details) < few {
+			c.detail(condition.String())
+		}
+	}
+	return c.quoteLog(b, b.Controller).quote(b, b.Said.Failures...).detail(goneOwners(b)...)
+}
+
+// itsController begins a sentence.
+func itsController(b evidence.Blocker) string {
+	if b.Controller.IsFound {
+		return fmt.Sprintf("Its controller, %s, is ready and", b.Controller)
 	}
 	return "Its controller, whose Deployment was not found,"
 }
 
-func (d *Diagnosis) describeManager(m capi.Manager) string {
-	return d.Shell.Kubectl("describe", "deployment", m.Name, "-n", m.Namespace)
+// underWay returns the conditions in which a provider says that it is deleting.
+func underWay(b evidence.Blocker) []capi.Condition {
+	saysOtherwise := func(c capi.Condition) bool { return b.IsCore() || c.Reason != "Deleting" || c.Type == "Deleting" }
+	return slices.DeleteFunc(slices.Clone(b.Conditions), saysOtherwise)
 }
 
-// logCommand shows all that the leader of the object's manager has written about it.
-func (d *Diagnosis) logCommand(o *graph.Object) string {
-	if m, found := d.Manager(o); found {
-		return d.logOf(m, o)
-	}
-	return ""
-}
-
-func (d *Diagnosis) logOf(m capi.Manager, o *graph.Object) string {
-	source := "deployment/" + m.Name
-	if lease, _ := d.Controllers.LeaseOf(m); m.Owns(lease.Pod) {
-		source = lease.Pod
-	}
-	return d.Shell.Kubectl("logs", source, "-n", m.Namespace, "-c", m.Container) + " | " + text.Command("grep", "-F", "-e", o.Meta.Name)
-}
-
-// quoteLog adds what a manager has last written about the object, whether or not that is an error.
-func (d *Diagnosis) quoteLog(c *Cause, o *graph.Object, m capi.Manager) {
-	for _, r := range d.reportsOn(o) {
-		if r.medium == inLog && r.label == m.Name && !r.last.Before(o.Since()) {
-			c.detail(d.line(o, r))
-		}
-	}
-}
-
-// hasWholeLog reports whether the silence of the object's manager means anything.
-func (d *Diagnosis) hasWholeLog(o *graph.Object) bool {
-	m, _ := d.Manager(o)
-	return slices.ContainsFunc(d.Logs, func(log snapshot.Log) bool {
-		return log.Manager == m.String() && log.Lines.WasRead() && log.Gap == ""
-	})
-}
-
-// adviseOnNetwork names the usual reason that a network will not go.
-func (d *Diagnosis) adviseOnNetwork(c *Cause, o *graph.Object) {
-	if !o.HoldsNetwork() {
-		return
-	}
-	c.advise("The usual reason is a load balancer or a volume that the workload cluster made. List what is left, and check whose each is",
-		strings.Join(o.Listings(), "\n"))
+// isFailing reports whether the controller, or a child that it waits for, reports a failure.
+func isFailing(b evidence.Blocker) bool {
+	return len(failuresOfAwaitedChild(b)) > 0 || b.Said.Failures.Any(evidence.Report.IsFromController) && busyChild(b) == nil
 }
 
 // awaitedChildren returns the objects of other operators that the controller names in its failures. Metal3's, for one,
 // reports a failure for as long as it waits for a host.
-func (d *Diagnosis) awaitedChildren(o *graph.Object) []*graph.Object {
-	return graph.Where(o.Children(), func(child *graph.Object) bool {
-		namesChild := func(r Report) bool { return strings.Contains(r.text, child.Kind) }
-		return !child.BelongsToClusterAPI() && slices.ContainsFunc(d.failures(o), namesChild)
-	})
+func awaitedChildren(b evidence.Blocker) []*graph.Object {
+	return graph.Where(b.Children(), func(o *graph.Object) bool { return !o.BelongsToClusterAPI() && b.Said.Failures.Mention(o.Kind) })
 }
 
-// busyChild returns an awaited child that is at work, or nil.
-func (d *Diagnosis) busyChild(o *graph.Object) *graph.Object {
-	for _, child := range d.awaitedChildren(o) {
-		if strings.HasSuffix(child.Phase, "ing") && d.waited(o) < d.Patience.Slow {
-			return child
+func failuresOfAwaitedChild(b evidence.Blocker) evidence.Reports {
+	for _, child := range awaitedChildren(b) {
+		if own := b.Said.OfChildren.FailuresSince(b.Since()).Where(func(r evidence.Report) bool { return r.About == child }); len(own) > 0 {
+			return own
 		}
 	}
 	return nil
+}
+
+// busyChild returns an awaited child that is at work, or nil.
+func busyChild(b evidence.Blocker) *graph.Object {
+	isBusy := func(child *graph.Object) bool { return strings.HasSuffix(child.Phase, "ing") && !b.IsOverdue }
+	return cmp.Or(graph.Where(awaitedChildren(b), isBusy)...)
+}
+
+// goneOwners names the owners that a provider's object has lost. Most providers do nothing for such an object.
+func goneOwners(b evidence.Blocker) (lines []string) {
+	if b.IsCore() {
+		return nil
+	}
+	for _, owner := range b.Losses.Owners {
+		lines = append(lines, "Its owner, "+graph.Describe(owner)+", is gone")
+	}
+	return lines
+}
+
+// adviseOnNetwork names the usual reason that a network will not go.
+func adviseOnNetwork(c *Cause, b evidence.Blocker) *Cause {
+	if !b.HoldsNetwork() {
+		return c
+	}
+	return c.advise("The usual reason is a load balancer or a volume that the workload cluster made. List what is left, and check whose each is",
+		strings.Join(b.Listings(), "\n"))
 }

@@ -11,15 +11,16 @@ import (
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 	"github.com/topology-guard/topology-guard/internal/text"
 	"github.com/topology-guard/topology-guard/internal/users"
+	"github.com/topology-guard/topology-guard/internal/webhooks"
 )
 
 // DeleteWaiting says that only its protection keeps a live Cluster from a delete that somebody has begun.
 const DeleteWaiting Reason = "delete-waiting"
 
 func (d *Diagnosis) deleteWaiting(cluster *graph.Object) *Cause {
-	refusals := d.refusalsOf(cluster)
+	refusals := d.OurEvents(cluster, webhooks.DeleteRefused)
 	isRetried := func(e snapshot.Event) bool {
-		return deletes.KeepsTrying(deletes.RefusedUser(e.Message), d.Now.Sub(e.Last))
+		return deletes.KeepsTrying(e.User, d.Now.Sub(e.Last))
 	}
 	var c *Cause
 	if i := slices.IndexFunc(refusals, isRetried); i >= 0 {
@@ -28,23 +29,15 @@ func (d *Diagnosis) deleteWaiting(cluster *graph.Object) *Cause {
 	if c == nil {
 		c = d.failedUninstall(cluster, len(refusals) > 0)
 	}
-	if isProtected, _ := d.protectionOf(cluster); c != nil && isProtected {
-		return d.offerToUnprotect(c, cluster)
+	if c == nil {
+		return nil
 	}
-	return c
-}
-
-// refusalsOf returns our Events on the deletes of the Cluster itself, the latest first.
-func (d *Diagnosis) refusalsOf(cluster *graph.Object) []snapshot.Event {
-	isOther := func(e snapshot.Event) bool { return e.Author != guardComponent || e.Reason != deletes.RefusedEvent }
-	refusals := slices.DeleteFunc(slices.Clone(d.evidence.events[cluster.Meta.UID]), isOther)
-	slices.SortFunc(refusals, func(a, b snapshot.Event) int { return b.Last.Compare(a.Last) })
-	return refusals
+	return offerToUnprotect(c, d.ProtectedClusterOf(cluster))
 }
 
 // retriedDelete names the program by the marks that it has left on the Cluster.
 func (d *Diagnosis) retriedDelete(cluster *graph.Object, refusal snapshot.Event) *Cause {
-	user := deletes.RefusedUser(refusal.Message)
+	user := refusal.User
 	role := users.Directory{}.RoleOf(user)
 	kustomization, isFluxs := cluster.FluxKustomization()
 	helmRelease, isFluxsHelm := cluster.FluxHelmRelease()
@@ -54,7 +47,7 @@ func (d *Diagnosis) retriedDelete(cluster *graph.Object, refusal snapshot.Event)
 	case role.Overlaps(users.Collector) && len(cluster.Meta.OwnerReferences) > 0:
 		owner := cluster.Meta.OwnerReferences[0]
 		who = "Its owner, " + text.Safe(owner.Kind+"/"+owner.Name) + ", has been deleted, so the garbage collector"
-		c.remedy(None, "If it is to stay, detach it from that owner", d.kubectl("patch", cluster, "--type=merge", "-p", noOwners))
+		c.remedy(None, "If it is to stay, detach it from that owner", kubectl(d.Shell, "patch", cluster, "--type=merge", "-p", noOwners))
 	case role.Overlaps(users.Collector | users.Sweeper): // It has been detached, or is stranded.
 		return nil
 	case isFluxsHelm:
@@ -77,8 +70,8 @@ func (d *Diagnosis) retriedDelete(cluster *graph.Object, refusal snapshot.Event)
 		c.advise("If it is to stay, find out why that account deletes it, stop that, and apply its manifests again", "")
 	}
 	c.Message = who + " keeps trying to delete it, and will succeed at the first try that finds it unprotected"
-	return c.detail(text.Safe(user) + " was last refused " + d.Age(refusal.Last) + " ago. This is reported until " +
-		d.Age(d.Now.Add(-deletes.RetriesWithin)) + " after the last try")
+	return c.detail(text.Safe(user) + " was last refused " + text.Age(d.Now.Sub(refusal.Last)) + " ago. This is reported until " +
+		text.Age(deletes.RetriesWithin) + " after the last try")
 }
 
 // failedUninstall goes by Helm's own record. For a role that may not read that, the refusal of a Cluster that Helm installed has to do.

@@ -7,31 +7,27 @@ import (
 	"strings"
 
 	"github.com/topology-guard/topology-guard/internal/capi"
+	"github.com/topology-guard/topology-guard/internal/stuck/evidence"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 	"github.com/topology-guard/topology-guard/internal/text"
 )
 
-// Hook says that a Cluster or a Machine waits for a deletion hook.
-const Hook Reason = "hook"
+func hook(b evidence.Blocker) *Cause { return cmp.Or(extension(b), machineHooks(b)) }
 
-var hook = definition{word: Hook, rank: 200, check: (*Diagnosis).hook}
-
-func (d *Diagnosis) hook(o *graph.Object) *Cause { return cmp.Or(d.extension(o), d.machineHooks(o)) }
-
-func (d *Diagnosis) extension(o *graph.Object) *Cause {
-	if !o.AwaitsExtension() || o.Has(capi.OKToDeleteAnnotation) {
+func extension(b evidence.Blocker) *Cause {
+	if !b.AwaitsExtension() || b.Has(capi.OKToDeleteAnnotation) {
 		return nil
 	}
-	c := &Cause{Reason: Hook, Message: "It waits for a Runtime Extension's BeforeClusterDelete hook"}
-	if i := slices.IndexFunc(o.Conditions, func(c capi.Condition) bool { return c.Type == "TopologyReconciled" }); i >= 0 {
-		c.detail(o.Conditions[i].String())
+	c := found("It waits for a Runtime Extension's BeforeClusterDelete hook")
+	if i := slices.IndexFunc(b.Conditions, func(c capi.Condition) bool { return c.Type == "TopologyReconciled" }); i >= 0 {
+		c.detail(b.Conditions[i].String())
 	}
 	c.remedy(None, "Get the extension going; kubectl get extensionconfigs lists them", "")
-	return c.remedy(Skips, "To skip it", d.kubectl("annotate", o, capi.OKToDeleteAnnotation+"="))
+	return c.remedy(Skips, "To skip it", kubectl(b.Shell, "annotate", b.Object, capi.OKToDeleteAnnotation+"="))
 }
 
-func (d *Diagnosis) machineHooks(o *graph.Object) *Cause {
-	hooks := o.AwaitedHooks()
+func machineHooks(b evidence.Blocker) *Cause {
+	hooks, owner := b.AwaitedHooks(), b.Hook.Owner
 	if len(hooks) == 0 {
 		return nil
 	}
@@ -40,67 +36,61 @@ func (d *Diagnosis) machineHooks(o *graph.Object) *Cause {
 		names = append(names, fmt.Sprintf("%s (owner: %s)", hook.Annotation, hook.Owner))
 		removals = append(removals, hook.Annotation+"-")
 	}
-	c := &Cause{Reason: Hook, Message: "It waits for the deletion hook " + text.List(names, 5)}
-	removal := d.kubectl("annotate", o, removals...)
-	m, isControlPlanes, found := d.HookManager(o, hooks[0])
-	if found {
-		d.quoteLog(c, o, m)
-	}
+	c := found("It waits for the deletion hook "+text.List(names, 5)).quoteLog(b, owner)
+	removal := kubectl(b.Shell, "annotate", b.Object, removals...)
 	switch {
-	case isControlPlanes && len(hooks) == 1:
-		return d.quorumHook(c, o, removal)
-	case found && !m.Ready:
-		c.detail("Its owner seems to be "+m.String()+", which is not ready").remedy(None, "Get that running", d.describeManager(m))
-	case found:
-		c.remedy(None, "Get the hook's owner to finish", d.logOf(m, o))
+	case b.Hook.IsControlPlanes && len(hooks) == 1:
+		return quorumHook(c, b, removal)
+	case owner.IsDown():
+		c.detail("Its owner seems to be "+owner.String()+", which is not ready").remedy(None, "Get that running", describeManager(b, owner))
 	default:
-		c.remedy(None, "Get the hook's owner to finish", "")
+		c.remedy(None, "Get the hook's owner to finish", logCommand(b, owner))
 	}
 	return c.remedy(Skips, "To skip its work, and still have the machine deleted", removal)
 }
 
 // isLastMember reports whether the Machine's Cluster is going, and has no other control-plane Machine.
-func (d *Diagnosis) isLastMember(o *graph.Object) bool {
-	cluster, _ := d.ClusterOf(o)
+func isLastMember(b evidence.Blocker) bool {
 	isPeer := func(other *graph.Object) bool {
-		isSibling := len(other.Owners()) > 0 && slices.Contains(o.Owners(), other.Owners()[0])
-		return other != o && (other.IsControlPlaneMachine() || other.IsCore() && capi.IsMachine(other.Kind) && isSibling)
+		isSibling := len(other.Owners()) > 0 && slices.Contains(b.Owners(), other.Owners()[0])
+		return other != b.Object && (other.Class == capi.ControlPlaneMachine || other.IsCore() && capi.IsMachine(other.Kind) && isSibling)
 	}
-	return cluster != nil && cluster.Terminating() && len(d.hidden) == 0 && !slices.ContainsFunc(d.Members(o), isPeer)
+	cluster := b.Family.Cluster
+	return cluster != nil && cluster.Terminating() && !b.Unread.MayHideObjects && !slices.ContainsFunc(b.Family.Members, isPeer)
 }
 
 // quorumHook explains the hook by which a control plane keeps a Machine until its etcd member can safely go.
-func (d *Diagnosis) quorumHook(c *Cause, o *graph.Object, removal string) *Cause {
-	if d.isLastMember(o) {
+func quorumHook(c *Cause, b evidence.Blocker, removal string) *Cause {
+	if isLastMember(b) {
 		c.detail("The Cluster is being deleted, and no other member of its control plane is left")
 		return c.remedy(None, "Remove the hook. That costs nothing, as there is no quorum to keep, and the machine is still deleted", removal)
 	}
 	const danger = "To remove the hook deletes this machine with no check of etcd. That can cost quorum, or the last working API server"
-	planes := graph.Where(o.Owners(), func(owner *graph.Object) bool { return capi.IsControlPlane(owner.Kind) })
+	planes := graph.Where(b.Owners(), func(owner *graph.Object) bool { return capi.IsControlPlane(owner.Kind) })
 	if len(planes) == 0 {
 		return c.detail("Its control plane was not found, and nothing else removes that hook").remedy(Destroys, danger, removal)
 	}
 	plane := planes[0]
-	m, found := d.Manager(plane)
-	unhealthy := d.unhealthyPeers(c, o, plane)
+	describePlane := kubectl(b.Shell, "describe", plane)
+	unhealthy := unhealthyPeers(c, b.Object, plane)
 	switch {
-	case found && !m.Ready:
-		c.detail("Its owner, " + m.String() + ", is not ready")
-		c.remedy(None, "Get that running, and the deletion goes on by itself", d.describeManager(m))
+	case b.Hook.Owner.IsDown():
+		c.detail("Its owner, " + b.Hook.Owner.String() + ", is not ready")
+		c.remedy(None, "Get that running, and the deletion goes on by itself", describeManager(b, b.Hook.Owner))
 	case plane.Terminating():
-		c.remedy(None, plane.String()+" is being deleted, and removes the hook once the workers have gone", d.kubectl("describe", plane))
+		c.remedy(None, plane.String()+" is being deleted, and removes the hook once the workers have gone", describePlane)
 	case len(unhealthy) > 0:
 		c.detail("The control plane keeps the hook on purpose, to save etcd's quorum")
 		c.remedy(None, "Mend "+text.List(graph.Names(unhealthy), few)+" first: start its machine if that is off, and then look at its "+
-			"kubelet, its disk and its etcd pod. The hook then goes by itself", d.kubectl("describe", unhealthy[0]))
+			"kubelet, its disk and its etcd pod. The hook then goes by itself", kubectl(b.Shell, "describe", unhealthy[0]))
 	default:
-		c.remedy(None, "The control plane removes it once etcd can do without this member. See what it waits for", d.kubectl("describe", plane))
+		c.remedy(None, "The control plane removes it once etcd can do without this member. See what it waits for", describePlane)
 	}
 	return c.remedy(Destroys, danger, removal)
 }
 
 // unhealthyPeers returns the control plane's other Machines that fail a check, and quotes what it says of them.
-func (d *Diagnosis) unhealthyPeers(c *Cause, o, plane *graph.Object) (unhealthy []*graph.Object) {
+func unhealthyPeers(c *Cause, o, plane *graph.Object) (unhealthy []*graph.Object) {
 	if plane.Terminating() {
 		return nil
 	}

@@ -21,41 +21,34 @@ type Outlook struct {
 	Risks []Cause `json:"risks"`
 }
 
-func (d *Diagnosis) atStake(cluster *graph.Object) []*graph.Object {
-	return graph.Where(d.Members(cluster), graph.StandsForSomething)
-}
-
 // Outlook returns that of a live Cluster.
 func (d *Diagnosis) Outlook(cluster *graph.Object) Outlook {
-	atStake := d.atStake(cluster)
+	atStake := graph.Where(d.Members(cluster), graph.StandsForSomething)
 	outlook := Outlook{
 		Machines: len(graph.Where(atStake, func(o *graph.Object) bool { return o.IsCore() })),
 		Takes:    append([]capi.Holding{}, graph.AtRisk(atStake...)...), Risks: append([]Cause{}, d.Risks(cluster)...),
 	}
-	outlook.Protected, outlook.Protection = d.protectionOf(cluster)
+	standing := d.StandingOf(cluster)
+	outlook.Protected, outlook.Protection = standing == config.Protected, d.describe(standing)
 	return outlook
 }
 
-// protectionOf reports whether the delete of a live Cluster is refused, and says why.
-func (d *Diagnosis) protectionOf(cluster *graph.Object) (isProtected bool, sentence string) {
-	guard, wasRead := d.Guard.Get()
-	isFromFile := guard.Installed == nil && guard.Config.File != ""
-	if !wasRead || d.Dump || isFromFile && !d.Rules.HasProtection {
-		return false, "Whether it is protected is not known, as the webhook's config was not read"
-	}
-	switch d.Rules.StandingOf(&cluster.Object, d.ScopeOf(cluster)) {
+func (d *Diagnosis) describe(standing config.Standing) string {
+	switch standing {
+	case config.NotRead:
+		return "Whether it is protected is not known, as the webhook's config was not read"
 	case config.Unchecked:
-		return false, "It is not protected: no webhook checks its delete"
+		return "It is not protected: no webhook checks its delete"
 	case config.Unselected:
-		return false, "It is not protected, as its labels do not match " + deletes.DescribeProtection(d.Rules.Protection)
+		return "It is not protected, as its labels do not match " + deletes.DescribeProtection(d.Rules.Protection)
 	case config.Moving:
-		return false, "It is not protected, as it is paused and has the mark of clusterctl move"
+		return "It is not protected, as it is paused and has the mark of clusterctl move"
 	case config.Audited:
-		return false, "It is not protected: in mode audit its delete only gets a warning"
+		return "It is not protected: in mode audit its delete only gets a warning"
 	case config.MayBeProtected:
-		return false, "Whether it is protected is not known: its labels match, but " + scopeUnknown
+		return "Whether it is protected is not known: its labels match, but " + scopeUnknown
 	default:
-		return true, "It is protected, so its delete is refused"
+		return "It is protected, so its delete is refused"
 	}
 }
 
@@ -65,10 +58,12 @@ func (d *Diagnosis) Risks(cluster *graph.Object) (risks []Cause) {
 		risks = append(risks, Cause{Reason: ClusterPaused, Message: "It is paused, so its deletion would not begin"})
 	}
 	for _, o := range d.Delegates(cluster) {
-		found := []*Cause{
-			d.controllerNotReady(o), d.credentialsGone(o), d.credentialsRefused(o), d.providerClusterMissing(o), d.neededMissing(o),
-		}
-		for _, c := range found {
+		b := d.Foresee(o)
+		for _, def := range List {
+			if !def.is(foreseeable) {
+				continue
+			}
+			c := d.check(def, b)
 			if c == nil {
 				continue
 			}
@@ -94,6 +89,6 @@ func (d *Diagnosis) LeftOpen(o *graph.Object) *Cause {
 		return nil
 	}
 	c := &Cause{Reason: DeleteAnyway, Message: "It has the annotation " + deletes.ReasonAnnotation + ", which lets any later delete through"}
-	c.remedy(None, "Take that off", d.kubectl("annotate", o, deletes.ReasonAnnotation+"-")).sumUp()
+	c.remedy(None, "Take that off", kubectl(d.Shell, "annotate", o, deletes.ReasonAnnotation+"-")).sumUp()
 	return c
 }

@@ -11,9 +11,9 @@ import (
 
 const ifMistaken = "If the delete was a mistake, %s, and read docs/deleted-by-mistake.md"
 
-// weigh raises the risk of each remedy that would let a deletion begin to take machines. Whoever follows it may not have
+// raiseRisks raises the risk of each remedy that would let a deletion begin to take machines. Whoever follows it may not have
 // meant the delete.
-func weigh(o *graph.Object, c *Cause) {
+func raiseRisks(o *graph.Object, c *Cause) {
 	beneath, _ := graph.Walk(o)
 	untouched := graph.Where(beneath[1:], graph.StandsForSomething)
 	hasMachines := slices.ContainsFunc(untouched, func(o *graph.Object) bool { return capi.IsMachine(o.Kind) })
@@ -42,21 +42,4 @@ func takes(objects []*graph.Object) string {
 		return text.List(atProvider, few)
 	}
 	return text.Count(len(machines), "machine") + ": at the provider, " + text.List(atProvider, few)
-}
-
-// unpausing adds the remedies for a pause, which may be all that keeps a mistaken delete from taking effect.
-func unpausing(c *Cause, deleted []*graph.Object, command string) *Cause {
-	beneath, _ := graph.Walk(deleted...)
-	atStake := graph.Where(beneath, graph.StandsForSomething)
-	if len(atStake) == 0 {
-		return c.remedy(None, "Unless it was paused for a move, a restore or another reason that still holds, unpause it", command)
-	}
-	if slices.ContainsFunc(atStake, func(o *graph.Object) bool { return o.IsProviders() && o.Terminating() }) {
-		c.detail("The deletion is halted. What is left keeps running for as long as the pause lasts")
-	} else {
-		c.detail("The deletion has not begun: the machines are untouched for as long as the pause lasts")
-	}
-	c.advise(fmt.Sprintf(ifMistaken, "leave it paused"), "")
-	step := "If it was meant, and the pause is not for a move or a restore, unpause it. That destroys " + takes(atStake)
-	return c.remedy(Destroys, step, command)
 }

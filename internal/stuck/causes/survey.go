@@ -41,22 +41,6 @@ func (d *Diagnosis) missing(o *graph.Object) []string {
 	})
 }
 
-const scopeUnknown = "its namespace could not be read, and may be one that the webhooks leave out"
-
-// ScopeOf says whether the webhook's namespaceSelector lets the rules see an object.
-func (d *Diagnosis) ScopeOf(o *graph.Object) config.Scope {
-	if o.Is(capi.NamespaceType) {
-		return d.Rules.ScopeOf(&o.Meta)
-	}
-	if !o.Namespaced {
-		return config.InScope
-	}
-	if namespace, _ := d.NamespaceNamed(o.Meta.Namespace); namespace != nil {
-		return d.Rules.ScopeOf(&namespace.Meta)
-	}
-	return d.Rules.ScopeOf(nil)
-}
-
 // Lacking returns the cause of a live object that lacks a finalizer, or nil.
 func (d *Diagnosis) Lacking(o *graph.Object) *Cause {
 	lacked, scope := d.missing(o), d.ScopeOf(o)
@@ -123,9 +107,9 @@ func (d *Diagnosis) ruleCauses(o *graph.Object) (causes []Cause) {
 		}
 		others = slices.DeleteFunc(others, func(f string) bool { return slices.Contains(rule.Finalizers, f) })
 	}
-	for _, standing := range []*Cause{d.clusterGone(o), d.clusterPaused(o), d.paused(o), d.noOwner(o)} {
-		if standing != nil && o.IsCore() {
-			causes = append(causes, Cause{Reason: standing.Reason, Message: standing.Message})
+	for c := range d.applying(d.Blocker(o)) {
+		if o.IsCore() && slices.Contains([]Reason{ClusterGone, ClusterPaused, Paused, NoOwner}, c.Reason) {
+			causes = append(causes, Cause{Reason: c.Reason, Message: c.Message})
 		}
 	}
 	if len(others) > 0 {

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/topology-guard/topology-guard/internal/capi"
+	"github.com/topology-guard/topology-guard/internal/config"
 	"github.com/topology-guard/topology-guard/internal/deletes"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 )
@@ -24,9 +25,13 @@ const (
 func (d *Diagnosis) Troubles(o *graph.Object) (troubles []Cause) {
 	var found []*Cause
 	if o.IsLiveCluster() {
-		found = append(found, d.stranded(o), d.deleteWaiting(o), d.templateMissing(o), d.protectionMisplaced(o))
-	} else if !o.IsBlocker() { // For a blocker, this is its cause.
-		found = append(found, d.strandedIn(o))
+		namespace, _ := d.NamespaceNamed(o.Meta.Namespace)
+		if namespace != nil && namespace.Terminating() && d.StandingOf(o) == config.Protected {
+			found = append(found, stranded(d.ProtectedClusterOf(o)))
+		}
+		found = append(found, d.deleteWaiting(o), d.templateMissing(o), d.protectionMisplaced(o))
+	} else if cluster := d.StrandedIn(o); cluster != nil && !o.IsBlocker() { // For a blocker, this is its cause.
+		found = append(found, stranded(cluster))
 	}
 	for _, c := range found {
 		if c != nil {
@@ -84,5 +89,5 @@ func (d *Diagnosis) protectionMisplaced(cluster *graph.Object) *Cause {
 	if !d.Rules.Protection.Matches(labels.Merge(cluster.Meta.Labels, labels.Set{deletes.ProtectLabel: "true"})) {
 		return c.advise("Give it labels that match "+d.Rules.Protection.String(), "")
 	}
-	return c.remedy(None, "Label it, in Git too if it comes from there", d.kubectl("label", cluster, deletes.ProtectLabel+"=true"))
+	return c.remedy(None, "Label it, in Git too if it comes from there", kubectl(d.Shell, "label", cluster, deletes.ProtectLabel+"=true"))
 }

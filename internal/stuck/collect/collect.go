@@ -28,8 +28,8 @@ type Collector struct {
 	Keep func(capi.Type, *capi.Record) bool
 	// DryRuns allows the dry runs that show a webhook in the way.
 	DryRuns bool
-	// Foresees adds the evidence on what would make the deletion of a live Cluster stick.
-	Foresees bool
+	// IncludeLiveRisks adds the evidence on what would make the deletion of a live Cluster stick.
+	IncludeLiveRisks bool
 
 	cluster *kube.Cluster
 	guard   snapshot.Source[snapshot.Guard]
@@ -103,7 +103,7 @@ func (c *Collector) Read(ctx context.Context, scope Scope) (*snapshot.Snapshot, 
 	}
 	r := &reading{Collector: c, scope: scope, s: s}
 	r.relink()
-	if !r.mayBeStuck() && !c.Foresees {
+	if !r.mayBeStuck() && !c.IncludeLiveRisks {
 		return s, nil
 	}
 	// Each step may change who the blockers are, or where their references lead.
@@ -144,7 +144,7 @@ func (r *reading) relink() {
 		r.blockers, inScope = tree.Blockers(), []*graph.Object{tree.Root}
 	}
 	r.suspects, r.clusters, r.delegates = r.graph.Suspects(r.blockers), nil, nil
-	if r.Foresees {
+	if r.IncludeLiveRisks {
 		r.clusters = graph.Where(inScope, (*graph.Object).IsLiveCluster)
 	}
 	for _, cluster := range r.clusters {

@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/topology-guard/topology-guard/internal/capi"
-	"github.com/topology-guard/topology-guard/internal/deletes"
 	"github.com/topology-guard/topology-guard/internal/kube"
 	"github.com/topology-guard/topology-guard/internal/review"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
@@ -43,12 +42,12 @@ func (r *reading) readEvents(ctx context.Context) {
 	query := kube.BuiltIn("", "events")
 	query.Namespace = r.scope.Namespace
 	if len(r.suspects) == 0 {
-		query.Fields = "reason=" + deletes.RefusedEvent
+		query.Fields = "reason=" + webhooks.DeleteRefused
 	}
 	err := kube.EachAs(ctx, &r.cluster.Reader, query, func(e *corev1.Event) {
 		o := r.graph.ByUID(e.InvolvedObject.UID)
 		isProviders := o != nil && o.BelongsToClusterAPI() && !o.IsCore()
-		isRefusal := e.Reason == deletes.RefusedEvent
+		isRefusal := e.Reason == webhooks.DeleteRefused
 		isBesideSuspect := affected.Has(e.InvolvedObject.Namespace) && (isProviders || isRefusal)
 		if wanted.Has(e.InvolvedObject.UID) || isBesideSuspect || isRefusal && live.Has(e.InvolvedObject.UID) {
 			events = append(events, snapshot.NewEvent(e))

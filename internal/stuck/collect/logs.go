@@ -112,7 +112,7 @@ func (r *reading) readLog(ctx context.Context, q logQuestion) (*logs.Digest, err
 // leader returns the pod that holds the manager's Lease, or else one that runs.
 func (r *reading) leader(ctx context.Context, m capi.Manager) (pod string, err error) {
 	lease, _ := r.graph.Controllers.LeaseOf(m)
-	if m.Owns(lease.Pod) {
+	if m.HasPod(lease.Pod) {
 		return lease.Pod, nil
 	}
 	var leading string
@@ -120,10 +120,10 @@ func (r *reading) leader(ctx context.Context, m capi.Manager) (pod string, err e
 	query.Namespace = m.Namespace
 	query.Selector = labels.SelectorFromSet(m.PodLabels).String()
 	err = kube.EachAs(ctx, &r.cluster.Reader, query, func(p *corev1.Pod) {
-		if m.Owns(p.Name) && (pod == "" || p.Status.Phase == corev1.PodRunning) {
+		if m.HasPod(p.Name) && (pod == "" || p.Status.Phase == corev1.PodRunning) {
 			pod = p.Name
 		}
-		if m.Owns(p.Name) && lease.Pod != "" && p.Spec.NodeName == lease.Pod { // On the host's network, a pod has its node's name.
+		if m.HasPod(p.Name) && lease.Pod != "" && p.Spec.NodeName == lease.Pod { // On the host's network, a pod has its node's name.
 			leading = p.Name
 		}
 	})

@@ -21,7 +21,7 @@ import (
 // readSecrets serves a survey with one list of their metadata, as a lookup for each Cluster would be too many. It keeps those that
 // a Cluster needs, and those whose delete has been let through ahead of time.
 func (r *reading) readSecrets(ctx context.Context) {
-	if !r.Foresees || r.scope.Subject.Name != "" {
+	if !r.IncludeLiveRisks || r.scope.Subject.Name != "" {
 		return
 	}
 	wanted := sets.New(r.openReferences()...)
@@ -43,9 +43,10 @@ func (r *reading) readSecrets(ctx context.Context) {
 
 // followReferences looks up what the suspects refer to outside the snapshot, and then what that refers to.
 func (r *reading) followReferences(ctx context.Context) {
-	isNeeded := func(o *graph.Object) bool { return capi.IsNeeded(o.Kind) }
-	if slices.ContainsFunc(r.blockers, isNeeded) {
+	mayServeOthers := func(o *graph.Object) bool { return capi.IsNeeded(o.Kind) || o.Class == capi.Namespace }
+	if slices.ContainsFunc(r.blockers, mayServeOthers) {
 		r.s.Elsewhere = snapshot.From(r.usersElsewhere(ctx))
+		r.relink()
 	}
 	asked := sets.New[capi.Reference]()
 	for _, lookup := range r.s.Lookups {
@@ -77,6 +78,9 @@ func (r *reading) openReferences() (open []capi.Reference) {
 		var references []capi.Reference
 		if i < len(r.suspects) {
 			references = slices.DeleteFunc(slices.Clone(o.References), capi.Reference.IsSecret)
+		}
+		if o.Class == capi.Namespace {
+			references = r.graph.NamedIn(o.Meta.Name)
 		}
 		for _, chain := range append(r.graph.Chains(r.graph.Holder(o)), r.graph.NeedChains(o)...) {
 			references = append(references, chain.Last())

@@ -19,39 +19,10 @@ func controllersOf(s *snapshot.Snapshot) capi.Controllers {
 	return capi.Controllers{Managers: managers, Leases: s.Leases.OrEmpty(), Webhooks: webhooks, Services: s.Services.OrEmpty()}
 }
 
-// Removable returns the finalizers that Kubernetes does not remove by itself.
-func (o *Object) Removable() []string {
-	return slices.DeleteFunc(o.Finalizers(), capi.IsKubernetes)
-}
-
-// Owned returns the finalizers that are known to belong to the kind's own controller.
-func (o *Object) Owned() []string {
-	return slices.DeleteFunc(o.Removable(), func(finalizer string) bool {
-		// An address provider takes its own off a claim once the machine's has gone.
-		return !o.Owns(finalizer) || o.IsHeldByMachine() && strings.HasPrefix(finalizer, o.Group+"/")
-	})
-}
-
-// Claimed is Owned, with a guess: an unknown kind's finalizers may have any name, so all count unless one is known.
-func (o *Object) Claimed() []string {
-	if _, facts := o.Facts(); len(o.Owned()) == 0 && facts.IsGuess && o.IsProviders() {
-		return o.Removable()
-	}
-	return o.Owned()
-}
-
-// Pending returns the finalizers that a blocker is judged by: its controller's, or once those have gone, the rest.
-func (o *Object) Pending() []string {
-	if claimed := o.Claimed(); len(claimed) > 0 {
-		return claimed
-	}
-	return o.Removable()
-}
-
 // ManagersOf returns the managers that remove a finalizer. Where each namespace has one, as on HyperShift, it is the object's own.
 func (g *Graph) ManagersOf(o *Object, finalizer string) capi.Managers {
 	job := capi.Job{CRD: o.CRD(), Kind: o.Kind, Finalizer: finalizer, FieldManager: o.AddedBy[finalizer]}
-	if finalizer != "*" && !o.CRD().Claims(finalizer) && !slices.Contains(o.Claimed(), finalizer) {
+	if finalizer != "*" && !o.CRD().Claims(finalizer) && !slices.Contains(o.Claimed, finalizer) {
 		job = capi.Job{FieldManager: job.FieldManager} // The kind says nothing about a stranger.
 	}
 	if hosted := g.hosted[o.Meta.Namespace]; hosted != nil && o.IsInfrastructure() && job.Kind != "" {

@@ -1,7 +1,9 @@
 package graph
 
 import (
+	"maps"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -25,6 +27,23 @@ type Chain struct {
 
 // Last is the last of its hops.
 func (c Chain) Last() capi.Reference { return c.Hops[len(c.Hops)-1] }
+
+func (c Chain) String() string {
+	steps := []string{c.Holder.String()}
+	for _, hop := range c.Hops {
+		steps = append(steps, Describe(hop))
+	}
+	return strings.Join(steps, " → ")
+}
+
+// NamedIn returns the credentials in a namespace that objects outside it name.
+func (g *Graph) NamedIn(namespace string) []capi.Reference {
+	named := sets.New[capi.Reference]()
+	for _, holder := range slices.Concat(g.Objects, g.Outside) {
+		named.Insert(holder.NeedsIn(namespace)...)
+	}
+	return slices.SortedFunc(maps.Keys(named), capi.Reference.Compare)
+}
 
 // Holder returns the object that says which credentials a provider's object is deleted with: itself, an owner, a child,
 // or its Cluster's part of the same provider. It is nil for other objects.

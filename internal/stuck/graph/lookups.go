@@ -131,7 +131,7 @@ func (g *Graph) GoneOwners(o *Object) (gone []capi.Reference) {
 func (g *Graph) Delegates(cluster *Object) (delegates []*Object) {
 	seen := sets.New[string]()
 	for _, o := range g.Members(cluster) {
-		if o.Terminating() || len(o.Claimed()) == 0 {
+		if o.Terminating() || len(o.Claimed) == 0 {
 			continue
 		}
 		key := fmt.Sprint(o.GroupResource(), o.Credentials)

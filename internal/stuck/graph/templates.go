@@ -18,12 +18,12 @@ type TemplateUse struct {
 func (g *Graph) TemplatesOf(cluster *Object) (uses []TemplateUse) {
 	makers := Where(g.Members(cluster), func(o *Object) bool {
 		standsAlone := o.GroupResource() == capi.MachineSets && o.Meta.Labels[capi.DeploymentNameLabel] == "" && !o.hasDeployment()
-		return (o.IsWorkerGroup() || standsAlone) && !o.IsScaledToZero
+		return (o.Class == capi.WorkerGroup || standsAlone) && !o.IsScaledToZero
 	})
 	makers = append(makers, g.Parts(cluster)...)
-	if cluster.Class.Name != "" {
-		class, presence := g.Find(cluster.Class)
-		uses = append(uses, TemplateUse{cluster, cluster.Class, presence})
+	if cluster.ClusterClass.Name != "" {
+		class, presence := g.Find(cluster.ClusterClass)
+		uses = append(uses, TemplateUse{cluster, cluster.ClusterClass, presence})
 		if class != nil {
 			makers = append(makers, class)
 		}

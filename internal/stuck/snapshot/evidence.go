@@ -12,6 +12,7 @@ import (
 	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/capi/providers"
 	"github.com/topology-guard/topology-guard/internal/text"
+	"github.com/topology-guard/topology-guard/internal/webhooks"
 )
 
 // maxMessage is room for a list of pods or of kinds.
@@ -26,6 +27,14 @@ type Event struct {
 	// Author is the component that wrote it.
 	Author string    `json:"author,omitempty"`
 	Last   time.Time `json:"last"`
+	// About and Decision are set only in our own Events.
+	About capi.Reference `json:"about,omitzero"`
+	webhooks.Decision
+}
+
+// IsOurs reports whether the service has written it, with that reason.
+func (e Event) IsOurs(reason string) bool {
+	return e.Author == webhooks.EventAuthor && e.Reason == reason
 }
 
 // NewEvent reads an Event that was written through either API.
@@ -35,10 +44,15 @@ func NewEvent(e *corev1.Event) Event {
 	if e.Series != nil {
 		last = Latest(last, e.Series.LastObservedTime.Time)
 	}
-	return Event{
+	event := Event{
 		Object: e.InvolvedObject.UID, Warning: e.Type == corev1.EventTypeWarning, Reason: e.Reason, Message: text.Cut(e.Message, maxMessage),
 		Author: cmp.Or(e.Source.Component, e.ReportingController), Last: last.UTC(),
 	}
+	if event.Author == webhooks.EventAuthor {
+		event.About = capi.Reference{Namespace: e.InvolvedObject.Namespace, Kind: e.InvolvedObject.Kind, Name: e.InvolvedObject.Name}
+		event.Decision = webhooks.DecisionIn(e.Annotations)
+	}
+	return event
 }
 
 // HelmRelease is one revision of a release.

@@ -1,0 +1,73 @@
+package causes
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/topology-guard/topology-guard/internal/capi"
+	"github.com/topology-guard/topology-guard/internal/capi/providers"
+	"github.com/topology-guard/topology-guard/internal/stuck/evidence"
+	"github.com/topology-guard/topology-guard/internal/text"
+)
+
+func hasOnlyStrangersFinalizers(b evidence.Blocker) bool {
+	return len(b.Claimed) == 0 && len(b.Removable) > 0 && b.Class != capi.Namespace
+}
+
+func otherFinalizer(b evidence.Blocker) *Cause {
+	if !hasOnlyStrangersFinalizers(b) {
+		return nil
+	}
+	return cmp.Or(keptForNothing(b), strangersFinalizer(b))
+}
+
+// keeperOf returns the provider by whose finalizer a Secret is kept, or nil.
+func keeperOf(b evidence.Blocker) *providers.Provider {
+	for _, provider := range providers.Known() {
+		if b.IsSecret() && provider.Keeps != nil && slices.ContainsFunc(b.Removable, provider.Keeps.MatchString) {
+			return provider
+		}
+	}
+	return nil
+}
+
+// keptForNothing explains a Secret that still has its provider's finalizer, though what it was kept for has gone.
+func keptForNothing(b evidence.Blocker) *Cause {
+	keeper := keeperOf(b)
+	if keeper == nil {
+		return nil
+	}
+	finalizer := b.Removable[slices.IndexFunc(b.Removable, keeper.Keeps.MatchString)]
+	c := found("It waits for the finalizer by which the " + keeper.Name + " provider keeps credentials")
+	c.detail("The provider removes " + finalizer + " while it deletes the object that names this Secret")
+	if b.Use.Unread != nil {
+		return c.remedy(None, "Look for that object in other namespaces. Once it has been deleted, the Secret goes by itself", "")
+	}
+	c.detail("No such object is left, so nothing will remove it")
+	return c.remedy(Skips, "Release it. A Secret stands for nothing at the provider", releaseByName(b, finalizer))
+}
+
+func strangersFinalizer(b evidence.Blocker) *Cause {
+	c := found("It waits for a finalizer that is neither Cluster API's nor a provider's: " + text.List(b.Removable, 5))
+	failures := b.Said.OwnFailures
+	if b.BelongsToClusterAPI() { // Its conditions are those of its own controller, which has finished.
+		failures = b.Said.Failures.Where(func(r evidence.Report) bool { return r.Medium != evidence.InCondition })
+	}
+	c.quote(b, failures...)
+	for _, finalizer := range b.Removable[:min(len(b.Removable), 5)] {
+		if manager := b.AddedBy[finalizer]; manager != "" {
+			c.detail(fmt.Sprintf("%s was added by the field manager %q", finalizer, manager))
+		}
+	}
+	m := b.Controller
+	c.quoteLog(b, m)
+	switch {
+	case !m.IsFound:
+		return c.remedy(None, "If whatever added it is still installed, get that to finish", "")
+	case !m.Ready:
+		return c.detail("Its controller seems to be "+m.String()+", which is not ready").remedy(None, "Get that running", describeManager(b, m))
+	}
+	c.detail("Its controller seems to be "+m.String()+", which is ready").remedy(None, "Get that to finish", logCommand(b, m))
+	return c.remedy(None, thenRetry, retryCommand(b))
+}
