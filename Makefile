@@ -126,7 +126,7 @@ test-slow: test-tools ## Run the tests that test leaves out
 
 # Linking takes as long as these tests do, and Go skips it for a binary that is kept. Two are called audit.test, hence two folders.
 test-unit: ## Run the tests that need no server
-	$(TEST) -ldflags='-s -w' -o .tools/unit/internal/ ./internal/... $(ARGS)
+	$(TEST) -ldflags='-s -w' -o .tools/unit/internal/ ./internal/... $(SKIP) $(ARGS)
 	$(TEST) -ldflags='-s -w' -o .tools/unit/ ./test/answers ./pkg/... ./test/cases ./test/reference $(SKIP) $(ARGS)
 
 test-upgrade: test-tools $(RELEASED)/topology-guard ## Test installs, upgrades and rollbacks beside cert-manager and the last release

@@ -161,11 +161,6 @@ func IsClusterOwner(owner metav1.OwnerReference) bool {
 // IsDeploymentOwner reports whether an owner is a MachineDeployment.
 func IsDeploymentOwner(owner metav1.OwnerReference) bool { return owner.Kind == MachineDeploymentKind }
 
-// InfrastructureType is as much as the kind of a provider's object tells.
-func InfrastructureType(kind string) Type {
-	return Type{Group: "infrastructure." + Group, Kind: kind, Role: Own}
-}
-
 // IsControllersFinalizer reports whether a finalizer is known to be that of the kind's own controller. That of a provider which is not known
 // may also start with the provider's name.
 func (t Type) IsControllersFinalizer(finalizer string) bool {

@@ -17,7 +17,7 @@ import (
 
 // simulation is a few Clusters, each in a namespace of its own, among controllers that take random turns.
 type simulation struct {
-	world
+	memory
 	t       *testing.T
 	random  *rand.Rand
 	guarded bool

@@ -26,8 +26,8 @@ const (
 	namespace    = "/Namespace/team"
 )
 
-func aws() *world {
-	w := &world{}
+func aws() *memory {
+	w := &memory{}
 	w.add(cluster, `spec: {infrastructureRef: {kind: AWSCluster, name: prod}, controlPlaneRef: {kind: KubeadmControlPlane, name: prod}}`)
 	w.add(network, "spec: {identityRef: {kind: AWSClusterStaticIdentity, name: prod}}")
 	w.add(controlPlane, "spec: {kubeadmConfigSpec: {files: [{contentFrom: {secret: {name: motd}}}]}}")
@@ -42,10 +42,10 @@ func aws() *world {
 }
 
 // change is a step from that Cluster towards the situation of a row.
-type change func(*world)
+type change func(*memory)
 
 func all(changes ...change) change {
-	return func(w *world) {
+	return func(w *memory) {
 		for _, one := range changes {
 			one(w)
 		}
@@ -53,21 +53,21 @@ func all(changes ...change) change {
 }
 
 func without(names ...string) change {
-	return func(w *world) {
+	return func(w *memory) {
 		for _, name := range names {
 			w.remove(w.get(name))
 		}
 	}
 }
 
-func adding(name, content string) change { return func(w *world) { w.add(name, content) } }
+func adding(name, content string) change { return func(w *memory) { w.add(name, content) } }
 
-func breaking(methods ...string) change { return func(w *world) { w.broken = methods } }
+func breaking(methods ...string) change { return func(w *memory) { w.broken = methods } }
 
-func going(name string) change { return func(w *world) { terminate(w.get(name)) } }
+func going(name string) change { return func(w *memory) { terminate(w.get(name)) } }
 
 func finalizers(name string, list ...string) change {
-	return func(w *world) { w.get(name).Meta.Finalizers = list }
+	return func(w *memory) { w.get(name).Meta.Finalizers = list }
 }
 
 // spent leaves the object to the garbage collector alone.
@@ -75,27 +75,27 @@ func spent(name string) change {
 	return all(going(name), finalizers(name, metav1.FinalizerDeleteDependents))
 }
 
-func labelled(name, key string) change { return func(w *world) { w.get(name).Meta.Labels[key] = "" } }
+func labelled(name, key string) change { return func(w *memory) { w.get(name).Meta.Labels[key] = "" } }
 
 func annotated(name, key, value string) change {
-	return func(w *world) { w.get(name).Meta.Annotations[key] = value }
+	return func(w *memory) { w.get(name).Meta.Annotations[key] = value }
 }
 
 func marked(name string) change { return annotated(name, capi.MoveAnnotation, "") }
 
 func because(name, reason string) change { return annotated(name, deletes.ReasonAnnotation, reason) }
 
-func ownedBy(name, owner string) change { return func(w *world) { own(w.get(name), w.get(owner)) } }
+func ownedBy(name, owner string) change { return func(w *memory) { own(w.get(name), w.get(owner)) } }
 
 func unlabelled(name string) change {
-	return func(w *world) {
+	return func(w *memory) {
 		o := w.get(name)
 		o.Meta.Labels, o.ClusterName, o.Cluster = nil, "", ""
 	}
 }
 
 func members(names ...string) change {
-	return func(w *world) {
+	return func(w *memory) {
 		for _, name := range names {
 			own(w.add("Machine/"+name, ""), w.get(controlPlane)).Meta.Labels[capi.ControlPlaneLabel] = ""
 		}
@@ -106,9 +106,9 @@ var (
 	asItIs     = all()
 	deleted    = going(cluster)
 	noMachines = without(machine, "MachinePool/pool")
-	frozen     = change((*world).freeze)
-	protected  = change(func(w *world) { protect(w.get(cluster)) })
-	paused     = change(func(w *world) { w.get(cluster).Paused = true })
+	frozen     = change((*memory).freeze)
+	protected  = change(func(w *memory) { protect(w.get(cluster)) })
+	paused     = change(func(w *memory) { w.get(cluster).Paused = true })
 	cleaningUp = all(going(network), ownedBy(keys, network))
 	hetzner    = all(adding("HetznerCluster/prod", "spec: {hetznerSecretRef: {name: held}}"), adding("Secret/held", ""),
 		finalizers("Secret/held", "infrastructure.cluster.x-k8s.io/caph-secret"))
@@ -130,7 +130,7 @@ func describe(v deletes.Verdict) string {
 }
 
 // target takes "crd of NAME" too.
-func (w *world) target(name string) *capi.Object {
+func (w *memory) target(name string) *capi.Object {
 	if of, isCRD := strings.CutPrefix(name, "crd of "); isCRD {
 		return crdOf(w.get(of))
 	}
@@ -194,7 +194,7 @@ func TestTheTable(t *testing.T) {
 		{"that its Cluster does not name", adding("AWSCluster/old", ""), person, "AWSCluster/old", "passed"},
 		{"that one, by the manager of a protected Cluster", all(protected, adding("AWSCluster/old", "")), manager, "AWSCluster/old", "passed"},
 		{"that Cluster API has yet to adopt", all(protected, unlabelled(network)), person, network, "protected"},
-		{"that is its own control plane", all(noMachines, deleted, func(w *world) { w.get(cluster).ControlPlane = referenceTo(network) }), person, network, "passed"},
+		{"that is its own control plane", all(noMachines, deleted, func(w *memory) { w.get(cluster).ControlPlane = referenceTo(network) }), person, network, "passed"},
 		{"that is terminating", going(network), person, network, "passed"},
 		{"whose machines cannot be read", breaking("List"), person, network, "unsure"},
 		{"whose Cluster cannot be read", breaking("Find"), person, network, "unsure"},
@@ -222,7 +222,7 @@ func TestTheTable(t *testing.T) {
 		{"the control plane of a live Cluster", asItIs, person, controlPlane, byCluster},
 		{"that of one that is being deleted", deleted, person, controlPlane, "passed"},
 		{"that of one that was paused in time", all(deleted, paused), collector, controlPlane, byCluster},
-		{"a managed one with a pool", all(deleted, func(w *world) { w.get(controlPlane).Managed = true }), person, controlPlane, "refused MachinePool team/pool"},
+		{"a managed one with a pool", all(deleted, func(w *memory) { w.get(controlPlane).Managed = true }), person, controlPlane, "refused MachinePool team/pool"},
 		{"Rancher and a protected Cluster's", protected, rancher, controlPlane, "protected"},
 		{"one of two control-plane Machines", members("b", "c"), person, "Machine/b", "logged"},
 		{"one of two of a protected Cluster", all(protected, members("b", "c")), person, "Machine/b", "protected"},
@@ -264,7 +264,7 @@ func TestTheTable(t *testing.T) {
 		{"one there that the identity owns", all(adding("Secret/keys", ""), ownedBy("Secret/keys", identity)), person, "Secret/keys", byNetwork},
 		{"a Secret that only a machine boots with", adding("Secret/motd", ""), person, "Secret/motd", "passed"},
 		{"a Secret whose identity nothing uses", all(without(network), finalizers(identity, finalizer)), person, keys, "passed"},
-		{"identities in a circle", all(without(network), func(w *world) { w.get(identity).Credentials = []capi.Reference{referenceTo(identity)} }), person, identity, "passed"},
+		{"identities in a circle", all(without(network), func(w *memory) { w.get(identity).Credentials = []capi.Reference{referenceTo(identity)} }), person, identity, "passed"},
 		{"a Secret that its provider holds", hetzner, person, "Secret/held", "passed"},
 		{"that of a protected Cluster", all(hetzner, protected), gitOps, "Secret/held", "protected"},
 		{"that of a Cluster that cannot be read", all(hetzner, breaking("Find")), gitOps, "Secret/held", "refused HetznerCluster team/prod"},
@@ -283,7 +283,7 @@ func TestTheTable(t *testing.T) {
 
 		{"a user that has just gone", all(frozen, without(network)), person, keys, "passed"},
 		{"a user that has just finished", all(frozen, finalizers(network)), person, keys, "passed"},
-		{"an identity that has just moved on", all(frozen, func(w *world) { w.get(identity).Credentials = nil }), person, keys, "passed"},
+		{"an identity that has just moved on", all(frozen, func(w *memory) { w.get(identity).Credentials = nil }), person, keys, "passed"},
 		{"a user in memory, when nothing can be read", breaking(everyRead...), gitOps, keys, byNetwork},
 		{"no user, and a kind that is not read", all(breaking("Naming"), without(network)), person, keys, "unsure"},
 

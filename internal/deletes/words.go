@@ -39,7 +39,7 @@ func Sentence(reason policy.Reason, subject string, neededBy []string) string {
 	case slices.Contains(neededBy, subject):
 		return subject + " is protected."
 	}
-	return subject + " is protected with " + text.List(neededBy, Few) + "."
+	return subject + " belongs to the protected " + text.List(neededBy, Few) + "."
 }
 
 // Denial is the whole of a refusal, or of a doubt that holds the delete up. It prints no command that deletes a Cluster, as that

@@ -16,6 +16,8 @@ const (
 	ConfigAnnotation = "topology-guard.io/config"
 	// DigestAnnotation identifies the config that the webhooks were rendered from.
 	DigestAnnotation = "topology-guard.io/digest"
+	// RenderedAnnotation has what the chart rendered for each webhook that has rules, as JSON.
+	RenderedAnnotation = "topology-guard.io/rendered"
 	// TLSSourceAnnotation is the value tls.source.
 	TLSSourceAnnotation = "topology-guard.io/tls-source"
 	// SubchartAnnotation is the key under which a parent chart holds our values.
@@ -79,16 +81,4 @@ func ParseStamp(text string) (Stamp, bool) {
 	digest, mode, _ := strings.Cut(text, ".")
 	stamp := Stamp{Digest: digest, Enforces: mode == "enforce"}
 	return stamp, stamp.String() == text
-}
-
-// Path returns where a rule's webhook sends its reviews.
-func Path(rule string, role Role, stamp Stamp) string {
-	switch role {
-	case Guard:
-		return "/validate/" + rule + "." + stamp.String()
-	case Witness:
-		return "/witness/" + rule + "/" + stamp.String()
-	default:
-		return "/mutate/" + rule
-	}
 }

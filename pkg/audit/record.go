@@ -15,7 +15,7 @@ const (
 	Cleared    policy.Decision = "cleared"
 )
 
-// The decisions on a delete that needed none, and on a Cluster that has lost its protection.
+// These decisions record a request that was allowed: a delete, such as that of a Cluster, or the end of a Cluster's protection.
 const (
 	Deleted     policy.Decision = "deleted"
 	Unprotected policy.Decision = "unprotected"

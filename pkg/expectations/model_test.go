@@ -26,7 +26,7 @@ import (
 
 // run is one seeded interleaving.
 type run struct {
-	*world
+	*simulation
 	random  *rand.Rand
 	tracker *Tracker[*corev1.Pod]
 	// naive, if set, is a plain set of expected UIDs that is used in place of the tracker.
@@ -53,7 +53,7 @@ type run struct {
 }
 
 func newRun(seed uint64) *run {
-	r := &run{world: newWorld(), random: rand.New(rand.NewPCG(seed, 0)), scaling: seed%2 == 0, named: seed%5 == 0}
+	r := &run{simulation: newSimulation(), random: rand.New(rand.NewPCG(seed, 0)), scaling: seed%2 == 0, named: seed%5 == 0}
 	r.blind, r.want, r.tracker, r.around = seed%3 == 0, 1+r.random.IntN(3), r.newTracker(), r.request
 	r.indexed, r.graceful, r.groups = r.random.IntN(2) == 0, r.random.IntN(2) == 0, []string{"a", "b"}[:1+r.random.IntN(2)]
 	if r.random.IntN(25) == 0 { // Enough for a check to take a list.

@@ -21,7 +21,7 @@ func requirePending(t *testing.T, tracker *Tracker[*corev1.Pod], want int) {
 }
 
 func TestAFailedCheckHoldsTheExpectation(t *testing.T) {
-	w := newWorld()
+	w := newSimulation()
 	tracker, pod, healthy := w.newTracker(), newPod(), w.around
 	require.NoError(t, tracker.Create(t.Context(), owner, pod))
 	w.commit(pod.Name, nil)
@@ -35,7 +35,7 @@ func TestAFailedCheckHoldsTheExpectation(t *testing.T) {
 }
 
 func TestAChildThatLeavesItsOwnerIsClearedAndHidden(t *testing.T) {
-	w := newWorld()
+	w := newSimulation()
 	tracker, pod := w.newTracker(), newPod()
 	require.NoError(t, tracker.Create(t.Context(), owner, pod))
 	pod.OwnerReferences = nil
@@ -50,7 +50,7 @@ func TestAChildThatLeavesItsOwnerIsClearedAndHidden(t *testing.T) {
 }
 
 func TestACreateThatPanicsIsCheckedLater(t *testing.T) {
-	w := newWorld()
+	w := newSimulation()
 	tracker, healthy := w.newTracker(), w.around
 	w.around = func(string, *corev1.Pod, func() error) error { panic("boom") }
 	require.Panics(t, func() { _ = tracker.Create(t.Context(), owner, newPod()) })
@@ -60,7 +60,7 @@ func TestACreateThatPanicsIsCheckedLater(t *testing.T) {
 }
 
 func TestADryRunIsNotExpected(t *testing.T) {
-	tracker := newWorld().newTracker()
+	tracker := newSimulation().newTracker()
 	require.NoError(t, tracker.Create(t.Context(), owner, newPod(), client.DryRunAll))
 	requirePending(t, tracker, 0)
 }
@@ -68,13 +68,13 @@ func TestADryRunIsNotExpected(t *testing.T) {
 func TestCreateLeavesTheCallersLabelsAlone(t *testing.T) {
 	pod, selector := newPod(), map[string]string{"app": "web"}
 	pod.Labels = selector
-	require.NoError(t, newWorld().newTracker().Create(t.Context(), owner, pod))
+	require.NoError(t, newSimulation().newTracker().Create(t.Context(), owner, pod))
 	require.Equal(t, map[string]string{"app": "web"}, selector)
 	require.Equal(t, map[string]string{"app": "web", "topology-guard.io/expected": "true"}, pod.Labels)
 }
 
 func TestMisuseIsNamed(t *testing.T) {
-	tracker := newWorld().newTracker()
+	tracker := newSimulation().newTracker()
 	require.ErrorContains(t, tracker.Create(t.Context(), owner, &corev1.Pod{}), "needs a name")
 	require.ErrorContains(t, tracker.Delete(t.Context(), owner, newPod()), "child has no UID")
 	_, err := tracker.Observe(t.Context(), &corev1.ReplicationController{})
@@ -85,7 +85,7 @@ func TestMisuseIsNamed(t *testing.T) {
 
 // client-go repeats a request after a 5xx with Retry-After, though the first may have been stored.
 func TestACreateThatTheClientRepeatedIsStillCounted(t *testing.T) {
-	w := newWorld()
+	w := newSimulation()
 	tracker, healthy := w.newTracker(), w.around
 	w.around = func(_ string, _ *corev1.Pod, request func() error) error { _ = request(); return request() }
 	require.ErrorContains(t, tracker.Create(t.Context(), owner, newPod()), "already exists")
@@ -94,7 +94,7 @@ func TestACreateThatTheClientRepeatedIsStillCounted(t *testing.T) {
 }
 
 func TestTheTimerSparesAnOwnerWhoseCreatesAreAllFresh(t *testing.T) {
-	w := newWorld()
+	w := newSimulation()
 	tracker := w.newTracker()
 	require.NoError(t, tracker.Create(t.Context(), owner, newPod()))
 	w.now = w.now.Add(-tracker.recheck) // So that it fires just after the create.
@@ -106,7 +106,7 @@ func TestTheTimerSparesAnOwnerWhoseCreatesAreAllFresh(t *testing.T) {
 
 func TestAChildThatIsOrphanedAndAdoptedAgainIsCounted(t *testing.T) {
 	for _, byUs := range []bool{false, true} {
-		w := newWorld()
+		w := newSimulation()
 		tracker, pod := w.newTracker(), newPod()
 		require.NoError(t, tracker.Create(t.Context(), owner, pod))
 		orphan := pod.DeepCopy()
@@ -129,7 +129,7 @@ func TestAChildThatIsOrphanedAndAdoptedAgainIsCounted(t *testing.T) {
 }
 
 func TestForget(t *testing.T) {
-	tracker, pods := newWorld().newTracker(), []*corev1.Pod{newPod(), newPod(), newPod()}
+	tracker, pods := newSimulation().newTracker(), []*corev1.Pod{newPod(), newPod(), newPod()}
 	requirePending(t, tracker, 0)
 	for _, pod := range pods {
 		require.NoError(t, tracker.Create(t.Context(), owner, pod))
@@ -150,7 +150,7 @@ func TestForget(t *testing.T) {
 }
 
 func TestRechecksThatTakeAListBackOff(t *testing.T) {
-	w := newWorld()
+	w := newSimulation()
 	tracker := w.newTracker()
 	requirePending(t, tracker, 0)
 	for range 2000 {
@@ -166,7 +166,7 @@ func TestRechecksThatTakeAListBackOff(t *testing.T) {
 
 // One burst of 2,000 children in seven would otherwise draw a name twice.
 func TestAGeneratedNameIsNotOneThatIsStillExpected(t *testing.T) {
-	tracker := newWorld().newTracker()
+	tracker := newSimulation().newTracker()
 	for range 2 {
 		rand.Seed(1)
 		require.NoError(t, tracker.Create(t.Context(), owner, newPod()))

@@ -12,6 +12,7 @@ import (
 
 	"github.com/topology-guard/topology-guard/internal/cli/scan"
 	"github.com/topology-guard/topology-guard/internal/cli/why"
+	"github.com/topology-guard/topology-guard/test/world"
 )
 
 func cpuTime(b *testing.B) time.Duration {
@@ -24,7 +25,7 @@ func cpuTime(b *testing.B) time.Duration {
 func cost(b *testing.B, runs int, command func() *cobra.Command, file, format string) (mean time.Duration, size int) {
 	start := cpuTime(b)
 	for range runs {
-		out, _, err := execute(command(), file, "-f", "-", "-o", format)
+		out, _, err := world.Execute(command(), file, "-f", "-", "-o", format)
 		require.NoError(b, err)
 		size = len(out)
 	}
@@ -35,7 +36,7 @@ func cost(b *testing.B, runs int, command func() *cobra.Command, file, format st
 func BenchmarkTenTimesTheObjects(b *testing.B) {
 	const most = 15.0
 	for name, shape := range shapes {
-		small, large := saved(b, shape(b, 500).snapshot()), saved(b, shape(b, 5000).snapshot())
+		small, large := world.Saved(b, shape(b, 500).Snapshot()), world.Saved(b, shape(b, 5000).Snapshot())
 		for _, command := range []func() *cobra.Command{why.NewCommand, scan.NewCommand} {
 			for _, format := range []string{"table", "json"} {
 				b.Run(name+"/"+command().Name()+"/"+format, func(b *testing.B) {

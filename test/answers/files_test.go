@@ -16,6 +16,7 @@ import (
 	"github.com/topology-guard/topology-guard/internal/cli/scan"
 	"github.com/topology-guard/topology-guard/internal/cli/why"
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
+	"github.com/topology-guard/topology-guard/test/world"
 )
 
 const sample = "testdata/written/aws-credentials-rejected.yaml"
@@ -28,7 +29,7 @@ func readSample(t *testing.T) string {
 
 func ask(t *testing.T, stdin string, args ...string) string {
 	t.Helper()
-	out, _, err := execute(why.NewCommand(), stdin, args...)
+	out, _, err := world.Execute(why.NewCommand(), stdin, args...)
 	require.NoError(t, err)
 	return out
 }
@@ -50,12 +51,6 @@ func asList(t *testing.T, objects []string) string {
 	return string(list)
 }
 
-func saved(t testing.TB, s *snapshot.Snapshot) string {
-	var file strings.Builder
-	require.NoError(t, s.Save(&file))
-	return file.String()
-}
-
 func TestAFileAsPeopleSaveItGivesTheSameAnswer(t *testing.T) {
 	want, objects := ask(t, "", "-f", sample), items(t)
 	require.Contains(t, want, "AuthFailure")
@@ -69,7 +64,7 @@ func TestAFileAsPeopleSaveItGivesTheSameAnswer(t *testing.T) {
 		"cluster-info": `{"kind":"PodList","apiVersion":"v1","metadata":{},"items":null}` + "\n==== START logs for container a ====\nI1226 {\n" +
 			"==== END logs for container a ====\n" + strings.Join(objects, "\n"),
 		"two that agree": readSample(t) + "---\n" + readSample(t),
-		"a snapshot":     saved(t, load(t, sample)),
+		"a snapshot":     world.Saved(t, load(t, sample)),
 	} {
 		wide, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
 		require.NoError(t, err)
@@ -92,22 +87,22 @@ func TestAFolder(t *testing.T) {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
 	}
 	require.Equal(t, ask(t, "", "-f", sample), ask(t, "", "-f", dir))
-	_, notes, _ := execute(why.NewCommand(), "", "-f", dir)
+	_, notes, _ := world.Execute(why.NewCommand(), "", "-f", dir)
 	require.Regexp(t, `^note: went without the file \S+version.json: it is neither`, notes)
 
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "cut.json"), []byte(`{"apiVersion": "cluster.x-k8s.io/v1beta2", "ki`), 0o600))
-	_, _, err := execute(why.NewCommand(), "", "-f", dir)
+	_, _, err := world.Execute(why.NewCommand(), "", "-f", dir)
 	require.ErrorContains(t, err, "cut.json")
 }
 
 func TestFilesGiveNoAllClearOnWhatTheyDoNotShow(t *testing.T) {
 	const dump = `{apiVersion: cluster.x-k8s.io/v1beta2, kind: Cluster, metadata: {namespace: a, name: prod, finalizers: [cluster.cluster.x-k8s.io],
 		creationTimestamp: "2026-01-01T00:00:00Z", deletionTimestamp: "2026-02-01T00:00:00Z"}}`
-	out, _, _ := execute(scan.NewCommand(), dump, "-f", "-")
+	out, _, _ := world.Execute(scan.NewCommand(), dump, "-f", "-")
 	require.Regexp(t, `clusters/prod +stuck +an unknown time`, out)
-	_, _, err := execute(scan.NewCommand(), dump, "-f", "-", "-n", "b")
+	_, _, err := world.Execute(scan.NewCommand(), dump, "-f", "-", "-n", "b")
 	require.EqualError(t, err, "the files have nothing in namespace b")
-	_, _, err = execute(why.NewCommand(), dump, "-f", "-", "cluster/prdo")
+	_, _, err = world.Execute(why.NewCommand(), dump, "-f", "-", "cluster/prdo")
 	require.EqualError(t, err, "the files do not have Cluster/prdo")
 }
 
@@ -118,14 +113,14 @@ func TestAKindThatTheFilesLackWasNotRead(t *testing.T) {
 			kept = append(kept, object)
 		}
 	}
-	out, _, err := execute(why.NewCommand(), strings.Join(kept, "\n"), "-f", "-", "--stuck-after=0s")
+	out, _, err := world.Execute(why.NewCommand(), strings.Join(kept, "\n"), "-f", "-", "--stuck-after=0s")
 	require.ErrorContains(t, err, "the answer is incomplete")
 	require.Contains(t, out, "It may wait for awsmachines")
 	require.NotContains(t, out, "topology-guard release")
 }
 
 func TestABadFileGetsAClearError(t *testing.T) {
-	whole := saved(t, load(t, sample))
+	whole := world.Saved(t, load(t, sample))
 	for name, tc := range map[string]struct{ content, want string }{
 		"empty":               {"", "it holds no object"},
 		"comments":            {"# nothing\n---\n", "it holds no object"},
@@ -144,7 +139,7 @@ func TestABadFileGetsAClearError(t *testing.T) {
 		"a damaged snapshot":  {strings.Replace(whole, `"kinds": [`, `"kinds": [3,`, 1), "the snapshot is damaged"},
 		"two snapshots":       {whole + whole, "must be read alone"},
 	} {
-		out, _, err := execute(why.NewCommand(), tc.content, "-f", "-")
+		out, _, err := world.Execute(why.NewCommand(), tc.content, "-f", "-")
 		require.ErrorContains(t, err, tc.want, name)
 		require.Empty(t, out, name)
 	}
@@ -186,6 +181,6 @@ spec: {template: {spec: {containers: [{name: manager, args: [--token=hunter2], e
 `
 	s, err := snapshot.Load(bytes.NewBufferString(readSample(t)+secrets), "-")
 	require.NoError(t, err)
-	require.Contains(t, saved(t, s), `"name": "keys"`)
-	require.NotContains(t, saved(t, s), "hunter2")
+	require.Contains(t, world.Saved(t, s), `"name": "keys"`)
+	require.NotContains(t, world.Saved(t, s), "hunter2")
 }

@@ -1,3 +1,4 @@
+// Package answers tests what why and scan print, on snapshots and with no server.
 package answers
 
 import (
@@ -15,23 +16,11 @@ import (
 
 	"github.com/topology-guard/topology-guard/internal/cli/scan"
 	"github.com/topology-guard/topology-guard/internal/cli/why"
-	"github.com/topology-guard/topology-guard/internal/stuck/causes"
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
+	"github.com/topology-guard/topology-guard/test/world"
 )
 
 var update = flag.Bool("update", false, "write the golden answers again")
-
-// execute runs a command in this process.
-func execute(cmd *cobra.Command, stdin string, args ...string) (stdout, stderr string, err error) {
-	var out, notes strings.Builder
-	cmd.SetIn(strings.NewReader(stdin))
-	cmd.SetOut(&out)
-	cmd.SetErr(&notes)
-	cmd.SetArgs(args)
-	cmd.SilenceUsage = true
-	err = cmd.Execute()
-	return out.String(), notes.String(), err
-}
 
 // storedFiles are the states that were written from providers' source, those that make record took from real managers,
 // and those that the release of that commit saved.
@@ -63,11 +52,11 @@ func TestGoldenAnswers(t *testing.T) {
 		t.Run(caseName(path), func(t *testing.T) {
 			var text string
 			for _, cmd := range []*cobra.Command{why.NewCommand(), scan.NewCommand()} {
-				out, notes, err := execute(cmd, "", argumentsFor(cmd, path)...)
+				out, notes, err := world.Execute(cmd, "", argumentsFor(cmd, path)...)
 				require.NoError(t, err)
 				text += fmt.Sprintf("$ %s\n%s%s\n", cmd.Name(), out, notes)
 			}
-			report, _, err := execute(why.NewCommand(), "", append(argumentsFor(why.NewCommand(), path), "-o", "json")...)
+			report, _, err := world.Execute(why.NewCommand(), "", append(argumentsFor(why.NewCommand(), path), "-o", "json")...)
 			require.NoError(t, err)
 			requireGolden(t, caseName(path)+".txt", text)
 			requireGolden(t, caseName(path)+".json", report)
@@ -128,7 +117,7 @@ var right = map[string]struct {
 // load returns a stored file as why takes it.
 func load(t *testing.T, path string) *snapshot.Snapshot {
 	saved := filepath.Join(t.TempDir(), "saved.json")
-	_, _, err := execute(why.NewCommand(), "", append(argumentsFor(why.NewCommand(), path), "--save", saved)...)
+	_, _, err := world.Execute(why.NewCommand(), "", append(argumentsFor(why.NewCommand(), path), "--save", saved)...)
 	require.NoError(t, err)
 	s, err := snapshot.Load(nil, saved)
 	require.NoError(t, err)
@@ -141,28 +130,13 @@ func TestEachStoredStateHasItsRightAnswer(t *testing.T) {
 	for _, path := range files {
 		t.Run(caseName(path), func(t *testing.T) {
 			want := right[caseName(path)]
-			round := firstRound(t, load(t, path), byDefault)
-			require.Regexp(t, "^"+want.blockers+"$", blockers(round))
+			round := world.FirstRound(t, load(t, path), world.ByDefault)
+			require.Regexp(t, "^"+want.blockers+"$", world.Blockers(round))
 			require.Regexp(t, want.says, why.Text(round.Diagnosis, round.Tree))
-			require.Regexp(t, "^"+want.released+"$", names(round.Unshown))
+			require.Regexp(t, "^"+want.released+"$", world.Names(round.Unshown))
 			for _, b := range why.NewReport(round.Diagnosis, round.Tree).Blockers {
-				requireHonestRisks(t, b.Cause)
+				world.RequireHonestRisks(t, b.Cause)
 			}
 		})
-	}
-}
-
-// requireHonestRisks requires that no command which gives up, or takes the control plane's hook, passes for safe.
-func requireHonestRisks(t *testing.T, cause causes.Cause) {
-	t.Helper()
-	isLastMember := strings.Contains(fmt.Sprint(cause.Details), "no other member")
-	for _, remedy := range cause.Remedies {
-		if strings.Contains(remedy.Command, kcpHook) && !isLastMember {
-			require.Equal(t, causes.Destroys, remedy.Risk)
-		}
-		if strings.Contains(remedy.Command, "topology-guard release") || strings.Contains(remedy.Command, "kubectl delete") {
-			require.NotEqual(t, causes.None, remedy.Risk, remedy.Command)
-		}
-		require.False(t, remedy.Risk != causes.None && remedy.Command != "" && remedy.Command == cause.Command, cause.Command)
 	}
 }

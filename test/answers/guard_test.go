@@ -11,6 +11,7 @@ import (
 	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 	"github.com/topology-guard/topology-guard/test/cases"
+	"github.com/topology-guard/topology-guard/test/world"
 )
 
 // To admit a tool would orphan the machines that it strips.
@@ -25,32 +26,32 @@ func TestWhyBlamesTheGuardOnlyWhenItHasRefusedTheManager(t *testing.T) {
 		{[]string{cases.Flux}, false, "controller-absent"},
 		{[]string{cases.Provider, cases.Flux}, true, "guard-refuses"},
 	} {
-		w := newWorld(t, 1)
-		w.deleteCluster(time.Hour)
+		w := world.New(t, 1)
+		w.DeleteCluster(time.Hour)
 		for _, user := range tc.denied {
-			e := w.event("AcmeMachine/m0", fmt.Sprintf("Kept it in a request by %q (terminating)", user), time.Minute)
+			e := w.Event("AcmeMachine/m0", fmt.Sprintf("Kept it in a request by %q (terminating)", user), time.Minute)
 			e.Author, e.Reason, e.User = "topology-guard", "FinalizerRemovalDenied", user
 		}
 		if !tc.hasManager {
-			w.managers["acme"].Provider = ""
+			w.Managers["acme"].Provider = ""
 		}
-		s := w.snapshot()
+		s := w.Snapshot()
 		s.Guard = snapshot.Read(snapshot.Guard{Installed: &metav1.ObjectMeta{Name: "guard"}})
-		require.Equal(t, "AcmeMachine/m0 "+tc.want, blockers(firstRound(t, s, byDefault)), tc.denied)
+		require.Equal(t, "AcmeMachine/m0 "+tc.want, world.Blockers(world.FirstRound(t, s, world.ByDefault)), tc.denied)
 	}
 }
 
 func TestTheStepForARefusedManagerMendsTheRuleThatListsItsReleasers(t *testing.T) {
-	w := newWorld(t, 1)
-	w.remove("Machine", "AcmeMachine")
-	set := w.get("MachineSet/set").deleted(time.Hour)
-	set.meta.Labels[capi.OwnedLabel] = ""
-	set.meta.Finalizers = append(set.meta.Finalizers, capi.MachineSetTopologyFinalizer)
-	w.managers["capi"].Account = "other"
-	e := w.event("MachineSet/set", fmt.Sprintf("Kept it in a request by %q (terminating)", w.managers["capi"].User()), time.Minute)
-	e.Author, e.Reason, e.User = "topology-guard", "FinalizerRemovalDenied", w.managers["capi"].User()
-	s := w.snapshot()
+	w := world.New(t, 1)
+	w.Remove("Machine", "AcmeMachine")
+	set := w.Get("MachineSet/set").Deleted(time.Hour)
+	set.Meta.Labels[capi.OwnedLabel] = ""
+	set.Meta.Finalizers = append(set.Meta.Finalizers, capi.MachineSetTopologyFinalizer)
+	w.Managers["capi"].Account = "other"
+	e := w.Event("MachineSet/set", fmt.Sprintf("Kept it in a request by %q (terminating)", w.Managers["capi"].User()), time.Minute)
+	e.Author, e.Reason, e.User = "topology-guard", "FinalizerRemovalDenied", w.Managers["capi"].User()
+	s := w.Snapshot()
 	s.Guard = snapshot.Read(snapshot.Guard{Installed: &metav1.ObjectMeta{Name: "guard"}})
-	round := firstRound(t, s, byDefault)
+	round := world.FirstRound(t, s, world.ByDefault)
 	require.Contains(t, round.Diagnosis.Cause(round.Tree.Blockers()[0]).Fix, "Add it to releasers")
 }

@@ -3,7 +3,6 @@ package answers
 import (
 	"bytes"
 	"encoding/json"
-	"flag"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -21,86 +20,83 @@ import (
 	"github.com/topology-guard/topology-guard/internal/cli/why"
 	"github.com/topology-guard/topology-guard/internal/stuck/causes"
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
+	"github.com/topology-guard/topology-guard/test/world"
 )
 
-var effort = flag.Uint64("effort", 1, "try the properties on this many times as many seeds")
-
-// dice makes the choices of one seed.
-type dice struct{ *rand.Rand }
-
-func pick[T any](d dice, from ...T) T { return from[d.IntN(len(from))] }
-
-func (d dice) age() time.Duration {
-	return pick(d, time.Second, time.Minute, 9*time.Minute, 11*time.Minute, time.Hour, 3*time.Hour, day)
-}
-
-func (d dice) message() string {
-	return pick(d, keysMissing, keysRefused, "DependencyViolation", "failed to delete", "under way", `AcmeClusterIdentity "prod" not found`)
-}
-
 // twists are what can happen to a cluster. Each is given one of its objects.
-var twists = []func(*world, dice, *part){
-	func(_ *world, d dice, p *part) { p.deleted(d.age()) },
-	func(w *world, d dice, p *part) { w.delete(d.age(), p.kind) },
-	func(w *world, _ dice, p *part) { w.remove(p.String()) },
-	func(w *world, _ dice, p *part) { w.remove(p.kind) },
-	func(w *world, _ dice, _ *part) { w.remove("Secret/prod-keys") },
-	func(w *world, _ dice, _ *part) { w.remove("MachineDeployment", "MachineSet", "Machine", "AcmeMachine") },
-	func(_ *world, _ dice, p *part) { p.meta.OwnerReferences = nil },
-	func(w *world, d dice, p *part) { p.ownedBy(pick(d, w.parts...)) },
-	func(w *world, d dice, p *part) { p.ownedBy(pick(d, w.parts...).ownedBy(p)) },
-	func(w *world, d dice, _ *part) { w.addMachine(fmt.Sprint("stray", d.Int())) },
-	func(w *world, d dice, _ *part) { // As Cluster API leaves it when the workers have gone.
-		w.remove("MachineDeployment", "MachineSet", "Machine/m0", "Machine/m1", "Machine/m2")
-		w.delete(d.age(), "Cluster", "KubeadmControlPlane")
-		w.addMachine(fmt.Sprint("stray", d.Int()))
+var twists = []func(*world.World, world.Dice, *world.Part){
+	func(_ *world.World, d world.Dice, p *world.Part) { p.Deleted(d.Age()) },
+	func(w *world.World, d world.Dice, p *world.Part) { w.Delete(d.Age(), p.Kind) },
+	func(w *world.World, _ world.Dice, p *world.Part) { w.Remove(p.String()) },
+	func(w *world.World, _ world.Dice, p *world.Part) { w.Remove(p.Kind) },
+	func(w *world.World, _ world.Dice, _ *world.Part) { w.Remove("Secret/prod-keys") },
+	func(w *world.World, _ world.Dice, _ *world.Part) {
+		w.Remove("MachineDeployment", "MachineSet", "Machine", "AcmeMachine")
 	},
-	func(_ *world, _ dice, p *part) { p.meta.Finalizers = append(p.meta.Finalizers, "backup.test/keep") },
-	func(_ *world, d dice, p *part) {
-		p.annotated(pick(d, capi.PausedAnnotation, capi.MoveAnnotation, kcpHook))
+	func(_ *world.World, _ world.Dice, p *world.Part) { p.Meta.OwnerReferences = nil },
+	func(w *world.World, d world.Dice, p *world.Part) { p.OwnedBy(world.Pick(d, w.Parts...)) },
+	func(w *world.World, d world.Dice, p *world.Part) { p.OwnedBy(world.Pick(d, w.Parts...).OwnedBy(p)) },
+	func(w *world.World, d world.Dice, _ *world.Part) { w.AddMachine(fmt.Sprint("stray", d.Int())) },
+	func(w *world.World, d world.Dice, _ *world.Part) { // As Cluster API leaves it when the workers have gone.
+		w.Remove("MachineDeployment", "MachineSet", "Machine/m0", "Machine/m1", "Machine/m2")
+		w.Delete(d.Age(), "Cluster", "KubeadmControlPlane")
+		w.AddMachine(fmt.Sprint("stray", d.Int()))
 	},
-	func(_ *world, d dice, p *part) {
-		p.says(pick(d, "Ready=False", "CredentialsReady=False", "Deleting=True"), pick(d, "Failed", "Deleting", "DrainingNode"), d.message(), d.age())
+	func(_ *world.World, _ world.Dice, p *world.Part) {
+		p.Meta.Finalizers = append(p.Meta.Finalizers, "backup.test/keep")
 	},
-	func(w *world, d dice, p *part) {
-		last := d.age()
-		w.event(p.String(), d.message(), last).Author = pick(d, "acme-controller", "acmemachine-controller", "kyverno")
+	func(_ *world.World, d world.Dice, p *world.Part) {
+		p.Annotated(world.Pick(d, capi.PausedAnnotation, capi.MoveAnnotation, world.KCPHook))
 	},
-	func(w *world, d dice, p *part) { w.logs(p.String(), d.message()) },
-	func(w *world, d dice, _ *part) { w.stop(pick(d, "capi", "acme", "kcp"), d.age()) },
-	func(w *world, d dice, _ *part) { w.managers[pick(d, "acme", "kcp")].Provider = "" },
-	func(w *world, d dice, p *part) {
-		w.add(fmt.Sprint("Disk/d", d.Int()), "operator.acme.test/disk").ownedBy(p).deleted(d.age())
+	func(_ *world.World, d world.Dice, p *world.Part) {
+		p.Says(world.Pick(d, "Ready=False", "CredentialsReady=False", "Deleting=True"), world.Pick(d, "Failed", "Deleting", "DrainingNode"), d.Message(), d.Age())
 	},
-	func(w *world, d dice, _ *part) { w.namespace.deleted(d.age()); w.subject = "Namespace/" + home },
+	func(w *world.World, d world.Dice, p *world.Part) {
+		last := d.Age()
+		w.Event(p.String(), d.Message(), last).Author = world.Pick(d, "acme-controller", "acmemachine-controller", "kyverno")
+	},
+	func(w *world.World, d world.Dice, p *world.Part) { w.Logs(p.String(), d.Message()) },
+	func(w *world.World, d world.Dice, _ *world.Part) {
+		w.Stop(world.Pick(d, "capi", "acme", "kcp"), d.Age())
+	},
+	func(w *world.World, d world.Dice, _ *world.Part) {
+		w.Managers[world.Pick(d, "acme", "kcp")].Provider = ""
+	},
+	func(w *world.World, d world.Dice, p *world.Part) {
+		w.Add(fmt.Sprint("Disk/d", d.Int()), "operator.acme.test/disk").OwnedBy(p).Deleted(d.Age())
+	},
+	func(w *world.World, d world.Dice, _ *world.Part) {
+		w.Namespace.Deleted(d.Age())
+		w.Subject = "Namespace/" + world.Home
+	},
 }
 
 // generate returns a world of which most are being deleted.
-func generate(t *testing.T, seed uint64) (*world, dice) {
-	d := dice{rand.New(rand.NewPCG(seed, 17))}
-	w := newWorld(t, d.IntN(4))
+func generate(t *testing.T, seed uint64) (*world.World, world.Dice) {
+	d := world.Dice{Rand: rand.New(rand.NewPCG(seed, 17))}
+	w := world.New(t, d.IntN(4))
 	if d.IntN(3) == 0 {
-		w.addControlPlane("a", "b")
+		w.AddControlPlane("a", "b")
 	}
 	if d.IntN(4) > 0 {
-		w.deleteCluster(d.age())
+		w.DeleteCluster(d.Age())
 	}
 	for range d.IntN(8) {
-		if len(w.parts) > 0 {
-			pick(d, twists...)(w, d, pick(d, w.parts...))
+		if len(w.Parts) > 0 {
+			world.Pick(d, twists...)(w, d, world.Pick(d, w.Parts...))
 		}
 	}
 	// A Secret has no grace period, so the API server removes it at once unless a finalizer holds it.
-	w.parts = slices.DeleteFunc(w.parts, func(p *part) bool {
-		return p.kind == "Secret" && p.meta.DeletionTimestamp != nil && len(p.meta.Finalizers) == 0
+	w.Parts = slices.DeleteFunc(w.Parts, func(p *world.Part) bool {
+		return p.Kind == "Secret" && p.Meta.DeletionTimestamp != nil && len(p.Meta.Finalizers) == 0
 	})
 	return w, d
 }
 
 // forSeeds tries a property on many worlds. It reports whether a world put it to the test, and enough of them must.
-func forSeeds(t *testing.T, seeds uint64, property func(*testing.T, *world, dice) bool) {
+func forSeeds(t *testing.T, seeds uint64, property func(*testing.T, *world.World, world.Dice) bool) {
 	t.Parallel()
-	seeds *= *effort
+	seeds *= *world.Effort
 	var telling uint64
 	for seed := range seeds {
 		if try(t, seed, property) {
@@ -110,26 +106,26 @@ func forSeeds(t *testing.T, seeds uint64, property func(*testing.T, *world, dice
 	require.Greater(t, telling, seeds/5)
 }
 
-func try(t *testing.T, seed uint64, property func(*testing.T, *world, dice) bool) bool {
+func try(t *testing.T, seed uint64, property func(*testing.T, *world.World, world.Dice) bool) bool {
 	w, d := generate(t, seed)
 	defer func() {
 		if t.Failed() {
 			t.Logf("the seed is %d, and its objects are:", seed)
-			for _, p := range w.parts {
+			for _, p := range w.Parts {
 				var owners []types.UID
-				for _, owner := range p.meta.OwnerReferences {
+				for _, owner := range p.Meta.OwnerReferences {
 					owners = append(owners, owner.UID)
 				}
-				t.Log(p, p.meta.DeletionTimestamp, p.meta.Finalizers, p.meta.Annotations, owners, p.conditions)
+				t.Log(p, p.Meta.DeletionTimestamp, p.Meta.Finalizers, p.Meta.Annotations, owners, p.Conditions)
 			}
-			t.Logf("Events: %+v\nlog: %+v\nLeases: %v\nhidden: %v\nsubject: %s", w.events, w.log, w.renewed, w.hidden, w.subject)
+			t.Logf("Events: %+v\nlog: %+v\nLeases: %v\nhidden: %v\nsubject: %s", w.Events, w.Log, w.Renewed, w.Hidden, w.Subject)
 		}
 	}()
 	return property(t, w, d)
 }
 
 func planned(t *testing.T, s *snapshot.Snapshot, options release.Options) sets.Set[string] {
-	round, all := firstRound(t, s, options), sets.New[string]()
+	round, all := world.FirstRound(t, s, options), sets.New[string]()
 	for _, step := range round.Unshown {
 		for _, finalizer := range step.Finalizers {
 			all.Insert(step.String() + " " + finalizer)
@@ -141,20 +137,20 @@ func planned(t *testing.T, s *snapshot.Snapshot, options release.Options) sets.S
 // The worlds have no webhook in the way: one that is hidden is not foreseen, but refuses the write all the same. Nor have
 // they a child of a kind that is no provider's, which the rule lets a role do without.
 func TestHidingASourceNeverMakesMoreReleasable(t *testing.T) {
-	hideable := slices.Clone(sources)
-	for _, kind := range kinds {
+	hideable := slices.Clone(world.Sources)
+	for _, kind := range world.Kinds {
 		hideable = append(hideable, kind.Kind)
 	}
-	forSeeds(t, 1500, func(t *testing.T, w *world, d dice) (telling bool) {
-		options := pick(d, byDefault, byDefault, impatient)
-		if len(w.all("Secret/prod-keys")) > 0 { // A role that may not look takes the controller's word that it is gone.
-			w.forget(keysMissing)
+	forSeeds(t, 1500, func(t *testing.T, w *world.World, d world.Dice) (telling bool) {
+		options := world.Pick(d, world.ByDefault, world.ByDefault, world.Impatient)
+		if len(w.All("Secret/prod-keys")) > 0 { // A role that may not look takes the controller's word that it is gone.
+			forget(w, world.KeysMissing)
 		}
-		w.hidden = pick(d, nil, nil, []string{pick(d, hideable...)})
-		whole := w.snapshot()
+		w.Hidden = world.Pick(d, nil, nil, []string{world.Pick(d, hideable...)})
+		whole := w.Snapshot()
 		before := planned(t, whole, options)
 		for _, name := range hideable {
-			after := planned(t, hide(whole, name), options)
+			after := planned(t, world.Hide(whole, name), options)
 			require.Empty(t, sets.List(after.Difference(before)), "with %s hidden", name)
 			telling = telling || len(after) < len(before)
 		}
@@ -162,62 +158,64 @@ func TestHidingASourceNeverMakesMoreReleasable(t *testing.T) {
 	})
 }
 
-func (w *world) forget(words string) {
-	w.log = slices.DeleteFunc(w.log, func(line snapshot.LogLine) bool { return line.Text == words })
-	w.events = slices.DeleteFunc(w.events, func(event snapshot.Event) bool { return event.Message == words })
-	for _, p := range w.parts {
-		p.conditions = slices.DeleteFunc(p.conditions, func(c string) bool { return strings.Contains(c, strconv.Quote(words)) })
+func forget(w *world.World, words string) {
+	w.Log = slices.DeleteFunc(w.Log, func(line snapshot.LogLine) bool { return line.Text == words })
+	w.Events = slices.DeleteFunc(w.Events, func(event snapshot.Event) bool { return event.Message == words })
+	for _, p := range w.Parts {
+		p.Conditions = slices.DeleteFunc(p.Conditions, func(c string) bool { return strings.Contains(c, strconv.Quote(words)) })
 	}
 }
 
 // TestNoSafeStepLetsADeletionBegin holds for any cause of a Cluster whose machines are all untouched.
 func TestNoSafeStepLetsADeletionBegin(t *testing.T) {
-	for name, halt := range map[string]func(*world, *part){
-		"a pause":        func(_ *world, cluster *part) { cluster.spec = "{paused: true}" },
-		"the annotation": func(_ *world, cluster *part) { cluster.annotated(capi.PausedAnnotation) },
-		"no manager":     func(w *world, _ *part) { w.stop("capi", time.Hour) },
-		"a failure":      func(_ *world, cluster *part) { cluster.says("Deleting=True", "InternalError", "failed", time.Hour) },
-		"an extension": func(_ *world, cluster *part) {
-			cluster.says("Deleting=True", "WaitingForBeforeDeleteHook", "", time.Hour)
+	for name, halt := range map[string]func(*world.World, *world.Part){
+		"a pause":        func(_ *world.World, cluster *world.Part) { cluster.Spec = "{paused: true}" },
+		"the annotation": func(_ *world.World, cluster *world.Part) { cluster.Annotated(capi.PausedAnnotation) },
+		"no manager":     func(w *world.World, _ *world.Part) { w.Stop("capi", time.Hour) },
+		"a failure": func(_ *world.World, cluster *world.Part) {
+			cluster.Says("Deleting=True", "InternalError", "failed", time.Hour)
+		},
+		"an extension": func(_ *world.World, cluster *world.Part) {
+			cluster.Says("Deleting=True", "WaitingForBeforeDeleteHook", "", time.Hour)
 		},
 	} {
-		w := newWorld(t, 2)
-		halt(w, w.get("Cluster/prod").deleted(time.Hour))
-		round := firstRound(t, w.snapshot(), byDefault)
+		w := world.New(t, 2)
+		halt(w, w.Get("Cluster/prod").Deleted(time.Hour))
+		round := world.FirstRound(t, w.Snapshot(), world.ByDefault)
 		cause := why.NewReport(round.Diagnosis, round.Tree).Blockers[0].Cause
 		require.Regexp(t, `has not begun.*destroys 2 machines: at the provider, acme://m0, acme://m1, vpc-1`, fmt.Sprint(cause), name)
 		require.Contains(t, cause.Fix, "deleted-by-mistake.md", name)
 		require.True(t, slices.ContainsFunc(cause.Remedies, func(r causes.Remedy) bool { return r.Risk == causes.Destroys }), name)
 		require.NotRegexp(t, "patch|annotate", cause.Command, name)
-		requireHonestRisks(t, cause)
+		world.RequireHonestRisks(t, cause)
 	}
 }
 
 // waitsInTruth goes by the world as it was made, and not by the product's graph.
-func (w *world) waitsInTruth(p *part) bool {
-	for _, other := range w.parts {
-		isChild := other != p && slices.ContainsFunc(other.meta.OwnerReferences, p.isNamedBy)
-		isCredential := capi.IsCredential(other.kind) // It waits for its owner.
-		isMachine := other.kind == "Machine" || other.kind == "AcmeMachine"
+func waitsInTruth(w *world.World, p *world.Part) bool {
+	for _, other := range w.Parts {
+		isChild := other != p && slices.ContainsFunc(other.Meta.OwnerReferences, p.IsNamedBy)
+		isCredential := capi.IsCredential(other.Kind) // It waits for its owner.
+		isMachine := other.Kind == "Machine" || other.Kind == "AcmeMachine"
 		switch {
-		case isChild && !isCredential && other.meta.DeletionTimestamp != nil:
+		case isChild && !isCredential && other.Meta.DeletionTimestamp != nil:
 			return true
-		case isMachine && slices.Contains([]string{"Cluster", "AcmeCluster", "KubeadmControlPlane"}, p.kind):
+		case isMachine && slices.Contains([]string{"Cluster", "AcmeCluster", "KubeadmControlPlane"}, p.Kind):
 			return true
-		case other.kind == "AcmeCluster" && p.kind == "AcmeClusterIdentity":
+		case other.Kind == "AcmeCluster" && p.Kind == "AcmeClusterIdentity":
 			return true
 		}
 	}
-	return p.kind == "Secret" && len(w.all("AcmeCluster")) > 0 && len(w.all("AcmeClusterIdentity")) > 0
+	return p.Kind == "Secret" && len(w.All("AcmeCluster")) > 0 && len(w.All("AcmeClusterIdentity")) > 0
 }
 
 func TestNothingThatWaitsForAnotherObjectIsInAPlan(t *testing.T) {
-	forSeeds(t, 2000, func(t *testing.T, w *world, _ dice) bool {
-		round := firstRound(t, w.snapshot(), impatient)
+	forSeeds(t, 2000, func(t *testing.T, w *world.World, _ world.Dice) bool {
+		round := world.FirstRound(t, w.Snapshot(), world.Impatient)
 		for _, step := range round.Unshown {
 			require.True(t, step.Terminating(), step)
-			require.False(t, w.waitsInTruth(w.get(step.String())), step)
-			requireHonestRisks(t, round.Diagnosis.Explain(step.Object))
+			require.False(t, waitsInTruth(w, w.Get(step.String())), step)
+			world.RequireHonestRisks(t, round.Diagnosis.Explain(step.Object))
 		}
 		return len(round.Unshown) > 0
 	})
@@ -225,40 +223,40 @@ func TestNothingThatWaitsForAnotherObjectIsInAPlan(t *testing.T) {
 
 // answer is all that the commands say about a snapshot.
 func answer(t *testing.T, s *snapshot.Snapshot) string {
-	d, err := causes.New(s, byDefault.Options)
+	d, err := causes.New(s, world.ByDefault.Options)
 	require.NoError(t, err)
 	tree := d.Tree(nil)
 	report, err := json.MarshalIndent(why.NewReport(d, tree), "", " ")
 	require.NoError(t, err)
-	return fmt.Sprintln(why.Text(d, tree), string(report), d.Stuck(), sets.List(planned(t, s, byDefault)))
+	return fmt.Sprintln(why.Text(d, tree), string(report), d.Stuck(), sets.List(planned(t, s, world.ByDefault)))
 }
 
-func shuffle[T any](d dice, list []T) {
+func shuffle[T any](d world.Dice, list []T) {
 	d.Shuffle(len(list), func(i, j int) { list[i], list[j] = list[j], list[i] })
 }
 
 func TestTheOrderOfObjectsChangesNothing(t *testing.T) {
-	forSeeds(t, 600, func(t *testing.T, w *world, d dice) bool {
-		before := answer(t, w.snapshot())
-		shuffle(d, w.parts)
-		shuffle(d, w.events)
-		shuffle(d, w.log)
-		s := w.snapshot()
+	forSeeds(t, 600, func(t *testing.T, w *world.World, d world.Dice) bool {
+		before := answer(t, w.Snapshot())
+		shuffle(d, w.Parts)
+		shuffle(d, w.Events)
+		shuffle(d, w.Log)
+		s := w.Snapshot()
 		shuffle(d, s.Kinds)
 		require.Equal(t, before, answer(t, s))
-		return len(w.parts) > 2
+		return len(w.Parts) > 2
 	})
 }
 
 func TestSavingAndLoadingChangesNothing(t *testing.T) {
-	forSeeds(t, 400, func(t *testing.T, w *world, d dice) bool {
-		w.hidden = []string{pick(d, sources...)}
-		s := w.snapshot()
+	forSeeds(t, 400, func(t *testing.T, w *world.World, d world.Dice) bool {
+		w.Hidden = []string{world.Pick(d, world.Sources...)}
+		s := w.Snapshot()
 		var file bytes.Buffer
 		require.NoError(t, s.Save(&file))
 		loaded, err := snapshot.Load(&file, "-")
 		require.NoError(t, err)
 		require.Equal(t, answer(t, s), answer(t, loaded))
-		return len(w.parts) > 2
+		return len(w.Parts) > 2
 	})
 }

@@ -40,7 +40,7 @@ func TestTheLifeOfACluster(t *testing.T) {
 	for _, setup := range setups {
 		t.Run(setup.name, func(t *testing.T) {
 			t.Parallel()
-			f := newFleet(t, source).guard(setup.alive, setup.values)
+			f := newSite(t, source).guard(setup.alive, setup.values)
 			stop := f.watchWorkers()
 			f.bringUp(10)
 			require.Empty(t, f.scan(), "every template is in use")
@@ -84,7 +84,7 @@ func TestTheLifeOfACluster(t *testing.T) {
 }
 
 // forceOut removes five of ten groups in the way of an impatient operator, and returns how many strips were refused.
-func (f *fleet) forceOut() (refused int) {
+func (f *site) forceOut() (refused int) {
 	f.t.Helper()
 	f.bringUp(10)
 	f.pause(true)
@@ -102,7 +102,7 @@ func (f *fleet) forceOut() (refused int) {
 
 func TestForceRemovingFinalizers(t *testing.T) {
 	t.Run("leaks templates without the guard", func(t *testing.T) {
-		f := newFleet(t, source)
+		f := newSite(t, source)
 		require.Zero(t, f.forceOut())
 		f.pause(false)
 		f.setGroups(4, 0) // Once this one has gone properly, Cluster API has had its chance at the others.
@@ -131,7 +131,7 @@ func TestForceRemovingFinalizers(t *testing.T) {
 		f.deleteCluster()
 	})
 	t.Run("leaks none with it", func(t *testing.T) {
-		f := newFleet(t, source).guard(true, "")
+		f := newSite(t, source).guard(true, "")
 		require.Equal(t, 10, f.forceOut())
 		want := append(slices.Repeat([]string{"stuck cluster-paused"}, 10), "at-risk cluster-paused")
 		require.ElementsMatch(t, want, slices.Collect(maps.Values(f.scan())))
@@ -147,7 +147,7 @@ func TestClusterctlMove(t *testing.T) {
 	for _, setup := range setups {
 		t.Run(setup.name, func(t *testing.T) {
 			t.Parallel()
-			from, to := newFleet(t, source), newFleet(t, target)
+			from, to := newSite(t, source), newSite(t, target)
 			to.namespace = from.namespace
 			from.guard(setup.alive, setup.values).bringUp(1)
 			from.scale(2)
@@ -171,11 +171,11 @@ func TestClusterctlMove(t *testing.T) {
 
 // clusterctl 1.5 to 1.9.4 annotates, strips, and only then deletes. The test sends those requests itself.
 func TestTheOlderMoveOrderWithBackfillRunning(t *testing.T) {
-	f := newFleet(t, target).guard(true, suite.Injecting)
+	f := newSite(t, target).guard(true, suite.Injecting)
 	f.bringUp(3)
 	// This Cluster API would add the finalizers back itself, even while paused.
-	require.NoError(t, f.manager.Stop())
-	defer func() { require.NoError(t, f.manager.Start()) }()
+	require.NoError(t, f.Core.Stop())
+	defer func() { require.NoError(t, f.Core.Start()) }()
 
 	workers := f.workers()
 	for _, worker := range workers {
@@ -204,12 +204,12 @@ func TestTheOlderMoveOrderWithBackfillRunning(t *testing.T) {
 
 func TestAWrongReleaserIsPutRightByAnUpgrade(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, source).guard(true, "releasers: [system:serviceaccount:elsewhere:capi-manager]")
+	f := newSite(t, source).guard(true, "releasers: [system:serviceaccount:elsewhere:capi-manager]")
 	f.bringUp(2)
 	f.kubectl("delete", "cluster", "prod", "--wait=false")
 	f.await(func() error {
-		if len(f.audit(policy.Denied)) == 0 || !strings.Contains(f.manager.Stderr(), `add \"`+plane.Manager+`\" to the Helm value releasers`) &&
-			!strings.Contains(f.manager.Stderr(), `add "`+plane.Manager+`" to the Helm value releasers`) {
+		if len(f.audit(policy.Denied)) == 0 || !strings.Contains(f.Core.Stderr(), `add \"`+plane.Manager+`\" to the Helm value releasers`) &&
+			!strings.Contains(f.Core.Stderr(), `add "`+plane.Manager+`" to the Helm value releasers`) {
 			return errors.New("no denial in Cluster API's log names the identity to add")
 		}
 		return nil

@@ -62,10 +62,10 @@ var startFlux = sync.OnceValue(func() error {
 })
 
 // repository is what Flux applies to a fleet's namespace. Its Kustomization has that namespace's name.
-type repository struct{ *fleet }
+type repository struct{ *site }
 
 // fromGit returns a guarded namespace to which Flux has applied the manifests, whose Cluster has two machines.
-func fromGit(f *fleet, manifests string) repository {
+func fromGit(f *site, manifests string) repository {
 	require.NoError(f.t, startFlux())
 	f.guard(true, "").kubectl("create", "namespace", f.namespace)
 	require.NoError(f.t, f.ApplyYAML(fmt.Sprintf(`---

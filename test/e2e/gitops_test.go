@@ -35,15 +35,15 @@ func labelled(manifest, value string) string {
 		`kind: Cluster`+"\n"+`metadata: {name: prod, labels: {topology-guard.io/protect: "`+value+`"}}`, 1)
 }
 
-func (f *fleet) protect() { f.kubectl("label", "cluster/prod", "topology-guard.io/protect=true") }
+func (f *site) protect() { f.kubectl("label", "cluster/prod", "topology-guard.io/protect=true") }
 
 // undone returns our records of the edits that were undone, dry runs aside.
-func (f *fleet) undone() []audit.Record {
+func (f *site) undone() []audit.Record {
 	return slices.DeleteFunc(f.audit(policy.Restored), func(r audit.Record) bool { return r.DryRun || r.Rule != edits.Rule })
 }
 
 // awaitTroubles waits until why gives exactly these for the live Cluster.
-func (f *fleet) awaitTroubles(want ...causes.Reason) []causes.Cause {
+func (f *site) awaitTroubles(want ...causes.Reason) []causes.Cause {
 	f.t.Helper()
 	var report why.Report
 	f.await(func() error {
@@ -61,7 +61,7 @@ func (f *fleet) awaitTroubles(want ...causes.Reason) []causes.Cause {
 func TestProtectionHoldsUnderFluxUntilGitEndsIt(t *testing.T) {
 	t.Parallel()
 	manifest := readManifest(t, plainManifest)
-	r := fromGit(newFleet(t, source), manifest)
+	r := fromGit(newSite(t, source), manifest)
 	machines := machinesAt(r.namespace)
 
 	r.protect()
@@ -107,7 +107,7 @@ func TestARevertInGitLeavesAPrunedClusterPaused(t *testing.T) {
 	t.Parallel()
 	const hook = "pre-terminate.delete.hook.machine.cluster.x-k8s.io/slow"
 	manifest := readManifest(t, plainManifest)
-	r := fromGit(newFleet(t, source), manifest)
+	r := fromGit(newSite(t, source), manifest)
 	machines := machinesAt(r.namespace)
 	r.kubectl("annotate", "machines", "--all", hook+"=")
 	r.commit("")
@@ -135,7 +135,7 @@ func TestNobodyDropsAProtectedTopologysWorkersInOneStep(t *testing.T) {
 {apiVersion: cluster.x-k8s.io/v1beta2, kind: Cluster, metadata: {name: prod, labels: {topology-guard.io/protect: "yes"}},
   spec: {topology: {classRef: {name: class}, version: v1.33.0, workers: {machineDeployments: [{class: worker, name: spare, replicas: 0}` + groups + `]}}}}`
 	}
-	r := fromGit(newFleet(t, source), topology(", {class: worker, name: md-0, replicas: 2}"))
+	r := fromGit(newSite(t, source), topology(", {class: worker, name: md-0, replicas: 2}"))
 	machines := machinesAt(r.namespace)
 
 	_, err := r.Kubectl("patch", "cluster/prod", "-n", r.namespace, "--type=merge", "-p",
@@ -165,7 +165,7 @@ func TestARefusedUninstallIsMendedByThePrintedRollback(t *testing.T) {
 	for name, program := range suite.Helms(t) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			f := newFleet(t, source).guard(true, "")
+			f := newSite(t, source).guard(true, "")
 			helm := func(args ...string) error {
 				_, err := f.Command(program, append(args, "-n", f.namespace)...).Run()
 				return err

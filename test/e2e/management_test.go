@@ -5,7 +5,6 @@ package e2e
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"testing"
@@ -16,7 +15,7 @@ import (
 var (
 	ctx = context.Background()
 	// The tests share these. One that stops a manager, changes a CRD or has no installation does not call t.Parallel.
-	source, target *management
+	source, target *plane.Management
 )
 
 func TestMain(m *testing.M) {
@@ -30,14 +29,14 @@ func run(m *testing.M) error {
 	if _, err := plane.Binary(); err != nil {
 		return err
 	}
-	for _, cluster := range []**management{&source, &target} {
-		p, err := plane.Start()
+	for _, cluster := range []**plane.Management{&source, &target} {
+		management, err := plane.NewManagement()
 		if err != nil {
 			return err
 		}
-		defer p.Stop()
-		*cluster = &management{Plane: p}
-		if err := (*cluster).start(); err != nil {
+		defer management.Stop()
+		*cluster = management
+		if err := start(management); err != nil {
 			return err
 		}
 	}
@@ -45,17 +44,8 @@ func run(m *testing.M) error {
 	return nil
 }
 
-// management is a control plane with Cluster API and a garbage collector.
-type management struct {
-	*plane.Plane
-	manager *plane.Provider
-}
-
-func (m *management) start() error {
-	dir, err := plane.ClusterAPIDir()
-	if err != nil {
-		return err
-	}
+// start starts Cluster API, with a stand-in for its providers.
+func start(m *plane.Management) error {
 	var crds string
 	for _, provider := range [][2]string{
 		{"infrastructure", "TestCluster"}, {"infrastructure", "TestMachine"}, {"controlplane", "TestControlPlane"}, {"bootstrap", "TestConfig"},
@@ -67,12 +57,8 @@ func (m *management) start() error {
 	if err := m.ApplyYAML(crds); err != nil {
 		return err
 	}
-	m.manager = plane.ClusterAPI(dir)
-	if err := m.InstallProvider(m.manager); err != nil {
+	if err := m.StartManagers(); err != nil {
 		return err
 	}
-	if err := errors.Join(m.EnableMove(dir), m.StartGarbageCollector(), m.manager.Start()); err != nil {
-		return err
-	}
-	return m.startProvider()
+	return startProvider(m)
 }

@@ -18,8 +18,8 @@ const (
 )
 
 // plain returns a Cluster with no ClusterClass, whose provider needs its cluster object and its Secret to delete anything.
-func plain(t *testing.T, values string) *fleet {
-	f := newFleet(t, source).guard(true, values)
+func plain(t *testing.T, values string) *site {
+	f := newSite(t, source).guard(true, values)
 	f.kubectl("create", "namespace", f.namespace)
 	f.kubectl("create", "-f", plainManifest)
 	f.awaitMachines(2)
@@ -27,12 +27,12 @@ func plain(t *testing.T, values string) *fleet {
 	return f
 }
 
-func (f *fleet) deleteManifest(flags ...string) error {
+func (f *site) deleteManifest(flags ...string) error {
 	_, err := f.Kubectl(append([]string{"delete", "-f", plainManifest, "-n", f.namespace, "--ignore-not-found"}, flags...)...)
 	return err
 }
 
-func (f *fleet) requireNoSecret() {
+func (f *site) requireNoSecret() {
 	f.t.Helper()
 	require.Empty(f.t, f.kubectl("get", "secret", "prod-credentials", "--ignore-not-found"))
 }
@@ -67,7 +67,7 @@ func TestUninstallingAChart(t *testing.T) {
 	for name, program := range suite.Helms(t) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			f := newFleet(t, source).guard(true, "")
+			f := newSite(t, source).guard(true, "")
 			helm := func(args ...string) (plane.Output, error) {
 				return f.Command(program, append(args, "-n", f.namespace)...).Run()
 			}

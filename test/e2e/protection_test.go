@@ -18,7 +18,7 @@ import (
 )
 
 // awaitReplaced waits until the Cluster has one machine, which is none of those that it had.
-func (f *fleet) awaitReplaced(before []string) {
+func (f *site) awaitReplaced(before []string) {
 	f.t.Helper()
 	f.await(func() error {
 		if now := machinesAt(f.namespace); len(now) != 1 || slices.Contains(before, now[0]) {
@@ -37,7 +37,7 @@ func TestAProtectedClusterLivesItsLife(t *testing.T) {
 
 func liveAProtectedLife(t *testing.T, isUp bool) {
 	t.Parallel()
-	from := newFleet(t, source).guard(isUp, "")
+	from := newSite(t, source).guard(isUp, "")
 	from.bringUp(2)
 	from.kubectl("label", "cluster/prod", "topology-guard.io/protect=true")
 	from.scale(2) // That also drops the second group.
@@ -59,7 +59,7 @@ func liveAProtectedLife(t *testing.T, isUp bool) {
 	from.kubectl("annotate", "machines", "--all", "cluster.x-k8s.io/remediate-machine=")
 	from.awaitReplaced(before)
 
-	to := newFleet(t, target)
+	to := newSite(t, target)
 	to.namespace = from.namespace
 	to.guard(isUp, "")
 	require.NoError(t, from.move(to, from.Kubeconfig))
@@ -87,7 +87,7 @@ func TestAProtectedClusterWhoseNamespaceWasDeletedInAnOutageCanBeMoved(t *testin
 	require.NoError(t, err)
 	require.Regexp(t, `(?s)can never scale.*clusterctl move -n `+from.namespace, out.Stdout)
 
-	to := newFleet(t, target)
+	to := newSite(t, target)
 	to.namespace = from.namespace
 	to.guard(true, "")
 	require.NoError(t, from.move(to, from.Kubeconfig))

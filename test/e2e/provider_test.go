@@ -72,7 +72,7 @@ type controller struct {
 	remove func(*controller, *unstructured.Unstructured) error
 }
 
-func (m *management) startProvider() error {
+func startProvider(m *plane.Management) error {
 	if err := errors.Join(m.ApplyYAML("---"+providerIdentity), m.SetManager("acme", "infrastructure-acme", 1)); err != nil {
 		return err
 	}

@@ -17,7 +17,7 @@ import (
 
 // These tests follow what why prints, and see the deletion finish.
 
-func (f *fleet) requireCloudEmpty() {
+func (f *site) requireCloudEmpty() {
 	f.t.Helper()
 	f.awaitEmpty()
 	require.Empty(f.t, machinesAt(f.namespace))
@@ -59,7 +59,7 @@ func TestAnOldCopyOfClusterAPILeftAWebhook(t *testing.T) {
 }
 
 func TestADeadAPIServiceKeepsAnEmptyNamespace(t *testing.T) {
-	f := newFleet(t, target)
+	f := newSite(t, target)
 	f.kubectl("create", "namespace", f.namespace)
 	require.NoError(t, f.ApplyYAML(`---
 {apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.metrics.test}, spec: {group: metrics.test, version: v1,
@@ -82,7 +82,7 @@ func TestAMoveThatStoppedHalfway(t *testing.T) {
 	for _, resource := range []string{"testmachines", "machinesets"} {
 		t.Run(resource, func(t *testing.T) {
 			t.Parallel()
-			from, to := running(t, 2, ""), newFleet(t, target)
+			from, to := running(t, 2, ""), newSite(t, target)
 			to.namespace = from.namespace
 			require.Error(t, from.moveUntil(to, resource))
 			require.ErrorContains(t, from.move(to, from.Kubeconfig), "paused", "to run it again is no way out")
@@ -106,7 +106,7 @@ func TestAMoveThatStoppedHalfway(t *testing.T) {
 	}
 }
 
-func (f *fleet) move(to *fleet, kubeconfig string) error {
+func (f *site) move(to *site, kubeconfig string) error {
 	move := f.Command("clusterctl", "move", "--namespace", f.namespace, "--kubeconfig", kubeconfig, "--to-kubeconfig", to.Kubeconfig)
 	move.Env = append(move.Env, "CLUSTERCTL_DISABLE_VERSIONCHECK=true", "XDG_CONFIG_HOME="+f.t.TempDir())
 	_, err := move.Run()
@@ -114,7 +114,7 @@ func (f *fleet) move(to *fleet, kubeconfig string) error {
 }
 
 // moveUntil refuses every write from the one that follows the first delete of that resource.
-func (f *fleet) moveUntil(to *fleet, resource string) error {
+func (f *site) moveUntil(to *site, resource string) error {
 	proxy, err := f.NewProxy()
 	require.NoError(f.t, err)
 	defer proxy.Close()

@@ -19,12 +19,12 @@ import (
 )
 
 // withTheWholeStack runs a test on a Cluster with one machine, with the service up and with it dead.
-func withTheWholeStack(t *testing.T, test func(t *testing.T, f *fleet, alive bool)) {
+func withTheWholeStack(t *testing.T, test func(t *testing.T, f *site, alive bool)) {
 	t.Parallel()
 	for _, alive := range []bool{true, false} {
 		t.Run(fmt.Sprint("alive=", alive), func(t *testing.T) {
 			t.Parallel()
-			f := newFleet(t, source).guard(alive, "deletionOrder: {mode: off}")
+			f := newSite(t, source).guard(alive, "deletionOrder: {mode: off}")
 			needsNothing.Store(f.namespace, true) // These delete in no order, which a dead service cannot prevent.
 			f.bringUp(1)
 			f.scale(1)
@@ -34,10 +34,10 @@ func withTheWholeStack(t *testing.T, test func(t *testing.T, f *fleet, alive boo
 }
 
 // requireNothingRefused also reads Cluster API's log, which is the only witness when the service is dead.
-func (f *fleet) requireNothingRefused() {
+func (f *site) requireNothingRefused() {
 	f.t.Helper()
 	require.Empty(f.t, f.audit(policy.Denied))
-	for line := range strings.Lines(f.manager.Stderr()) {
+	for line := range strings.Lines(f.Core.Stderr()) {
 		if strings.Contains(line, f.namespace) && strings.Contains(line, "cluster-api.guard.topology-guard.io") {
 			f.t.Fatal(line)
 		}
@@ -46,7 +46,7 @@ func (f *fleet) requireNothingRefused() {
 }
 
 func TestAPersonsStripOfEachLayerIsRefused(t *testing.T) {
-	withTheWholeStack(t, func(t *testing.T, f *fleet, alive bool) {
+	withTheWholeStack(t, func(t *testing.T, f *site, alive bool) {
 		refusal := map[bool]string{true: "denied the request", false: "failed calling webhook"}[alive]
 
 		cluster := f.list("Cluster")[0]
@@ -81,7 +81,7 @@ func TestAPersonsStripOfEachLayerIsRefused(t *testing.T) {
 }
 
 func TestTheWholeStackBlocksNothingThatClusterAPIDoes(t *testing.T) {
-	withTheWholeStack(t, func(t *testing.T, f *fleet, alive bool) {
+	withTheWholeStack(t, func(t *testing.T, f *site, alive bool) {
 		f.scale(3)
 		f.scale(2)
 		f.kubectl("patch", "testmachinetemplate", "class", "--type=merge", "-p", `{"spec":{"template":{"spec":{"size":"large"}}}}`)

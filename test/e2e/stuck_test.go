@@ -22,7 +22,7 @@ import (
 )
 
 // run runs a command of the real binary in the fleet's namespace.
-func (f *fleet) run(args ...string) (plane.Output, error) {
+func (f *site) run(args ...string) (plane.Output, error) {
 	f.t.Helper()
 	binary, err := plane.Binary()
 	require.NoError(f.t, err)
@@ -32,7 +32,7 @@ func (f *fleet) run(args ...string) (plane.Output, error) {
 	return f.Command(binary, append(args, "-n", f.namespace)...).Run()
 }
 
-func (f *fleet) paste(command string) {
+func (f *site) paste(command string) {
 	f.t.Helper()
 	require.NotEmpty(f.t, command)
 	_, err := f.Paste(command)
@@ -40,12 +40,12 @@ func (f *fleet) paste(command string) {
 }
 
 // awaitCause waits until each blocker of the Cluster is of that kind and has that cause, and returns the first.
-func (f *fleet) awaitCause(kind string, reason causes.Reason) why.Blocker {
+func (f *site) awaitCause(kind string, reason causes.Reason) why.Blocker {
 	f.t.Helper()
 	return f.awaitCauseOf("cluster/prod", kind, reason)
 }
 
-func (f *fleet) awaitCauseOf(subject, kind string, reason causes.Reason) why.Blocker {
+func (f *site) awaitCauseOf(subject, kind string, reason causes.Reason) why.Blocker {
 	f.t.Helper()
 	var report why.Report
 	f.await(func() error {
@@ -64,24 +64,24 @@ func (f *fleet) awaitCauseOf(subject, kind string, reason causes.Reason) why.Blo
 	return report.Blockers[0]
 }
 
-func (f *fleet) releaseBlockers(args ...string) (plane.Output, error) {
+func (f *site) releaseBlockers(args ...string) (plane.Output, error) {
 	return f.run(append([]string{"release", "cluster/prod", "--blockers", "--yes", "--reason=test", "--settle=5s"}, args...)...)
 }
 
-func running(t *testing.T, machines int, values string) *fleet {
-	f := newFleet(t, source).guard(true, values)
+func running(t *testing.T, machines int, values string) *site {
+	f := newSite(t, source).guard(true, values)
 	f.bringUp(1)
 	f.scale(machines)
 	return f
 }
 
-func (f *fleet) deleteAnyway(object string) {
+func (f *site) deleteAnyway(object string) {
 	f.kubectl("annotate", object, "topology-guard.io/delete-anyway=test")
 	f.kubectl("delete", object, "--wait=false")
 }
 
 // stuck returns a Cluster whose deletion waits for a provider that has lost its credentials.
-func stuck(t *testing.T, machines int) *fleet {
+func stuck(t *testing.T, machines int) *site {
 	f := running(t, machines, "")
 	f.deleteAnyway("secret/prod-credentials")
 	f.kubectl("delete", "cluster", "prod", "--wait=false")
@@ -90,7 +90,7 @@ func stuck(t *testing.T, machines int) *fleet {
 }
 
 // requireListed requires that the command has named exactly the machines that the cloud still holds.
-func (f *fleet) requireListed(out plane.Output, err error) {
+func (f *site) requireListed(out plane.Output, err error) {
 	f.t.Helper()
 	require.NoError(f.t, err)
 	f.t.Log(out.Stderr, out.Stdout)
@@ -191,10 +191,10 @@ func TestAReleaseByNameShowsTheMachinesThatTheCollectorWouldTake(t *testing.T) {
 
 func TestTheManagerIsNotReady(t *testing.T) {
 	f := running(t, 1, "")
-	require.NoError(t, f.manager.Stop())
+	require.NoError(t, f.Core.Stop())
 	f.kubectl("delete", "cluster", "prod", "--wait=false")
 	blocker := f.awaitCause("Cluster", causes.ControllerNotReady)
-	require.NoError(t, f.manager.Start())
+	require.NoError(t, f.Core.Start())
 	require.Len(t, blocker.ProviderIDs, 1, "a release would orphan what is beneath it")
 	require.Equal(t, causes.Destroys, blocker.Cause.Remedies[1].Risk)
 	f.paste(blocker.Cause.Remedies[1].Command)

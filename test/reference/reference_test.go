@@ -21,6 +21,7 @@ import (
 	"github.com/topology-guard/topology-guard/internal/cli/release"
 	"github.com/topology-guard/topology-guard/internal/cli/scan"
 	"github.com/topology-guard/topology-guard/internal/cli/why"
+	"github.com/topology-guard/topology-guard/internal/stuck/causes"
 	"github.com/topology-guard/topology-guard/pkg/audit"
 )
 
@@ -112,6 +113,28 @@ func row(cells ...string) string {
 		cells[i] = strings.ReplaceAll(strings.Join(strings.Fields(cell), " "), "|", `\|`)
 	}
 	return "| " + strings.Join(cells, " | ") + " |\n"
+}
+
+func TestTheTableOfCausesIsUpToDate(t *testing.T) {
+	const path, heading = root + "docs/stuck-deletions.md", "| `reason` in JSON | The blocker | `--blockers` |\n|---|---|---|\n"
+	table := heading
+	for _, def := range causes.List {
+		released := ""
+		if def.HasWayOut() {
+			released = "Never"
+		}
+		table += row("`"+string(def.Reason)+"`", def.Meaning, released)
+	}
+	stored, err := os.ReadFile(path)
+	require.NoError(t, err)
+	before, rest, _ := strings.Cut(string(stored), heading)
+	_, after, _ := strings.Cut(rest, "\n\n")
+	page := before + table + "\n" + after
+	if *update {
+		require.NoError(t, os.WriteFile(path, []byte(page), 0o644))
+		return
+	}
+	require.Equal(t, page, string(stored), "run make reference")
 }
 
 func TestTheAuditLogsPageHasEveryField(t *testing.T) {

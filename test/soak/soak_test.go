@@ -27,8 +27,8 @@ func TestMain(m *testing.M) {
 	suite.MainAtFullSpeed(m, func() error { return suite.Shared.InstallAcme() })
 }
 
-// fleet plays the Deployment's controller and the kubelet for two replicas.
-type fleet struct {
+// deployment plays the Deployment's controller and the kubelet for two replicas.
+type deployment struct {
 	*suite.Guard
 	t        *testing.T
 	replicas [2]*plane.Pod
@@ -39,14 +39,14 @@ type fleet struct {
 }
 
 // values are by turns the defaults, and mode deny with a named rule switched on beneath the wildcard.
-func (f *fleet) values() []string {
+func (f *deployment) values() []string {
 	return []string{suite.WithCertManager, "{shutdownDelaySeconds: 1, webhook: {timeoutSeconds: 2}}", []string{
 		"{}", "{mode: deny, rules: {machinesets-core: {enabled: true}}}",
 	}[f.upgrades%2]}
 }
 
 // kill leaves the API server calling a replica that is not ready until it has heard of that, or while there is no other.
-func (f *fleet) kill(which ...int) {
+func (f *deployment) kill(which ...int) {
 	end := f.load.beginFault()
 	for _, i := range which {
 		f.replicas[i].Crash()
@@ -62,14 +62,14 @@ func (f *fleet) kill(which ...int) {
 	}
 }
 
-func (f *fleet) hang(i int) {
+func (f *deployment) hang(i int) {
 	defer f.load.beginFault()()
 	f.replicas[i].Hang()
 	time.Sleep(3 * time.Second) // The fault itself: longer than the entries' timeout.
 	f.replicas[i].Signal(syscall.SIGCONT)
 }
 
-func (f *fleet) swapCertificate() {
+func (f *deployment) swapCertificate() {
 	renewed := f.Renew()
 	for _, pod := range f.replicas {
 		require.NoError(f.t, pod.SyncCertificate())
@@ -77,7 +77,7 @@ func (f *fleet) swapCertificate() {
 	}
 }
 
-func (f *fleet) upgrade() {
+func (f *deployment) upgrade() {
 	f.upgrades++
 	f.Upgrade(f.values()...)
 	for i, old := range f.replicas {
@@ -90,7 +90,7 @@ func (f *fleet) upgrade() {
 func TestSoak(t *testing.T) {
 	t.Parallel()
 	suite.StartCertManager(t, suite.Shared)
-	f := &fleet{Guard: suite.Prepare(t, suite.Shared), t: t}
+	f := &deployment{Guard: suite.Prepare(t, suite.Shared), t: t}
 	f.Install(f.values()...)
 	f.AwaitTrust()
 	f.replicas = [2]*plane.Pod{f.Start(), f.Start()}

@@ -144,23 +144,30 @@ false
 {{/* The mutating webhook's condition. A permitted loss is not sent, or a replica with an older config could put the finalizer back. */}}
 {{- define "topology-guard.cel.mutate" -}}
 {{ include "topology-guard.cel.live" . }} &&
+// If a protected finalizer is lost,
 ({{ include "topology-guard.cel.loses" . }}
+// the write is sent unless that is permitted.
 ? !{{ include "topology-guard.cel.permitted" . }}
+// Otherwise it is sent if a finalizer is to be injected.
 : {{ include "topology-guard.cel.missing" . }})
 {{- end -}}
 
 {{/* The guard's condition. In mode audit the rule's other webhooks are off, and the guard reports for them. */}}
 {{- define "topology-guard.cel.guard" -}}
+// A protected finalizer is lost.
 {{ include "topology-guard.cel.loses" . }}
 {{- if eq .mode "audit" }} ||
 {{ include "topology-guard.cel.live" . }} && {{ include "topology-guard.cel.missing" . }}
 {{- else }}
+// That is not permitted, by a stated reason, a releaser or a handover.
 ? !{{ include "topology-guard.cel.permitted" . }}
 : false
 {{- end -}}
 {{- end -}}
 
 {{- define "topology-guard.cel.witness" -}}
+// A protected finalizer is lost.
 {{ include "topology-guard.cel.loses" . }} &&
+// That is permitted, by a stated reason, a releaser or a handover.
 {{ include "topology-guard.cel.permitted" . }}
 {{- end -}}

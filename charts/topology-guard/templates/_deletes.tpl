@@ -98,16 +98,21 @@ credentials that a move would take along have one of those signs. */}}
 {{/* A person, a tool, the namespace controller or the garbage collector asks for a delete that they could be refused. */}}
 {{- define "topology-guard.cel.isRefusable" -}}
 (!{{ include "topology-guard.cel.user" (concat .Values.releasers .Values.controllers) }} &&
- // What is deleted.
+ // A Secret, if it is a key or is known to be credentials.
  (request.resource.group == ""
   ? request.resource.resource == "secrets" &&
     ({{ include "topology-guard.cel.isKey" . }} ||
      {{ include "topology-guard.cel.isKnownCredentials" . }})
+  // A CRD of Cluster API or a provider.
   : request.resource.group == "apiextensions.k8s.io" ? oldObject.spec.group in {{ include "topology-guard.allGroups" . }}
+  // A worker group that has machines.
   : {{ include "topology-guard.cel.isWorkerGroup" . }} ? {{ include "topology-guard.cel.hasWorkers" . }}
+  // An identity, a control plane or a provider's cluster.
   : request.kind.kind.endsWith("Identity") || {{ include "topology-guard.cel.mayBePart" . }} ? true
+  // Anything, for the namespace controller. What stands for a machine, for the garbage collector.
   : {{ include "topology-guard.cel.sweeper" . }} ? true
   : {{ include "topology-guard.cel.collector" . }} ? {{ include "topology-guard.cel.mayStandForMachine" . }}
+  // A zone, or whatever else belongs to a Cluster and is neither a worker nor a user's template.
   : request.kind.kind.matches("(DeploymentZone|FailureDomain)$") ||
     {{ include "topology-guard.cel.mayBelong" . }} &&
     !{{ include "topology-guard.cel.isWorker" . }} &&
@@ -129,22 +134,36 @@ credentials that a move would take along have one of those signs. */}}
     {{ include "topology-guard.cel.isWorker" . }} && !({{ include "topology-guard.cel.collector" . }})))
 {{- end -}}
 
-{{- define "topology-guard.cel.closed" -}}
-oldObject != null && !has(oldObject.metadata.deletionTimestamp) &&
+{{- define "topology-guard.cel.deletesLiveObject" -}}
+oldObject != null && !has(oldObject.metadata.deletionTimestamp)
+{{- end -}}
+
+{{/* No mark and no reason excuses the delete of a Cluster. */}}
+{{- define "topology-guard.cel.isNotExcused" -}}
+oldObject != null &&
+({{ include "topology-guard.cel.isCluster" . }} ||
+!{{ include "topology-guard.cel.isExcused" . }})
+{{- end -}}
+
+{{- define "topology-guard.cel.couldBeRefused" -}}
+oldObject != null &&
 ({{ include "topology-guard.cel.isCluster" . }}
 ? {{ include "topology-guard.cel.staysProtected" . }}
-: !{{ include "topology-guard.cel.isExcused" . }} &&
-{{ include "topology-guard.cel.isRefusable" . }})
+: {{ include "topology-guard.cel.isRefusable" . }})
 {{- end -}}
 
 {{/* No delete goes to both webhooks. */}}
 {{- define "topology-guard.cel.open" -}}
+// An update of a Cluster that passes, and is logged.
 request.operation == "UPDATE"
 ? {{ include "topology-guard.cel.isLoggedEdit" . }}
-: oldObject != null && !has(oldObject.metadata.deletionTimestamp) &&
+: oldObject != null &&
+// The delete of a Cluster that is not protected.
 ({{ include "topology-guard.cel.isCluster" . }}
 ? !{{ include "topology-guard.cel.staysProtected" . }}
+// A delete that could be refused, and has an excuse.
 : {{ include "topology-guard.cel.isRefusable" . }}
 ? {{ include "topology-guard.cel.isExcused" . }}
+// Any other delete that is checked or logged.
 : {{ include "topology-guard.cel.isOfInterest" . }})
 {{- end -}}

@@ -48,11 +48,14 @@ API server's budget for CEL are left to the service.
 
 {{/* A person or a tool drops workers and states no reason, or a tool drops the label or the pause. */}}
 {{- define "topology-guard.cel.edits" -}}
+// Workers are dropped from a protected topology, with no reason.
 ({{ include "topology-guard.cel.dropsWorkers" . }} &&
  !{{ include "topology-guard.cel.eitherHasReason" . }} ||
+ // Or a ServiceAccount drops the label, or the pause of a terminating Cluster.
  ({{ include "topology-guard.cel.dropsLabel" . }} ||
   {{ include "topology-guard.cel.dropsPause" . }}) &&
  {{ include "topology-guard.cel.serviceAccount" . }}) &&
+// The user is a person or a tool.
 !{{ include "topology-guard.cel.user" (concat .Values.releasers .Values.controllers) }} &&
 (!{{ include "topology-guard.cel.serviceAccount" . }} ||
  {{ include "topology-guard.cel.hasToolsRight" . }})

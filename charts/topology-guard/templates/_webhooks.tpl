@@ -48,6 +48,20 @@ live, the configuration in the cluster; ca.
 {{- end }}
 {{- end -}}
 
+{{/* What doctor holds the installed webhooks to, by name. Each filter is cut to its digest. Takes the YAML of the webhooks. */}}
+{{- define "topology-guard.rendered" -}}
+{{- $rendered := dict -}}
+{{- range $entry := fromYamlArray . -}}
+{{- if $entry.rules -}}
+{{- $filter := "" -}}
+{{- range $entry.matchConditions }}{{ $filter = print $filter .expression }}{{ end -}}
+{{- $facts := pick $entry "failurePolicy" "rules" "namespaceSelector" "objectSelector" -}}
+{{- $_ := set $rendered $entry.name (merge $facts (dict "path" $entry.clientConfig.service.path "filter" (sha256sum $filter))) -}}
+{{- end -}}
+{{- end -}}
+{{- toJson $rendered -}}
+{{- end -}}
+
 {{/* What all webhooks have in common. Takes a dict: root, path and caBundle. */}}
 {{- define "topology-guard.entry" -}}
 admissionReviewVersions: [v1]
@@ -179,8 +193,12 @@ namespaceSelector: {{ toJson . }}
 rules:
   {{- include "topology-guard.deleteRules" .root | nindent 2 }}
 matchConditions:
-  - name: closed
-    expression: |- {{- include "topology-guard.cel.closed" .root | nindent 6 }}
+  - name: is-live
+    expression: {{ include "topology-guard.cel.deletesLiveObject" .root | quote }}
+  - name: is-not-excused
+    expression: |- {{- include "topology-guard.cel.isNotExcused" .root | nindent 6 }}
+  - name: could-be-refused
+    expression: |- {{- include "topology-guard.cel.couldBeRefused" .root | nindent 6 }}
 {{- end -}}
 
 {{/* The webhook that fails open. It gets every other delete that is checked or logged. */}}
@@ -199,7 +217,9 @@ rules:
   - {apiGroups: [""], apiVersions: [v1], resources: [namespaces], operations: [DELETE], scope: "*"}
   - {apiGroups: [cluster.x-k8s.io], apiVersions: ["*"], resources: [clusters], operations: [UPDATE], scope: "*"}
 matchConditions:
-  - name: open
+  - name: is-live-or-an-update
+    expression: {{ print `request.operation == "UPDATE" || ` (include "topology-guard.cel.deletesLiveObject" .root) | quote }}
+  - name: is-checked-or-logged
     expression: |- {{- include "topology-guard.cel.open" .root | nindent 6 }}
 {{- end -}}
 

@@ -28,16 +28,19 @@ type: kubernetes.io/tls
 data: {{- toYaml $data | nindent 2 }}
 {{- end }}
 {{- $annotations = merge $annotations (.Values.webhook.annotations | default dict) }}
+{{- $mutatingEntries := include "topology-guard.entries" (dict "root" . "ca" $ca "live" $mutating "roles" (list "mutate") "others" (list "edits")) }}
+{{- $validatingEntries := include "topology-guard.entries" (dict "root" . "ca" $ca "live" $validating "roles" (list "guard" "witness") "others" (list "observer" "order" "probe" "protect")) }}
+{{- $_ := set $annotations "topology-guard.io/rendered" (include "topology-guard.rendered" (print $mutatingEntries $validatingEntries)) }}
 {{- $metadata := dict "root" . "clusterScoped" true "annotations" $annotations "labels" (dict "topology-guard.io/installation" "true") }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 {{ include "topology-guard.metadata" $metadata }}
 webhooks:
-  {{- include "topology-guard.entries" (dict "root" . "ca" $ca "live" $mutating "roles" (list "mutate") "others" (list "edits")) | trim | nindent 2 }}
+  {{- $mutatingEntries | trim | nindent 2 }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 {{ include "topology-guard.metadata" $metadata }}
 webhooks:
-  {{- include "topology-guard.entries" (dict "root" . "ca" $ca "live" $validating "roles" (list "guard" "witness") "others" (list "observer" "order" "probe" "protect")) | trim | nindent 2 }}
+  {{- $validatingEntries | trim | nindent 2 }}

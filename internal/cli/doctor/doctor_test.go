@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"encoding/json"
 	"errors"
 	"slices"
 	"strings"
@@ -43,9 +44,7 @@ func healthy(t *testing.T) *facts {
 	pair, err := ca.Issue(f.now.AddDate(0, 1, 0), f.host())
 	require.NoError(t, err)
 	f.chain.value = pair.Cert
-	for name, w := range f.wantedEntries() {
-		f.entries.value = append(f.entries.value, render(t, name, w, ca.PEM))
-	}
+	f.render(t, ca.PEM)
 	f.deployment.value = &appsv1.Deployment{Status: appsv1.DeploymentStatus{ReadyReplicas: 2}}
 	f.deployment.value.Spec.Replicas = new(int32(2))
 	f.deployment.value.Spec.Template.Spec.Containers = []corev1.Container{{Ports: []corev1.ContainerPort{{Name: "https", ContainerPort: 9443}}}}
@@ -68,30 +67,19 @@ func healthy(t *testing.T) *facts {
 	return f
 }
 
-// render plays the chart, which test/integration holds to the same.
-func render(t *testing.T, name string, w wanted, ca []byte) entry {
+// render plays the chart, with one webhook. test/integration has the real one.
+func (f *facts) render(t *testing.T, ca []byte) {
 	e := entry{kind: validatingKind}
-	e.Name, e.FailurePolicy, e.NamespaceSelector = name, &w.failure, &metav1.LabelSelector{}
+	e.Name, e.FailurePolicy, e.NamespaceSelector = guard, new(registrationv1.Fail), &metav1.LabelSelector{}
 	e.ClientConfig.CABundle = ca
-	if w.route != nil {
-		w.path = webhooks.DeletesPath + string(w.route.Mode) + "/" + string(w.route.Hook)
-	}
-	e.ClientConfig.Service = &registrationv1.ServiceReference{Namespace: "ops", Name: "guard", Path: &w.path}
-	for _, resource := range w.resources {
-		e.Rules = append(e.Rules, registrationv1.RuleWithOperations{
-			Operations: []registrationv1.OperationType{w.operation},
-			Rule:       registrationv1.Rule{APIGroups: []string{resource.Group}, Resources: []string{resource.Resource}},
-		})
-	}
-	if w.objects != nil {
-		var err error
-		e.ObjectSelector, err = metav1.ParseToLabelSelector(w.objects.String())
-		require.NoError(t, err)
-	}
-	if w.rule != nil {
-		e.MatchConditions = []registrationv1.MatchCondition{{Expression: `"foregroundDeletion" "` + w.rule.Finalizers[0] + `"`}}
-	}
-	return e
+	e.ClientConfig.Service = &registrationv1.ServiceReference{Namespace: "ops", Name: "guard", Path: new("/validate")}
+	e.MatchConditions = []registrationv1.MatchCondition{{Expression: "true"}}
+	f.entries.value = []entry{e}
+
+	record, err := json.Marshal(map[string]rendering{guard: {FailurePolicy: "Fail", Path: "/validate", Filter: filterDigest(e.MatchConditions)}})
+	require.NoError(t, err)
+	f.installed.Validating.Annotations[webhooks.RenderedAnnotation] = string(record)
+	f.installed.Validating.Annotations[webhooks.DigestAnnotation] = f.config.Digest
 }
 
 func (f *facts) guardEntry() *entry {
@@ -173,8 +161,10 @@ func TestWhatEachFaultLeadsTo(t *testing.T) {
 		{"an entry with no filter", func(f *facts) { f.guardEntry().MatchConditions = nil }, "webhook-entries failed .* wrong matchConditions"},
 		{"an entry for one namespace", func(f *facts) { f.guardEntry().NamespaceSelector.MatchLabels = map[string]string{"a": "b"} },
 			"webhook-entries failed .* wrong namespaceSelector"},
-		{"an entry of another config", func(f *facts) { f.guardEntry().ClientConfig.Service.Path = new("/old") },
-			"webhook-entries failed .* wrong path.* run: helm rollback"},
+		{"an entry of another config", func(f *facts) { f.installed.Validating.Annotations[webhooks.DigestAnnotation] = "old" },
+			"webhook-entries failed .* another config.* run: helm rollback"},
+		{"an entry with another path", func(f *facts) { f.guardEntry().ClientConfig.Service.Path = new("/old") },
+			"webhook-entries failed .* wrong path"},
 
 		{"a replica that is not ready", func(f *facts) { f.deployment.value.Status.ReadyReplicas = 1 }, "replicas warning 1 of 2 ready"},
 		{"a Secret that may not be read", func(f *facts) { f.chain.err = forbidden }, "ca-bundle not checked .*forbidden"},

@@ -1,25 +1,30 @@
 package doctor
 
 import (
+	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/selection"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/topology-guard/topology-guard/pkg/policy"
+	"github.com/topology-guard/topology-guard/internal/webhooks"
 )
 
 func (d *doctor) webhookEntries() {
 	if d.stopped(checkEntries, d.entries.err, fixTryAgain()) {
+		return
+	}
+	if d.rendered() == nil {
+		d.report(checkEntries, NotChecked, "the chart has not recorded what it rendered; it does so from version 0.5.0", "")
 		return
 	}
 	found := d.compareEntries()
@@ -34,7 +39,34 @@ func (d *doctor) webhookEntries() {
 	d.report(checkEntries, OK, detail, "")
 }
 
-// comparison is how the installed webhooks differ from what the config asks for.
+// rendering is what the chart has rendered for one webhook.
+type rendering struct {
+	FailurePolicy     registrationv1.FailurePolicyType    `json:"failurePolicy"`
+	Path              string                              `json:"path"`
+	Rules             []registrationv1.RuleWithOperations `json:"rules"`
+	NamespaceSelector metav1.LabelSelector                `json:"namespaceSelector"`
+	ObjectSelector    metav1.LabelSelector                `json:"objectSelector"`
+	// Filter is the digest of its matchConditions.
+	Filter string `json:"filter"`
+}
+
+// rendered returns the chart's own record of its webhooks, by name. It is nil if there is none that can be read.
+func (f *facts) rendered() (byName map[string]rendering) {
+	if json.Unmarshal([]byte(f.installed.Validating.Annotations[webhooks.RenderedAnnotation]), &byName) != nil {
+		return nil
+	}
+	return byName
+}
+
+func filterDigest(conditions []registrationv1.MatchCondition) string {
+	var filter []byte
+	for _, condition := range conditions {
+		filter = append(filter, condition.Expression...)
+	}
+	return fmt.Sprintf("%x", sha256.Sum256(filter))
+}
+
+// comparison is how the installed webhooks differ from what the chart rendered.
 type comparison struct {
 	problems []string
 	// remove holds the webhooks that applying the Helm release again would not put right.
@@ -47,7 +79,7 @@ func (f *facts) compareEntries() (found comparison) {
 	if f.installed == nil || f.entries.err != nil {
 		return found
 	}
-	want := f.wantedEntries()
+	want := f.rendered()
 	for _, e := range f.entries.value {
 		w, isWanted := want[e.Name]
 		delete(want, e.Name)
@@ -57,67 +89,44 @@ func (f *facts) compareEntries() (found comparison) {
 		} else if part := found.difference(e, w, f.installed.Key); part != "" {
 			found.problems = append(found.problems, e.Name+" has the wrong "+part)
 			found.remove = append(found.remove, e)
-		} else if !w.hasPath(ptr.Deref(e.ClientConfig.Service.Path, "")) {
-			found.problems = append(found.problems, e.Name+" has the wrong path, so it was rendered from another config")
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(want)) {
 		found.problems = append(found.problems, name+" is missing")
 	}
+	if f.installed.Validating.Annotations[webhooks.DigestAnnotation] != f.config.Digest {
+		found.problems = append(found.problems, "the webhooks were rendered from another config")
+	}
 	return found
 }
 
-// difference names the first part of the webhook, other than its path, that is not as wanted.
-func (c *comparison) difference(e entry, w wanted, ours client.ObjectKey) string {
+// difference names the first part of the webhook that is not as it was rendered.
+func (c *comparison) difference(e entry, want rendering, ours client.ObjectKey) string {
 	service := e.ClientConfig.Service
 	switch {
 	case service == nil || service.Namespace != ours.Namespace || service.Name != ours.Name:
 		return "Service"
-	case *e.FailurePolicy != w.failure:
+	case ptr.Deref(service.Path, "") != want.Path:
+		return "path"
+	case *e.FailurePolicy != want.FailurePolicy:
 		return "failurePolicy"
-	case slices.ContainsFunc(w.resources, func(r schema.GroupResource) bool { return !covers(e, r, w.operation) }):
+	case !equality.Semantic.DeepEqual(e.Rules, want.Rules):
 		return "rules"
-	case !c.acceptNamespaces(e.NamespaceSelector, w.namespaces):
+	case !c.acceptNamespaces(e.NamespaceSelector, &want.NamespaceSelector):
 		return "namespaceSelector"
-	case w.objects != nil && !sameSelector(e.ObjectSelector, w.objects):
+	case !equality.Semantic.DeepEqual(ptr.Deref(e.ObjectSelector, metav1.LabelSelector{}), want.ObjectSelector):
 		return "objectSelector"
-	case w.rule != nil && !namesFinalizers(e, w.rule):
+	case filterDigest(e.MatchConditions) != want.Filter:
 		return "matchConditions"
 	}
 	return ""
 }
 
-func covers(e entry, resource schema.GroupResource, operation registrationv1.OperationType) bool {
-	return slices.ContainsFunc(e.Rules, func(r registrationv1.RuleWithOperations) bool {
-		return slices.Contains(r.APIGroups, resource.Group) && slices.Contains(r.Resources, resource.Resource) &&
-			slices.Contains(r.Operations, operation)
-	})
-}
-
-func sameSelector(selector *metav1.LabelSelector, want labels.Selector) bool {
-	got, err := metav1.LabelSelectorAsSelector(selector)
-	return err == nil && got.String() == want.String()
-}
-
-func namesFinalizers(e entry, rule *policy.Rule) bool {
-	if len(e.MatchConditions) != 1 {
-		return false
-	}
-	for _, finalizer := range rule.Finalizers {
-		if finalizer == policy.Any { // The expression names what it leaves out.
-			finalizer = metav1.FinalizerDeleteDependents
-		}
-		if !strings.Contains(e.MatchConditions[0].Expression, strconv.Quote(finalizer)) {
-			return false
-		}
-	}
-	return true
-}
-
 // acceptNamespaces reports whether the selector is the wanted one plus exclusions. It notes the exclusions.
-func (c *comparison) acceptNamespaces(selector *metav1.LabelSelector, want labels.Selector) bool {
-	got, err := metav1.LabelSelectorAsSelector(selector)
-	if err != nil {
+func (c *comparison) acceptNamespaces(installed, rendered *metav1.LabelSelector) bool {
+	got, gotErr := metav1.LabelSelectorAsSelector(installed)
+	want, wantErr := metav1.LabelSelectorAsSelector(rendered)
+	if gotErr != nil || wantErr != nil {
 		return false
 	}
 	gotTerms, _ := got.Requirements()

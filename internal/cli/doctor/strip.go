@@ -62,7 +62,5 @@ func (d *doctor) stripFix(s *strip) string {
 	if s.failedWith("failed calling webhook") {
 		return d.reachFix(s.after.err)
 	}
-	// With nothing else wrong, the fault is in the rule's CEL, which the check webhook-entries only samples.
-	own := slices.DeleteFunc(slices.Clone(d.entries.value), func(e entry) bool { return !strings.HasPrefix(e.Name, s.rule.Name+".") })
-	return cmp.Or(d.fixOf(checkEntries), d.fixOf(checkReachable), d.fixReapply(own...))
+	return cmp.Or(d.fixOf(checkEntries), d.fixOf(checkReachable), d.fixReapply())
 }

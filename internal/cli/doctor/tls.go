@@ -20,8 +20,7 @@ func (d *doctor) tlsFixes(secret client.ObjectKey) (absent, invalid, untrusted s
 	if certificate, managed := d.injectedFrom(); managed {
 		return fixCertManager(certificate), fixCertManager(certificate), fixCertManager(certificate)
 	}
-	source, said := d.installed.Validating.Annotations[webhooks.TLSSourceAnnotation]
-	if source == "helm" || !said && secret.Name == d.installed.Key.Name+"-tls" {
+	if d.installed.Validating.Annotations[webhooks.TLSSourceAnnotation] == "helm" {
 		return d.fixReapply(), d.fixRenewHelms(secret), d.fixReapply()
 	}
 	return d.fixSecret(secret), d.fixSecret(secret), d.fixBundle()

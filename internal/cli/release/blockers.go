@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -40,8 +41,8 @@ type rounds struct {
 	// root is the object of the first reading, and round the last reading.
 	root  *graph.Object
 	round Round
-	// held is the progress of the deletion, and changed when that last changed.
-	held     map[types.UID]string
+	// progress is how far the deletion has come, and changed when that last changed.
+	progress map[types.UID]stage
 	changed  time.Time
 	hasMoved bool
 	tries    map[types.UID]int
@@ -86,22 +87,28 @@ func (b *rounds) read(ctx context.Context) error {
 	if dropped := b.round.Dropped; len(dropped) > 0 {
 		b.Note("leaving %s, as %s", text.List(graph.Names(dropped), 3), b.planner.Left[dropped[0].Meta.UID].Reason)
 	}
-	if held := progress(b.round.Tree, func(*graph.Object) bool { return true }); !maps.Equal(held, b.held) {
-		b.hasMoved = b.held != nil
-		b.held, b.changed = held, time.Now()
+	if now := progress(b.round.Tree, func(*graph.Object) bool { return true }); !maps.Equal(now, b.progress) {
+		b.hasMoved = b.progress != nil
+		b.progress, b.changed = now, time.Now()
 	}
 	return nil
 }
 
-// progress has the finalizers that are left beneath the root.
-func progress(t *graph.Tree, counts func(*graph.Object) bool) map[types.UID]string {
-	held := map[types.UID]string{}
+// stage is how far one object has come.
+type stage struct {
+	isTerminating bool
+	finalizers    string
+}
+
+// progress has the stage of each object beneath the root that has a finalizer.
+func progress(t *graph.Tree, counts func(*graph.Object) bool) map[types.UID]stage {
+	stages := map[types.UID]stage{}
 	for _, o := range append([]*graph.Object{t.Root}, t.Beneath...) {
 		if len(o.Meta.Finalizers) > 0 && counts(o) {
-			held[o.Meta.UID] = fmt.Sprint(o.Terminating(), o.Meta.Finalizers)
+			stages[o.Meta.UID] = stage{o.Terminating(), strings.Join(o.Meta.Finalizers, " ")}
 		}
 	}
-	return held
+	return stages
 }
 
 // act does what the last reading calls for, and reports whether the run is over.

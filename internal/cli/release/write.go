@@ -137,8 +137,8 @@ func (r *run) patch(ctx context.Context, s Step, current *metav1.ObjectMeta, lef
 	case apierrors.IsInvalid(err):
 		return cmp.Or(r.checkRoom(s, current.Annotations, reason), err)
 	case isNamespaceGone(err):
-		return fmt.Errorf("its namespace was forced out, and nothing can change an object that has none. First run: %s",
-			r.Kubectl("create", "namespace", s.Meta.Namespace))
+		return fmt.Errorf("its namespace, %s, was forced out. Kubernetes lets nobody change it until that exists again, so first run: %s",
+			s.Meta.Namespace, r.Kubectl("create", "namespace", s.Meta.Namespace))
 	case isRefusal(err) || r.consent.DryRun:
 		return err
 	}

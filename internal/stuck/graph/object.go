@@ -87,7 +87,7 @@ func Where(objects []*Object, test func(*Object) bool) (found []*Object) {
 	return found
 }
 
-// compare puts Cluster API's own kinds first, which is the path that people know. It owes nothing to the order of reading.
+// compare puts Cluster API's own kinds first, which is the path that people know. The result is deterministic.
 func compare(a, b *Object) int {
 	if a.Type != b.Type {
 		if byKind := cmp.Or(a.Depth()-b.Depth(), strings.Compare(a.Kind, b.Kind), strings.Compare(a.Group, b.Group)); byKind != 0 {

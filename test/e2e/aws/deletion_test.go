@@ -24,7 +24,7 @@ func (n *customer) requireAllListed(out plane.Output, err error) {
 	n.T.Helper()
 	require.NoError(n.T, err)
 	require.Empty(n.T, n.Kubectl("get", "clusters,machines,awsclusters,awsmachines", "-o", "name"))
-	logged, err := suite.CLI(n.T, management, "audit", "-n", n.Name, suite.WriteFile(n.T, string(guardPod.Stdout()))).Run()
+	logged, err := suite.CLI(n.T, management.Plane, "audit", "-n", n.Name, suite.WriteFile(n.T, string(management.GuardPod.Stdout()))).Run()
 	require.NoError(n.T, err)
 	left := n.inCloud()
 	require.Len(n.T, slices.DeleteFunc(slices.Clone(left), func(id string) bool { return !isInstance(id) }), 2)
@@ -41,7 +41,7 @@ func TestAPlainDeletionLeavesTheCloudEmpty(t *testing.T) {
 	require.Greater(t, len(n.inCloud()), 10)
 	n.DeleteCluster()
 	n.requireEmpty()
-	records, err := guardPod.Audit()
+	records, err := management.GuardPod.Audit()
 	require.NoError(t, err)
 	for _, r := range records {
 		require.False(t, r.Namespace == n.Name && r.Decision == policy.Denied, r)

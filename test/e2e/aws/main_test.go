@@ -6,7 +6,6 @@ package aws
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"testing"
@@ -18,11 +17,9 @@ import (
 var (
 	ctx = context.Background()
 	// The tests share these. One that stops a manager does not call t.Parallel.
-	management *plane.Plane
+	management *plane.Management
 	capa       *plane.Provider
 	amazon     *cloud
-	guard      *plane.Release
-	guardPod   *plane.Pod
 )
 
 func TestMain(m *testing.M) {
@@ -36,7 +33,7 @@ func run(m *testing.M) (err error) {
 	if err := plane.Isolate(); err != nil {
 		return err
 	}
-	if management, err = plane.Start(); err != nil {
+	if management, err = plane.NewManagement(); err != nil {
 		return err
 	}
 	defer management.Stop()
@@ -47,21 +44,14 @@ func run(m *testing.M) (err error) {
 	if err := startManagers(); err != nil {
 		return err
 	}
-	if guard, err = management.Install("topology-guard"); err != nil {
-		return err
-	}
-	if guardPod, err = guard.StartPod(); err != nil {
+	if err := management.StartGuard(); err != nil {
 		return err
 	}
 	m.Run()
-	return tenant.CheckNoControllerRefused(guardPod)
+	return tenant.CheckNoControllerRefused(management.GuardPod)
 }
 
 func startManagers() error {
-	dir, err := plane.ClusterAPIDir()
-	if err != nil {
-		return err
-	}
 	awsDir, err := plane.ModuleDir("hack/capa", "sigs.k8s.io/cluster-api-provider-aws/v2")
 	if err != nil {
 		return err
@@ -75,16 +65,10 @@ func startManagers() error {
 				region, amazon.relay.URL),
 		},
 	}
-	providers := append([]*plane.Provider{plane.ClusterAPI(dir), capa}, plane.Kubeadm(dir)...)
-	for _, provider := range providers {
+	management.Providers = append(management.Providers, capa)
+	management.AddKubeadm()
+	for _, provider := range append(management.Providers, management.Core) {
 		provider.AsPod = true
-		if err := management.InstallProvider(provider); err != nil {
-			return err
-		}
 	}
-	err = management.StartGarbageCollector()
-	for _, provider := range providers {
-		err = errors.Join(err, provider.Start())
-	}
-	return err
+	return management.StartManagers()
 }

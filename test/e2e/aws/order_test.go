@@ -88,7 +88,7 @@ func TestEachObjectOfAProtectedCluster(t *testing.T) {
 	n.KubectlOn(strings.Replace(stacked, "replicas: 2", "replicas: 1", 1), "apply", "-f", "-")
 	n.Apply("cluster.yaml")
 	n.AwaitInstances(3)
-	guardPod = n.TryToDeleteEverything(guard, guardPod,
+	management.GuardPod = n.TryToDeleteEverything(management.Guard, management.GuardPod,
 		"AWSMachine", "AWSClusterStaticIdentity", "KubeadmControlPlane", "KubeadmConfig", "MachineSet", "Secret")
 	n.Unprotect()
 	n.requireEmpty()

@@ -22,7 +22,7 @@ type customer struct {
 func newTenant(t *testing.T, name string) *customer {
 	a, err := amazon.newAccount()
 	require.NoError(t, err)
-	n := &customer{tenant.New(t, management, capa, name), a}
+	n := &customer{tenant.New(t, management.Plane, capa, name), a}
 	n.Values["KEY"] = a.key
 	n.Values["IMAGE"], err = amazon.image(a)
 	require.NoError(t, err)

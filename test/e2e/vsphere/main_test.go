@@ -15,16 +15,8 @@ import (
 	"github.com/topology-guard/topology-guard/test/plane"
 )
 
-// management is a control plane with Cluster API, the provider and the guard.
-type management struct {
-	*plane.Plane
-	capv     *plane.Provider
-	guard    *plane.Release
-	guardPod *plane.Pod
-}
-
 // The tests share source. target is where a Cluster is moved to.
-var source, target management
+var source, target *plane.Management
 
 func TestMain(m *testing.M) {
 	if err := run(m); err != nil {
@@ -33,28 +25,27 @@ func TestMain(m *testing.M) {
 	}
 }
 
-func run(m *testing.M) (err error) {
+func run(m *testing.M) error {
 	if err := plane.Isolate(); err != nil {
 		return err
 	}
-	for _, cluster := range []*management{&source, &target} {
-		if cluster.Plane, err = plane.Start(); err != nil {
+	for _, cluster := range []**plane.Management{&source, &target} {
+		management, err := plane.NewManagement()
+		if err != nil {
 			return err
 		}
-		defer cluster.Stop()
-		if err := errors.Join(cluster.startManagers(), cluster.startGuard()); err != nil {
+		defer management.Stop()
+		*cluster = management
+		if err := start(management); err != nil {
 			return err
 		}
 	}
 	m.Run()
-	return errors.Join(tenant.CheckNoControllerRefused(source.guardPod), tenant.CheckNoControllerRefused(target.guardPod))
+	return errors.Join(tenant.CheckNoControllerRefused(source.GuardPod), tenant.CheckNoControllerRefused(target.GuardPod))
 }
 
-func (m *management) startManagers() error {
-	dir, err := plane.ClusterAPIDir()
-	if err != nil {
-		return err
-	}
+// start makes the vSphere provider the first of the Providers.
+func start(m *plane.Management) error {
 	vsphereDir, err := plane.ModuleDir("hack/capv", "sigs.k8s.io/cluster-api-provider-vsphere")
 	if err != nil {
 		return err
@@ -62,31 +53,12 @@ func (m *management) startManagers() error {
 	if err := plane.WriteFiles(m.Dir, map[string][]byte{"vsphere.yaml": []byte("{username: made-up, password: made-up}")}); err != nil {
 		return err
 	}
-	m.capv = &plane.Provider{
+	capv := &plane.Provider{
 		Prefix: "capv", Label: "infrastructure-vsphere", Contract: "cluster.x-k8s.io/v1beta2=v1beta2", Program: "capv", AsPod: true,
 		Config: vsphereDir + "/config", CRDs: "default/crd/bases", Webhooks: "govmomi/webhook",
 		Args: []string{"--credentials-file=" + filepath.Join(m.Dir, "vsphere.yaml"), "--v=4"},
 	}
-	providers := []*plane.Provider{plane.ClusterAPI(dir), m.capv}
-	if m == &source { // No Cluster that has a control plane is moved.
-		providers = append(providers, plane.Kubeadm(dir)...)
-	}
-	for _, provider := range providers {
-		err = errors.Join(err, m.InstallProvider(provider))
-	}
-	if err := errors.Join(err, m.EnableMove(dir), m.StartGarbageCollector()); err != nil {
-		return err
-	}
-	for _, provider := range providers {
-		err = errors.Join(err, provider.Start())
-	}
-	return err
-}
-
-func (m *management) startGuard() (err error) {
-	if m.guard, err = m.Install("topology-guard"); err != nil {
-		return err
-	}
-	m.guardPod, err = m.guard.StartPod()
-	return err
+	m.Providers = append(m.Providers, capv)
+	m.AddKubeadm()
+	return errors.Join(m.StartManagers(), m.StartGuard())
 }

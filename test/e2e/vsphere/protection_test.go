@@ -34,7 +34,7 @@ func (n *customer) irreplaceable() string {
 // The replica is ended, so this one runs alone.
 func TestEachObjectOfAProtectedCluster(t *testing.T) {
 	n := withControlPlane(t, "everything", identity)
-	source.guardPod = n.TryToDeleteEverything(source.guard, source.guardPod,
+	source.GuardPod = n.TryToDeleteEverything(source.Guard, source.GuardPod,
 		"VSphereVM", "VSphereClusterIdentity", "KubeadmControlPlane", "KubeadmConfig", "MachineSet", "Secret")
 	n.Unprotect()
 	n.requireEmpty()

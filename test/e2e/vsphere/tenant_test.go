@@ -27,7 +27,7 @@ type customer struct {
 const ownSecret, identity = "own-secret.yaml", "identity.yaml"
 
 func newTenant(t *testing.T, name, login string) *customer {
-	n := &customer{tenant.New(t, source.Plane, source.capv, name), startVCenter(t), login}
+	n := &customer{tenant.New(t, source.Plane, source.Providers[0], name), startVCenter(t), login}
 	n.Values["SERVER"] = n.vCenter.relay.Listener.Addr().String()
 	n.Values["LOGIN"] = "{kind: Secret, name: login}"
 	if login == identity {
@@ -90,7 +90,7 @@ func (n *customer) requireAllListed(out plane.Output, err error) {
 	n.T.Helper()
 	require.NoError(n.T, err)
 	require.Empty(n.T, n.objects())
-	logged, err := suite.CLI(n.T, source.Plane, "audit", "-n", n.Name, suite.WriteFile(n.T, string(source.guardPod.Stdout()))).Run()
+	logged, err := suite.CLI(n.T, source.Plane, "audit", "-n", n.Name, suite.WriteFile(n.T, string(source.GuardPod.Stdout()))).Run()
 	require.NoError(n.T, err)
 	left := n.vCenter.vms()
 	require.Len(n.T, left, 2)

@@ -32,7 +32,7 @@ func TestAProtectedClusterStaysUntilItsLabelHasComeOff(t *testing.T) {
 	workers := f.Add("MachineDeployment", "md", "")
 	f.patch(f.cluster, `{"metadata":{"annotations":{"topology-guard.io/delete-anyway":"please","`+plane.MoveAnnotation+`":""}}}`)
 	for _, obj := range []client.Object{workers, f.machine, f.namespace()} {
-		require.ErrorContains(t, alice.Delete(ctx, obj), "is protected with Cluster "+f.Name+"/prod.")
+		require.ErrorContains(t, alice.Delete(ctx, obj), "belongs to the protected Cluster "+f.Name+"/prod.")
 	}
 	denial := alice.Delete(ctx, f.cluster)
 	require.ErrorContains(t, denial, "Cluster "+f.Name+"/prod is protected.")
@@ -176,5 +176,5 @@ func TestTheCRDOfAControlPlaneThatHasNoFinalizer(t *testing.T) {
 
 	f.patch(f.cluster, protect)
 	defer f.patch(f.cluster, `{"metadata":{"labels":null}}`)
-	require.ErrorContains(t, suite.As(t, cases.Rancher).Delete(ctx, crd, client.DryRunAll), "is protected with Cluster "+f.Name+"/prod.")
+	require.ErrorContains(t, suite.As(t, cases.Rancher).Delete(ctx, crd, client.DryRunAll), "belongs to the protected Cluster "+f.Name+"/prod.")
 }

@@ -108,9 +108,8 @@ func TestPodsAndEntriesOfDifferentReleases(t *testing.T) {
 		g.Binary = ""
 		g.Start()
 		try(t, g)
-		results, err := g.Doctor()
-		require.Error(t, err)
-		suite.RequireResult(t, results, "webhook-entries failed .*protect.topology-guard.io has the wrong rules")
+		results, _ := g.Doctor()
+		suite.RequireResult(t, results, "webhook-entries not checked .*has not recorded what it rendered")
 	})
 }
 

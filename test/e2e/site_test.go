@@ -31,19 +31,19 @@ var (
 
 func merge(patch string) client.Patch { return client.RawPatch(types.MergePatchType, []byte(patch)) }
 
-// fleet is one namespace of a management cluster, which holds the Cluster "prod".
-type fleet struct {
-	*management
+// site is one namespace of a management cluster, which holds the Cluster "prod".
+type site struct {
+	*plane.Management
 	t         *testing.T
 	namespace string
 	release   *plane.Release
 	pods      []*plane.Pod
 }
 
-func newFleet(t *testing.T, m *management) *fleet {
-	f := &fleet{management: m, t: t, namespace: "fleet-" + rand.String(5)}
+func newSite(t *testing.T, m *plane.Management) *site {
+	f := &site{Management: m, t: t, namespace: "fleet-" + rand.String(5)}
 	t.Cleanup(func() {
-		if log := m.manager.Stderr(); t.Failed() {
+		if log := m.Core.Stderr(); t.Failed() {
 			t.Logf("the end of Cluster API's log:\n%s", log[max(0, len(log)-4000):])
 			left, _ := m.Kubectl("get", "-n", f.namespace, strings.Join(layers, ","), "-o",
 				`jsonpath={range .items[*]}{.kind} {.metadata.name} {.metadata.deletionTimestamp} {.metadata.finalizers} {.status.conditions[?(@.type=="Deleting")].message}{"\n"}{end}`)
@@ -58,7 +58,7 @@ func newFleet(t *testing.T, m *management) *fleet {
 }
 
 // guard installs the chart, for this namespace alone, and starts one replica unless the service is to be dead.
-func (f *fleet) guard(alive bool, values string) *fleet {
+func (f *site) guard(alive bool, values string) *site {
 	f.t.Helper()
 	var err error
 	f.release, err = f.Install("guard-"+f.namespace, f.confine(), values)
@@ -78,25 +78,25 @@ func (f *fleet) guard(alive bool, values string) *fleet {
 	return f
 }
 
-func (f *fleet) confine() string {
+func (f *site) confine() string {
 	return "webhook: {namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: " + f.namespace + "}}}"
 }
 
-func (f *fleet) startPod() {
+func (f *site) startPod() {
 	f.t.Helper()
 	pod, err := f.release.StartPod()
 	require.NoError(f.t, err)
 	f.pods = append(f.pods, pod)
 }
 
-func (f *fleet) kubectl(args ...string) string {
+func (f *site) kubectl(args ...string) string {
 	f.t.Helper()
 	out, err := f.Kubectl(append(args, "--namespace", f.namespace)...)
 	require.NoError(f.t, err)
 	return out.Stdout
 }
 
-func (f *fleet) await(check func() error) {
+func (f *site) await(check func() error) {
 	f.t.Helper()
 	require.NoError(f.t, plane.Await(check))
 }
@@ -113,7 +113,7 @@ func newList(kind string) *unstructured.UnstructuredList {
 }
 
 // list returns the objects of these kinds, the ClusterClass and its templates aside.
-func (f *fleet) list(kinds ...string) (all []*unstructured.Unstructured) {
+func (f *site) list(kinds ...string) (all []*unstructured.Unstructured) {
 	f.t.Helper()
 	for _, kind := range kinds {
 		list := newList(kind)
@@ -127,15 +127,15 @@ func (f *fleet) list(kinds ...string) (all []*unstructured.Unstructured) {
 	return all
 }
 
-func (f *fleet) workers() []*unstructured.Unstructured {
+func (f *site) workers() []*unstructured.Unstructured {
 	return f.list("MachineDeployment", "MachineSet")
 }
 
-func (f *fleet) templates() []*unstructured.Unstructured {
+func (f *site) templates() []*unstructured.Unstructured {
 	return f.list("TestMachineTemplate", "TestConfigTemplate")
 }
 
-func (f *fleet) awaitCount(want int, kinds ...string) {
+func (f *site) awaitCount(want int, kinds ...string) {
 	f.t.Helper()
 	f.await(func() error {
 		if got := len(f.list(kinds...)); got != want {
@@ -146,7 +146,7 @@ func (f *fleet) awaitCount(want int, kinds ...string) {
 }
 
 // setGroups applies the Cluster with that many worker groups. The first has that many machines, and the rest none.
-func (f *fleet) setGroups(groups, machines int) {
+func (f *site) setGroups(groups, machines int) {
 	f.t.Helper()
 	var list []string
 	for i := range groups {
@@ -162,7 +162,7 @@ func (f *fleet) setGroups(groups, machines int) {
 }
 
 // bringUp creates the Cluster, and waits for its workers.
-func (f *fleet) bringUp(groups int) {
+func (f *site) bringUp(groups int) {
 	f.t.Helper()
 	f.kubectl("create", "namespace", f.namespace)
 	f.kubectl("create", "-f", "testdata/class.yaml")
@@ -171,7 +171,7 @@ func (f *fleet) bringUp(groups int) {
 }
 
 // awaitGroups waits until exactly that many groups are left, each with both of its finalizers and its two templates.
-func (f *fleet) awaitGroups(groups int) {
+func (f *site) awaitGroups(groups int) {
 	f.t.Helper()
 	f.await(func() error {
 		workers := f.workers()
@@ -188,13 +188,13 @@ func (f *fleet) awaitGroups(groups int) {
 	})
 }
 
-func (f *fleet) deleteCluster() {
+func (f *site) deleteCluster() {
 	f.t.Helper()
 	f.kubectl("delete", "cluster", "prod", "--wait=false")
 	f.awaitEmpty()
 }
 
-func (f *fleet) awaitEmpty() {
+func (f *site) awaitEmpty() {
 	f.t.Helper()
 	f.awaitCount(0, append(layers, "TestMachineTemplate", "TestConfigTemplate")...)
 }
@@ -203,13 +203,13 @@ func (f *fleet) awaitEmpty() {
 var layers = []string{"Cluster", "TestCluster", "TestControlPlane", "MachineDeployment", "MachineSet", "Machine", "TestMachine", "IPAddressClaim"}
 
 // scale leaves one group, and waits until it has that many machines, all with a node.
-func (f *fleet) scale(machines int) {
+func (f *site) scale(machines int) {
 	f.t.Helper()
 	f.setGroups(1, machines)
 	f.awaitMachines(machines)
 }
 
-func (f *fleet) awaitMachines(want int) {
+func (f *site) awaitMachines(want int) {
 	f.t.Helper()
 	f.await(func() error {
 		if phases := f.kubectl("get", "machines", "-o", "jsonpath={range .items[*]}{.status.phase}{.metadata.deletionTimestamp} {end}"); phases != strings.Repeat("Running ", want) {
@@ -220,7 +220,7 @@ func (f *fleet) awaitMachines(want int) {
 	f.awaitCount(2*want, "TestMachine", "IPAddressClaim")
 }
 
-func (f *fleet) pause(paused bool) {
+func (f *site) pause(paused bool) {
 	f.t.Helper()
 	f.kubectl("patch", "cluster", "prod", "--type=merge", "-p", fmt.Sprintf(`{"spec":{"paused":%t}}`, paused))
 	f.await(func() error { // Then the controllers' caches have it too.
@@ -232,7 +232,7 @@ func (f *fleet) pause(paused bool) {
 	})
 }
 
-func (f *fleet) audit(decision policy.Decision) (records []audit.Record) {
+func (f *site) audit(decision policy.Decision) (records []audit.Record) {
 	f.t.Helper()
 	for _, pod := range f.pods {
 		all, err := pod.Audit()
@@ -252,7 +252,7 @@ type versions struct {
 }
 
 // watchWorkers counts until it is stopped.
-func (f *fleet) watchWorkers() (stop func() versions) {
+func (f *site) watchWorkers() (stop func() versions) {
 	f.t.Helper()
 	var (
 		group        sync.WaitGroup
@@ -311,7 +311,7 @@ func (f *fleet) watchWorkers() (stop func() versions) {
 }
 
 // scan returns "problem cause" for each object that the real scan lists.
-func (f *fleet) scan() map[string]string {
+func (f *site) scan() map[string]string {
 	f.t.Helper()
 	out, err := f.run("scan", "--stuck-after=0s", "-o", "json")
 	require.NoError(f.t, err)

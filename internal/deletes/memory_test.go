@@ -41,8 +41,8 @@ var (
 	protection = labels.SelectorFromSet(labels.Set{protectLabel: "true"})
 )
 
-// world is a cluster in memory. Its objects are known as KIND/NAME, or NAMESPACE/KIND/NAME outside the namespace team.
-type world struct {
+// memory is a cluster in memory. Its objects are known as KIND/NAME, or NAMESPACE/KIND/NAME outside the namespace team.
+type memory struct {
 	objects []*capi.Object
 	// cached is what memory has, unless it is nil.
 	cached []*capi.Object
@@ -65,7 +65,7 @@ func referenceTo(name string) capi.Reference {
 }
 
 func typeOf(reference capi.Reference) capi.Type {
-	t := capi.InfrastructureType(reference.Kind)
+	t := capi.Type{Group: "infrastructure." + capi.Group, Kind: reference.Kind, Role: capi.Own}
 	t.Resource, t.Namespaced = strings.ToLower(reference.Kind)+"s", reference.Namespace != ""
 	switch reference.Kind {
 	case "Secret":
@@ -81,7 +81,7 @@ func typeOf(reference capi.Reference) capi.Type {
 }
 
 // add stores an object of the Cluster prod, with a finalizer if a controller has work to do for it. Its content is YAML.
-func (w *world) add(name, content string) *capi.Object {
+func (w *memory) add(name, content string) *capi.Object {
 	reference := referenceTo(name)
 	t := typeOf(reference)
 	meta := metav1.ObjectMeta{Namespace: reference.Namespace, Name: reference.Name, UID: types.UID(name), Labels: map[string]string{"a": "b"}}
@@ -120,9 +120,9 @@ func own(o, owner *capi.Object) *capi.Object {
 	return o
 }
 
-func (w *world) get(name string) *capi.Object { return w.lookUp(referenceTo(name)) }
+func (w *memory) get(name string) *capi.Object { return w.lookUp(referenceTo(name)) }
 
-func (w *world) lookUp(reference capi.Reference) *capi.Object {
+func (w *memory) lookUp(reference capi.Reference) *capi.Object {
 	for _, o := range w.objects {
 		if o.Kind == reference.Kind && o.Meta.Name == reference.Name && (!o.Namespaced || o.Meta.Namespace == reference.Namespace) {
 			return o
@@ -131,19 +131,19 @@ func (w *world) lookUp(reference capi.Reference) *capi.Object {
 	return nil
 }
 
-func (w *world) remove(o *capi.Object) {
+func (w *memory) remove(o *capi.Object) {
 	w.objects = slices.DeleteFunc(w.objects, func(other *capi.Object) bool { return other == o })
 }
 
 // freeze has memory lag behind from now on.
-func (w *world) freeze() {
+func (w *memory) freeze() {
 	w.cached = []*capi.Object{}
 	for _, o := range w.objects {
 		w.cached = append(w.cached, new(capi.NewObject(o.Type, new(*o.Record))))
 	}
 }
 
-func (w *world) request(user string, o *capi.Object) deletes.Request {
+func (w *memory) request(user string, o *capi.Object) deletes.Request {
 	w.user = user
 	for _, edited := range slices.Concat(w.objects, w.cached, []*capi.Object{o}) { // A test changes records after they were classified.
 		*edited = capi.NewObject(edited.Type, edited.Record)
@@ -151,7 +151,7 @@ func (w *world) request(user string, o *capi.Object) deletes.Request {
 	return deletes.Request{Object: o, User: user, Role: directory.RoleOf(user), Reason: o.Meta.Annotations[deletes.ReasonAnnotation], Protection: protection}
 }
 
-func (w *world) ask(user string, o *capi.Object) deletes.Verdict {
+func (w *memory) ask(user string, o *capi.Object) deletes.Verdict {
 	return deletes.Judge(w.request(user, o), w)
 }
 
@@ -161,25 +161,25 @@ func crdOf(o *capi.Object) *capi.Object {
 	return new(capi.NewObject(&capi.CRDType, record))
 }
 
-func (w *world) failure(method string) error {
+func (w *memory) failure(method string) error {
 	if slices.Contains(w.broken, method) {
 		return errors.New(method + " is broken")
 	}
 	return nil
 }
 
-func (w *world) Briefly() capi.Lookups { return w }
+func (w *memory) Briefly() capi.Lookups { return w }
 
-func (w *world) Serves(group string) bool { return capi.IsInDomain(group) }
+func (w *memory) Serves(group string) bool { return capi.IsInDomain(group) }
 
-func (w *world) Find(reference capi.Reference) (*capi.Object, error) {
+func (w *memory) Find(reference capi.Reference) (*capi.Object, error) {
 	if err := w.failure("Find"); err != nil {
 		return nil, err
 	}
 	return w.lookUp(reference), nil
 }
 
-func (w *world) Machines(cluster capi.Reference) (machines []*capi.Object, _ error) {
+func (w *memory) Machines(cluster capi.Reference) (machines []*capi.Object, _ error) {
 	if err := w.failure("Machines"); err != nil {
 		return nil, err
 	}
@@ -191,14 +191,14 @@ func (w *world) Machines(cluster capi.Reference) (machines []*capi.Object, _ err
 	return machines, nil
 }
 
-func (w *world) Naming(*capi.Object) ([]*capi.Object, error) {
+func (w *memory) Naming(*capi.Object) ([]*capi.Object, error) {
 	if w.cached != nil {
 		return w.cached, w.failure("Naming")
 	}
 	return w.objects, w.failure("Naming")
 }
 
-func (w *world) NamedIn(namespace string) (named []capi.Reference, _ error) {
+func (w *memory) NamedIn(namespace string) (named []capi.Reference, _ error) {
 	holders, err := w.Naming(nil)
 	for _, holder := range holders {
 		named = append(named, holder.NeedsIn(namespace)...)
@@ -206,7 +206,7 @@ func (w *world) NamedIn(namespace string) (named []capi.Reference, _ error) {
 	return named, err
 }
 
-func (w *world) List(resource schema.GroupResource, namespace string, selector labels.Selector) deletes.Objects {
+func (w *memory) List(resource schema.GroupResource, namespace string, selector labels.Selector) deletes.Objects {
 	return func(yield func(*capi.Object, error) bool) {
 		if err := w.failure("List"); err != nil {
 			yield(nil, err)
@@ -225,32 +225,32 @@ func (w *world) List(resource schema.GroupResource, namespace string, selector l
 	}
 }
 
-func (w *world) All(t capi.Type) deletes.Objects {
+func (w *memory) All(t capi.Type) deletes.Objects {
 	return w.List(t.GroupResource(), "", labels.Everything())
 }
 
-func (w *world) IsGoing(namespace string) (bool, error) {
+func (w *memory) IsGoing(namespace string) (bool, error) {
 	found := w.get("/Namespace/" + namespace)
 	return found != nil && found.Terminating(), w.failure("IsGoing")
 }
 
-func (w *world) Homes(*capi.Type) ([]string, error) {
+func (w *memory) Homes(*capi.Type) ([]string, error) {
 	if err := w.failure("Homes"); err != nil {
 		return nil, err
 	}
 	return []string{"provider-system"}, nil
 }
 
-func (w *world) isAdmin() bool { return slices.Contains([]string{gitOps, almighty, rancher}, w.user) }
+func (w *memory) isAdmin() bool { return slices.Contains([]string{gitOps, almighty, rancher}, w.user) }
 
-func (w *world) IsTool(string) (bool, error) {
+func (w *memory) IsTool(string) (bool, error) {
 	if err := w.failure("IsTool"); err != nil {
 		return false, err
 	}
 	return w.isAdmin(), nil
 }
 
-func (w *world) May(policy.Permission, string) (bool, error) {
+func (w *memory) May(policy.Permission, string) (bool, error) {
 	if err := w.failure("May"); err != nil {
 		return false, err
 	}

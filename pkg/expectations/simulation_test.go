@@ -24,8 +24,8 @@ var (
 	errTimeout = errors.New("timeout")
 )
 
-// world is a model of an API server, and of a cache that lags behind it.
-type world struct {
+// simulation is a model of an API server, and of a cache that lags behind it.
+type simulation struct {
 	client.Client // Only the methods below are used.
 
 	server  map[string]*corev1.Pod
@@ -54,15 +54,15 @@ type change struct {
 	pod  *corev1.Pod // nil once it is removed
 }
 
-func newWorld() *world {
-	return &world{
+func newSimulation() *simulation {
+	return &simulation{
 		server: map[string]*corev1.Pod{}, cache: map[string]*corev1.Pod{},
 		around: func(_ string, _ *corev1.Pod, request func() error) error { return request() },
 	}
 }
 
 // newTracker is a controller that has just started. A run ends long before its real timer fires; tick stands in for it.
-func (w *world) newTracker() *Tracker[*corev1.Pod] {
+func (w *simulation) newTracker() *Tracker[*corev1.Pod] {
 	t, err := newTracker(w, &corev1.Pod{}, []Option{WithRecheck(20 * time.Second)})
 	if err != nil {
 		panic(err)
@@ -79,10 +79,10 @@ func (w *world) newTracker() *Tracker[*corev1.Pod] {
 	return t
 }
 
-func (*world) Scheme() *runtime.Scheme                         { return scheme.Scheme }
-func (*world) IsObjectNamespaced(runtime.Object) (bool, error) { return true, nil }
+func (*simulation) Scheme() *runtime.Scheme                         { return scheme.Scheme }
+func (*simulation) IsObjectNamespaced(runtime.Object) (bool, error) { return true, nil }
 
-func (w *world) tick(t *Tracker[*corev1.Pod]) {
+func (w *simulation) tick(t *Tracker[*corev1.Pod]) {
 	w.now = w.now.Add(t.recheck)
 	if l := t.ledgers[owner.UID]; l != nil && l.timer != nil {
 		l.timer.Stop()
@@ -90,7 +90,7 @@ func (w *world) tick(t *Tracker[*corev1.Pod]) {
 	}
 }
 
-func (w *world) commit(name string, pod *corev1.Pod) {
+func (w *simulation) commit(name string, pod *corev1.Pod) {
 	w.history = append(w.history, change{name, pod})
 	if pod != nil {
 		pod.ResourceVersion = strconv.Itoa(len(w.history))
@@ -105,7 +105,7 @@ func (c change) applyTo(pods map[string]*corev1.Pod) {
 	}
 }
 
-func (w *world) store(pod *corev1.Pod) error {
+func (w *simulation) store(pod *corev1.Pod) error {
 	if w.server[pod.Name] != nil {
 		return apierrors.NewAlreadyExists(podsOf, pod.Name)
 	}
@@ -115,7 +115,7 @@ func (w *world) store(pod *corev1.Pod) error {
 }
 
 // deliver applies up to n changes to the cache. Each wakes the controller, as Owns does.
-func (w *world) deliver(n int) {
+func (w *simulation) deliver(n int) {
 	for ; n > 0 && w.synced < len(w.history); n, w.synced = n-1, w.synced+1 {
 		w.history[w.synced].applyTo(w.cache)
 		w.woken, w.heard = true, w.synced+1
@@ -123,19 +123,19 @@ func (w *world) deliver(n int) {
 }
 
 // rewind swaps the cache for a standby's, which has had only that many changes.
-func (w *world) rewind(changes int) {
+func (w *simulation) rewind(changes int) {
 	w.cache, w.synced, w.heard = map[string]*corev1.Pod{}, 0, 0
 	w.deliver(changes)
 }
 
 // relist skips to the present. A pod that came and went meanwhile wakes nobody.
-func (w *world) relist() {
+func (w *simulation) relist() {
 	w.woken = w.woken || !maps.Equal(w.cache, w.server)
 	w.cache, w.synced = maps.Clone(w.server), len(w.history)
 }
 
 // alive returns the pods that are not terminating, oldest first.
-func (w *world) alive() (pods []*corev1.Pod) {
+func (w *simulation) alive() (pods []*corev1.Pod) {
 	for _, c := range w.history {
 		if c.pod != nil && w.server[c.name] == c.pod && c.pod.DeletionTimestamp == nil {
 			pods = append(pods, c.pod)
@@ -144,7 +144,7 @@ func (w *world) alive() (pods []*corev1.Pod) {
 	return pods
 }
 
-func (w *world) Create(_ context.Context, obj client.Object, opts ...client.CreateOption) error {
+func (w *simulation) Create(_ context.Context, obj client.Object, opts ...client.CreateOption) error {
 	if slices.Contains(opts, client.CreateOption(client.DryRunAll)) {
 		return nil
 	}
@@ -156,7 +156,7 @@ func (w *world) Create(_ context.Context, obj client.Object, opts ...client.Crea
 	return err
 }
 
-func (w *world) Delete(_ context.Context, obj client.Object, _ ...client.DeleteOption) error {
+func (w *simulation) Delete(_ context.Context, obj client.Object, _ ...client.DeleteOption) error {
 	return w.around("delete", obj.(*corev1.Pod), func() error {
 		switch pod := w.server[obj.GetName()]; {
 		case pod == nil:
@@ -175,7 +175,7 @@ func (w *world) Delete(_ context.Context, obj client.Object, _ ...client.DeleteO
 }
 
 // Get and List are the live reader.
-func (w *world) Get(_ context.Context, key client.ObjectKey, obj client.Object, _ ...client.GetOption) error {
+func (w *simulation) Get(_ context.Context, key client.ObjectKey, obj client.Object, _ ...client.GetOption) error {
 	w.requests++
 	if key.Name == owner.Name {
 		obj.SetUID(owner.UID)
@@ -185,7 +185,7 @@ func (w *world) Get(_ context.Context, key client.ObjectKey, obj client.Object, 
 	return w.around("get", nil, func() error { return get(w.server, key, obj) })
 }
 
-func (w *world) List(_ context.Context, list client.ObjectList, _ ...client.ListOption) error {
+func (w *simulation) List(_ context.Context, list client.ObjectList, _ ...client.ListOption) error {
 	w.requests++
 	return w.around("list", nil, func() error {
 		if list.GetObjectKind().GroupVersionKind().Kind == "ReplicationControllerList" {
@@ -198,7 +198,7 @@ func (w *world) List(_ context.Context, list client.ObjectList, _ ...client.List
 	})
 }
 
-type cacheOf struct{ *world }
+type cacheOf struct{ *simulation }
 
 func (c cacheOf) Get(_ context.Context, key client.ObjectKey, obj client.Object, _ ...client.GetOption) error {
 	return get(c.cache, key, obj)

@@ -1,0 +1,22 @@
+package causes_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/topology-guard/topology-guard/test/world"
+)
+
+var nodeCases = []example{
+	{"several Machines drain", func(w *world.World) {
+		w.AddMachine("m1").OwnedBy(w.Get("MachineSet/set"))
+		w.Get("Machine/m0").Deleted(time.Hour).Says("Deleting=True", "DrainingNode", "* Pod db/db-0: budget db", time.Hour)
+		w.Get("Machine/m1").Deleted(time.Hour).Says("Deleting=True", "DrainingNode", "* Pod mq/mq-0: budget mq", time.Hour)
+	}, "Machine/m0 drain, Machine/m1 drain", `Machine/m0: \* Pod db/db-0: budget db\n +Machine/m1: \* Pod mq/mq-0: budget mq`},
+
+	{"a volume stays attached", func(w *world.World) {
+		w.Get("Machine/m0").Deleted(time.Minute).Says("Deleting=True", "WaitingForVolumeDetach", "* PersistentVolumeClaims: db/data", time.Minute)
+	}, "Machine/m0 volumes", `(?s)db/data.*exclude-wait-for-node-volume-detach`},
+}
+
+func TestNodeCauses(t *testing.T) { try(t, nodeCases) }

@@ -1,0 +1,47 @@
+package world
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+	"github.com/stretchr/testify/require"
+
+	"github.com/topology-guard/topology-guard/internal/stuck/causes"
+	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
+)
+
+// Execute runs a command in this process.
+func Execute(cmd *cobra.Command, stdin string, args ...string) (stdout, stderr string, err error) {
+	var out, notes strings.Builder
+	cmd.SetIn(strings.NewReader(stdin))
+	cmd.SetOut(&out)
+	cmd.SetErr(&notes)
+	cmd.SetArgs(args)
+	cmd.SilenceUsage = true
+	err = cmd.Execute()
+	return out.String(), notes.String(), err
+}
+
+// Saved returns what why --save would write.
+func Saved(t testing.TB, s *snapshot.Snapshot) string {
+	var file strings.Builder
+	require.NoError(t, s.Save(&file))
+	return file.String()
+}
+
+// RequireHonestRisks requires that no command which gives up, or takes the control plane's hook, passes for safe.
+func RequireHonestRisks(t *testing.T, cause causes.Cause) {
+	t.Helper()
+	isLastMember := strings.Contains(fmt.Sprint(cause.Details), "no other member")
+	for _, remedy := range cause.Remedies {
+		if strings.Contains(remedy.Command, KCPHook) && !isLastMember {
+			require.Equal(t, causes.Destroys, remedy.Risk)
+		}
+		if strings.Contains(remedy.Command, "topology-guard release") || strings.Contains(remedy.Command, "kubectl delete") {
+			require.NotEqual(t, causes.None, remedy.Risk, remedy.Command)
+		}
+		require.False(t, remedy.Risk != causes.None && remedy.Command != "" && remedy.Command == cause.Command, cause.Command)
+	}
+}
