@@ -20,6 +20,7 @@ import (
 	"github.com/topology-guard/topology-guard/internal/cli/output"
 	"github.com/topology-guard/topology-guard/internal/cli/release"
 	"github.com/topology-guard/topology-guard/internal/cli/scan"
+	"github.com/topology-guard/topology-guard/internal/cli/undelete"
 	"github.com/topology-guard/topology-guard/internal/cli/why"
 	"github.com/topology-guard/topology-guard/internal/service/server"
 )
@@ -34,7 +35,7 @@ func NewCommand() *cobra.Command {
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return checkValues(cmd.Flags()) },
 	}
 	root.AddCommand(newServe(), doctor.NewCommand(), why.NewCommand(), scan.NewCommand(), release.NewCommand(),
-		cleanup.NewCommand(), audit.NewCommand(), newVersion())
+		undelete.NewCommand(), cleanup.NewCommand(), audit.NewCommand(), newVersion())
 	return root
 }
 

@@ -100,6 +100,21 @@ func partInUse(q *inquiry) (*Refusal, error) {
 	return neededBy(adviseOnOrder, found), nil
 }
 
+// aheadOfWorkers keeps Cluster API's order in a foreground delete. The collector would take the control plane's Machines and the keys
+// at once, where otherwise the delete can be taken back for as long as a worker is left.
+func aheadOfWorkers(q *inquiry) (*Refusal, error) {
+	isItsCluster := func(cluster *capi.Object) bool {
+		_, controlPlane := cluster.Parts()
+		return controlPlane == q.Object.Reference() && isNotSpent(cluster)
+	}
+	cluster, err := q.clusterOf(isItsCluster, q.Object)
+	if cluster == nil {
+		return nil, err
+	}
+	worker, err := first(q.membersOf(cluster, capi.Machines, workerMachines), isNotSpent)
+	return neededBy(adviseOnOrder, worker), err
+}
+
 // membersOf lists a Cluster's objects of one resource. The selector, if there is one, narrows that.
 func (q *inquiry) membersOf(cluster *capi.Object, resource schema.GroupResource, also labels.Requirements) Objects {
 	return q.List(resource, cluster.Meta.Namespace, Members(cluster.Meta.Name).Add(also...))
@@ -146,8 +161,11 @@ func heldByOwner(q *inquiry) (*Refusal, error) {
 	return neededBy(adviseOnMachine, slices.DeleteFunc(owners, isFinished)...), err
 }
 
-// controlPlaneMachines selects those of any Cluster.
-var controlPlaneMachines, _ = labels.ParseToRequirements(capi.ControlPlaneLabel)
+// These select the Machines of any Cluster.
+var (
+	controlPlaneMachines, _ = labels.ParseToRequirements(capi.ControlPlaneLabel)
+	workerMachines, _       = labels.ParseToRequirements("!" + capi.ControlPlaneLabel)
+)
 
 func lastOfControlPlane(q *inquiry) (*Refusal, error) {
 	cluster, err := q.clusterOf(mayStay, q.Object)

@@ -28,7 +28,7 @@ func rowsFor(c capi.Class) []row {
 	anythingElse := row{belongsToProtected, others}
 	switch c {
 	case capi.ClusterPart:
-		return []row{{partOfProtected, everyone}, {partInUse, othersAndCollector}, anythingElse}
+		return []row{{partOfProtected, everyone}, {partInUse, othersAndCollector}, {aheadOfWorkers, users.Collector}, anythingElse}
 	case capi.WorkerGroup:
 		return []row{{workersOfProtected, allButManagers}, {workersOfPaused, users.Collector}}
 	case capi.ProvidersPool:

@@ -221,6 +221,8 @@ func TestTheTable(t *testing.T) {
 
 		{"the control plane of a live Cluster", asItIs, person, controlPlane, byCluster},
 		{"that of one that is being deleted", deleted, person, controlPlane, "passed"},
+		{"by the collector, ahead of the workers", deleted, collector, controlPlane, "refused Machine team/a"},
+		{"by the collector, after them", all(deleted, without(machine)), collector, controlPlane, "passed"},
 		{"that of one that was paused in time", all(deleted, paused), collector, controlPlane, byCluster},
 		{"a managed one with a pool", all(deleted, func(w *memory) { w.get(controlPlane).Managed = true }), person, controlPlane, "refused MachinePool team/pool"},
 		{"Rancher and a protected Cluster's", protected, rancher, controlPlane, "protected"},

@@ -185,6 +185,7 @@ func TestNoSafeStepLetsADeletionBegin(t *testing.T) {
 		cause := why.NewReport(round.Diagnosis, round.Tree).Blockers[0].Cause
 		require.Regexp(t, `has not begun.*destroys 2 machines: at the provider, acme://m0, acme://m1, vpc-1`, fmt.Sprint(cause), name)
 		require.Contains(t, cause.Fix, "deleted-by-mistake.md", name)
+		require.Contains(t, fmt.Sprint(cause.Remedies), "topology-guard undelete cluster/prod -n team", name)
 		require.True(t, slices.ContainsFunc(cause.Remedies, func(r causes.Remedy) bool { return r.Risk == causes.Destroys }), name)
 		require.NotRegexp(t, "patch|annotate", cause.Command, name)
 		world.RequireHonestRisks(t, cause)

@@ -34,20 +34,10 @@ func (d *demo) play() error {
 	if d.pod, err = release.StartPod(); err != nil {
 		return err
 	}
-	if err := d.finalizers(); err != nil {
-		return err
-	}
-	if err := d.earlyDelete(); err != nil {
-		return err
-	}
-	if err := d.stuckCluster(); err != nil {
-		return err
-	}
-	if err := d.expectations(); err != nil {
-		return err
-	}
-	if err := d.outage(); err != nil {
-		return err
+	for _, scenes := range []func() error{d.finalizers, d.earlyDelete, d.stuckCluster, d.undelete, d.expectations, d.outage} {
+		if err := scenes(); err != nil {
+			return err
+		}
 	}
 	// A replica, and something to play with, for KEEP=1.
 	if d.pod, err = release.StartPod(); err != nil {

@@ -113,11 +113,11 @@ func TestTheStepsForAClusterThatWasDeletedByMistake(t *testing.T) {
 		require.NoError(t, err)
 		return out.Stdout
 	}
-	follow(steps[0])
+	follow(steps[1])
 	f.kubectl("wait", "machines", "--all", "--for=condition=Paused", "--timeout="+plane.Patience.String())
 	f.kubectl("annotate", "machines", "--all", hook+"-")
-	require.Contains(t, follow(steps[1]+" --installation="+f.release.Name), "That destroys 2 machines")
-	follow(steps[2])
+	require.Contains(t, follow(steps[0]+" --dry-run --installation="+f.release.Name), "Time matters little")
+	require.Contains(t, follow(steps[2]+" && kubectl config get-clusters --kubeconfig=prod.kubeconfig"), "NAME\n")
 	require.Len(t, machinesAt(f.namespace), 2)
 	require.Equal(t, "Cluster", f.audit(audit.Deleted)[0].Kind)
 

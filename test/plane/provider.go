@@ -53,15 +53,16 @@ func ClusterAPI(dir string) *Provider {
 // Kubeadm returns the bootstrap and control-plane managers, whose source is in dir too.
 func Kubeadm(dir string) []*Provider {
 	const contract = "cluster.x-k8s.io/v1beta2=v1beta2"
+	topology := []string{"--feature-gates=ClusterTopology=true"}
 	return []*Provider{
 		{
 			Prefix: "capi-kubeadm-bootstrap", Label: "bootstrap-kubeadm", Contract: contract,
-			Config: dir + "/bootstrap/kubeadm/config", Program: "kubeadm-bootstrap",
+			Config: dir + "/bootstrap/kubeadm/config", Program: "kubeadm-bootstrap", Args: topology,
 		},
 		{
 			// The value controllers does not name this namespace, so only its role makes it a controller.
 			Prefix: "kcp", Label: "control-plane-kubeadm", Contract: contract,
-			Config: dir + "/controlplane/kubeadm/config", Program: "kubeadm-control-plane",
+			Config: dir + "/controlplane/kubeadm/config", Program: "kubeadm-control-plane", Args: topology,
 		},
 	}
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/topology-guard/topology-guard/internal/cli/output"
 	"github.com/topology-guard/topology-guard/internal/cli/release"
 	"github.com/topology-guard/topology-guard/internal/cli/scan"
+	"github.com/topology-guard/topology-guard/internal/cli/undelete"
 	"github.com/topology-guard/topology-guard/internal/cli/why"
 	"github.com/topology-guard/topology-guard/internal/stuck/causes"
 	"github.com/topology-guard/topology-guard/pkg/audit"
@@ -31,12 +32,13 @@ var update = flag.Bool("update", false, "write the page")
 
 // outputs are what each command prints with -o json.
 var outputs = map[string]reflect.Type{
-	"audit":   reflect.TypeFor[output.Items[auditcommand.Offender]](),
-	"cleanup": reflect.TypeFor[output.Items[cleanup.Result]](),
-	"doctor":  reflect.TypeFor[output.Items[doctor.Result]](),
-	"release": reflect.TypeFor[release.Report](),
-	"scan":    reflect.TypeFor[scan.Report](),
-	"why":     reflect.TypeFor[why.Report](),
+	"audit":    reflect.TypeFor[output.Items[auditcommand.Offender]](),
+	"cleanup":  reflect.TypeFor[output.Items[cleanup.Result]](),
+	"doctor":   reflect.TypeFor[output.Items[doctor.Result]](),
+	"release":  reflect.TypeFor[release.Report](),
+	"scan":     reflect.TypeFor[scan.Report](),
+	"undelete": reflect.TypeFor[undelete.Report](),
+	"why":      reflect.TypeFor[why.Report](),
 }
 
 const head = `# Reference

@@ -34,7 +34,7 @@ func init() {
 		{Type: "security group", Path: "status.networkStatus.securityGroups.*.id"},
 	}
 	add(&Provider{
-		Name: "AWS", Label: "infrastructure-aws",
+		Name: "AWS", Label: "infrastructure-aws", IsUndeleteTried: true,
 		Kinds: map[string]Kind{
 			"AWSCluster": {
 				StallsWithout: ItsCluster,

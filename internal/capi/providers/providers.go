@@ -30,6 +30,8 @@ type Provider struct {
 	// Listings are commands that only read, and show what a cluster has left. In them {cluster} and {namespace} stand for the
 	// Cluster's, and {place} and {mark} for what the kinds' Place and Mark lead to.
 	Listings []string
+	// IsUndeleteTried says that the tests take a delete back beside its real manager.
+	IsUndeleteTried bool
 	// EtcdHook ends the name of the hook by which its control plane keeps a Machine until its etcd member may go.
 	EtcdHook string
 }

@@ -5,7 +5,7 @@ import "regexp"
 func init() {
 	const supervisor = ".vmware.infrastructure.cluster.x-k8s.io"
 	add(&Provider{
-		Name: "vSphere", Label: "infrastructure-vsphere",
+		Name: "vSphere", Label: "infrastructure-vsphere", IsUndeleteTried: true,
 		Kinds: map[string]Kind{
 			"VSphereCluster": {
 				StallsWithout: ItsCluster,

@@ -37,6 +37,8 @@ type Flags struct {
 	Installation  string
 	ConfigFile    string
 	Format        *output.Format
+	// QPS limits the requests in a second. It is negative for no limit.
+	QPS float32
 }
 
 // AddFlags adds the Flags to a command. Its --output takes table, json and the formats in more.
@@ -50,7 +52,7 @@ func AddFlags(cmd *cobra.Command, more ...output.Format) *Flags {
 
 // AddReachFlags adds the flags that find a cluster and an installation. It skips a flag whose name the command has taken.
 func AddReachFlags(cmd *cobra.Command) *Flags {
-	c := &Flags{cmd: cmd, loading: clientcmd.NewDefaultClientConfigLoadingRules()}
+	c := &Flags{cmd: cmd, QPS: 100, loading: clientcmd.NewDefaultClientConfigLoadingRules()}
 	flags, all := pflag.NewFlagSet("", pflag.ContinueOnError), clientcmd.RecommendedConfigOverrideFlags("")
 	all.Timeout.Description = "how long to wait for each request; 0 means " + requestTimeout.String()
 	all.ClusterOverrideFlags.APIServer.ShortName = "s"
@@ -128,7 +130,7 @@ func (c *Flags) Connect() (_ *kube.Cluster, namespace string, err error) {
 	if config.Timeout == 0 {
 		config.Timeout = requestTimeout
 	}
-	config.QPS, config.Burst, config.WarningHandlerWithContext = 100, 300, rest.NoWarnings{}
+	config.QPS, config.Burst, config.WarningHandlerWithContext = c.QPS, 300, rest.NoWarnings{}
 	connected, err := kube.Connect(config)
 	if err != nil && config.ExecProvider != nil && errors.Is(err, context.DeadlineExceeded) { // A login may have used up the time.
 		connected, err = kube.Connect(config)

@@ -32,11 +32,7 @@ func (p *page) line(format string, args ...any) {
 func Text(d *causes.Diagnosis, t *graph.Tree) string {
 	p := &page{d: d, t: t}
 	p.line("%s", p.headline())
-	for _, trouble := range d.Troubles(t.Root) {
-		p.line("")
-		p.evidence(trouble)
-		p.remedies(trouble)
-	}
+	p.WriteString(TextOf(d.Troubles(t.Root)))
 	for _, g := range groups(d, t) {
 		p.line("")
 		p.trees(g)
@@ -47,13 +43,22 @@ func Text(d *causes.Diagnosis, t *graph.Tree) string {
 		return p.String()
 	}
 	if move := d.Move(t.Root); move != nil {
-		p.line("")
-		p.evidence(*move)
-		p.remedies(*move)
+		p.WriteString(TextOf([]causes.Cause{*move}))
 	} else if t.Gone && len(t.Beneath) > 0 {
 		p.leftBehind()
 	} else if t.Root.IsLiveCluster() {
 		p.outlook(d.Outlook(t.Root))
+	}
+	return p.String()
+}
+
+// TextOf gives each cause a paragraph.
+func TextOf(all []causes.Cause) string {
+	p := &page{}
+	for _, c := range all {
+		p.line("")
+		p.evidence(c)
+		p.remedies(c)
 	}
 	return p.String()
 }

@@ -88,7 +88,7 @@ func (d *Diagnosis) explain(b evidence.Blocker) *Cause {
 		noteObstacle(b, c)
 	}
 	if !c.definition.is(setsOwnRisk) {
-		raiseRisks(b.Object, c)
+		raiseRisks(b, c)
 	}
 	return c
 }

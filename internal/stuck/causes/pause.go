@@ -1,7 +1,6 @@
 package causes
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -65,7 +64,7 @@ func clusterPaused(b evidence.Blocker) *Cause {
 		return nil
 	}
 	deleted := graph.Where(b.Family.Members, (*graph.Object).Terminating)
-	return unpausing(found("Cluster "+b.Cluster+" is paused"), deleted, kubectl(b.Shell, "patch", cluster, "--type=merge", "-p", unpause))
+	return unpausing(found("Cluster "+b.Cluster+" is paused"), b, deleted, kubectl(b.Shell, "patch", cluster, "--type=merge", "-p", unpause))
 }
 
 func paused(b evidence.Blocker) *Cause {
@@ -73,22 +72,22 @@ func paused(b evidence.Blocker) *Cause {
 		return nil
 	}
 	c := found("It has the annotation " + capi.PausedAnnotation)
-	return unpausing(c, []*graph.Object{b.Object}, kubectl(b.Shell, "annotate", b.Object, capi.PausedAnnotation+"-"))
+	return unpausing(c, b, []*graph.Object{b.Object}, kubectl(b.Shell, "annotate", b.Object, capi.PausedAnnotation+"-"))
 }
 
 // unpausing adds the remedies for a pause, which may be all that keeps a mistaken delete from taking effect.
-func unpausing(c *Cause, deleted []*graph.Object, command string) *Cause {
+func unpausing(c *Cause, b evidence.Blocker, deleted []*graph.Object, command string) *Cause {
 	beneath, _ := graph.Walk(deleted...)
 	atStake := graph.Where(beneath, graph.StandsForSomething)
 	if len(atStake) == 0 {
 		return c.remedy(None, "Unless it was paused for a move, a restore or another reason that still holds, unpause it", command)
 	}
-	if slices.ContainsFunc(atStake, func(o *graph.Object) bool { return o.IsProviders() && o.Terminating() }) {
-		c.detail("The deletion is halted. What is left keeps running for as long as the pause lasts")
+	if going := graph.Where(atStake, func(o *graph.Object) bool { return o.IsProviders() && o.Terminating() }); len(going) > 0 {
+		c.detail("The deletion is halted, but the provider may be shutting these down already: " + text.List(graph.Names(going), few))
 	} else {
 		c.detail("The deletion has not begun: the machines are untouched for as long as the pause lasts")
 	}
-	c.advise(fmt.Sprintf(ifMistaken, "leave it paused"), "")
+	c.Remedies = append(c.Remedies, ifMistaken(b, "leave it paused"))
 	step := "If it was meant, and the pause is not for a move or a restore, unpause it. That destroys " + takes(atStake)
 	return c.remedy(Destroys, step, command)
 }

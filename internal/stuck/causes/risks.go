@@ -1,24 +1,22 @@
 package causes
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/topology-guard/topology-guard/internal/capi"
+	"github.com/topology-guard/topology-guard/internal/stuck/evidence"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 	"github.com/topology-guard/topology-guard/internal/text"
 )
 
-const ifMistaken = "If the delete was a mistake, %s, and read docs/deleted-by-mistake.md"
-
 // raiseRisks raises the risk of each remedy that would let a deletion begin to take machines. Whoever follows it may not have
 // meant the delete.
-func raiseRisks(o *graph.Object, c *Cause) {
-	beneath, _ := graph.Walk(o)
+func raiseRisks(b evidence.Blocker, c *Cause) {
+	beneath, _ := graph.Walk(b.Object)
 	untouched := graph.Where(beneath[1:], graph.StandsForSomething)
 	hasMachines := slices.ContainsFunc(untouched, func(o *graph.Object) bool { return capi.IsMachine(o.Kind) })
 	letsItGoOn := func(r Remedy) bool { return !r.changesNothing && r.Risk != Destroys }
-	if !hasMachines || o.HasBegunToGo() || !slices.ContainsFunc(c.Remedies, letsItGoOn) {
+	if !hasMachines || b.HasBegunToGo() || !slices.ContainsFunc(c.Remedies, letsItGoOn) {
 		return
 	}
 	c.detail("The deletion has not begun to take these machines. Once it goes on, it destroys " + takes(untouched))
@@ -27,8 +25,7 @@ func raiseRisks(o *graph.Object, c *Cause) {
 			c.Remedies[i].Risk = Destroys
 		}
 	}
-	pause := Remedy{Risk: None, Text: fmt.Sprintf(ifMistaken, "pause the Cluster first"), changesNothing: true}
-	c.Remedies = slices.Insert(c.Remedies, 0, pause)
+	c.Remedies = slices.Insert(c.Remedies, 0, ifMistaken(b, "pause the Cluster first"))
 }
 
 // takes names what a deletion of the objects destroys.

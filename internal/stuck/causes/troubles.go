@@ -1,10 +1,14 @@
 package causes
 
 import (
+	"cmp"
+	"encoding/json"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/config"
@@ -56,11 +60,36 @@ func (d *Diagnosis) templateMissing(cluster *graph.Object) *Cause {
 		return metav1.HasLabel(use.By.Meta, capi.OwnedLabel) && !use.By.IsCluster()
 	}
 	if slices.ContainsFunc(lost, isGenerated) {
-		return c.remedy(None, "Create each again under its old name. Cluster API does not make a generated template again, "+
-			"so take that from a backup, or copy the ClusterClass's own", "")
+		return c.remedy(None, "Cluster API does not make a generated template again. Restore each from a backup, or copy the ClusterClass's "+
+			"own under the old name. A copy lacks the class's patches, so its machines may then be rolled", d.copyFromClass(cluster, lost))
 	}
 	step := d.reapply(cluster)
 	return c.remedy(None, step.Text, step.Command)
+}
+
+// copyFromClass returns the commands that create the lost templates from those of the Cluster's class. It is empty unless the class
+// has exactly one of each kind, as a guess could give a machine another group's template.
+func (d *Diagnosis) copyFromClass(cluster *graph.Object, lost []graph.TemplateUse) string {
+	class, _ := d.Find(cluster.ClusterClass)
+	if class == nil {
+		return ""
+	}
+	commands := sets.New[string]()
+	for _, use := range lost {
+		sources := slices.DeleteFunc(slices.Clone(class.References), func(to capi.Reference) bool { return to.Kind != use.Template.Kind })
+		source, _ := d.Find(cmp.Or(sources...))
+		if len(sources) != 1 || source == nil {
+			return ""
+		}
+		meta, _ := json.Marshal(metav1.ObjectMeta{ // Strings always encode.
+			Namespace: use.Template.Namespace, Name: use.Template.Name,
+			Labels: map[string]string{capi.OwnedLabel: "", capi.ClusterNameLabel: cluster.Meta.Name},
+		})
+		rename := `[{"op":"replace","path":"/metadata","value":` + string(meta) + `}]`
+		commands.Insert(kubectl(d.Shell, "get", source, "-o", "json") + " | " +
+			d.Shell.Kubectl("patch", "--local", "-f", "-", "--type=json", "-p", rename, "-o", "json") + " | " + d.Shell.Kubectl("create", "-f", "-"))
+	}
+	return strings.Join(sets.List(commands), " &&\n")
 }
 
 // protectionMisplaced looks for our label's name wherever it has no effect. It says nothing of a label on the Cluster that says no.

@@ -150,7 +150,7 @@ func TestAChangeOfSelectorNeedsNoRollout(t *testing.T) {
 	f.patch(f.cluster, `{"metadata":{"labels":{"tier":"gold"}}}`)
 	f.Upgrade("protection: {selector: {matchLabels: {tier: gold}}}")
 	for _, obj := range []client.Object{f.cluster, workers, f.namespace()} {
-		require.ErrorContains(t, try(obj), "is protected")
+		require.ErrorContains(t, try(obj), "protected")
 	}
 	require.Equal(t, "passes unprotected/requested warned", f.outcomeOf(suite.As(t, cases.Flux), f.cluster, `{"metadata":{"labels":{"tier":null}}}`))
 }

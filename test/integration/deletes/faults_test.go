@@ -72,7 +72,7 @@ func TestNoPartGoesWhileTheServiceHasLostItsPermissions(t *testing.T) {
 	require.Equal(t, 1, f.Metric(checked, `result="unsure"`))
 
 	f.Follow(f.FixFor("deletion-order failed the service cannot read"))
-	f.awaitRefusal(f.network, "is protected")
+	f.awaitRefusal(f.network, "belongs to the protected")
 	f.awaitRefusal(f.secret, "AcmeCluster")
 }
 

@@ -107,7 +107,7 @@ func TestASelectorOfOnesOwnTakesThePlaceOfTheLabel(t *testing.T) {
 	require.NoError(t, try(f.cluster))
 	f.patch(f.cluster, `{"metadata":{"labels":{"topology-guard.io/protect":null,"tier":"gold"}}}`)
 	require.ErrorContains(t, try(f.cluster), "tier-")
-	require.ErrorContains(t, try(f.machine), "is protected")
+	require.ErrorContains(t, try(f.machine), "belongs to the protected")
 	results, _ := f.Doctor()
 	suite.RequireResult(t, results, `protection ok 1 of \d+ Clusters? match tier=gold; a dry-run delete of `+f.Name+`/prod is refused`)
 

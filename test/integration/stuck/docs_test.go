@@ -23,7 +23,7 @@ var elsewhere = map[string]string{
 	"make demo": "make test-dist", "make test": ".ci/run", "make build": "make bench", "make image": "make e2e-node",
 	"helm install topology-guard oci:":   "make test-release",
 	"helm install topology-guard charts": "make e2e-node", "helm test": "make e2e-node", "topology-guard audit --from-pods": "TestTheOnCallRoleCanFollowEveryRunbook",
-	"kubectl patch cluster": "make e2e", "kubectl get secret prod-kubeconfig": "make e2e", "kubectl label cluster": "make e2e",
+	"topology-guard undelete": "make e2e", "kubectl patch cluster": "make e2e", "kubectl get secret prod-kubeconfig": "make e2e", "kubectl label cluster": "make e2e",
 }
 
 // effect is what a command in the docs must print, and what a second command must print after it.

@@ -1,0 +1,27 @@
+//go:build e2e
+
+package vsphere
+
+import (
+	"testing"
+
+	"github.com/topology-guard/topology-guard/test/e2e/tenant"
+)
+
+func TestUndelete(t *testing.T) {
+	t.Parallel()
+	tenant.Undelete(t, func(t *testing.T, name string, fromClass bool) tenant.Running {
+		n := newTenant(t, name, ownSecret)
+		n.Values["CONTROL_PLANE"] = "controlPlaneRef: {apiGroup: controlplane.cluster.x-k8s.io, kind: KubeadmControlPlane, name: prod}"
+		manifest := n.everything() + "\n---\n" + n.Manifest("control-plane.yaml")
+		if fromClass {
+			manifest = n.Manifest("class.yaml")
+		}
+		n.KubectlOn(manifest, "apply", "-f", "-")
+		up := tenant.Running{
+			Tenant: n.Tenant, Manifest: manifest, MachineKind: "vspheremachines", VMs: n.vCenter.vms, Nudge: n.nudge, RequireEmpty: n.requireEmpty,
+		}
+		up.AwaitVMs(3)
+		return up
+	})
+}
