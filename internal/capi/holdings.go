@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -117,6 +118,13 @@ func Describe(h Holding) string {
 	return "any " + h.Type + " named after " + h.Name
 }
 
+// HasID reports whether a text has a holding's ID as a word of its own, less whatever a provider ID or a type puts before it.
+func HasID(text string, h Holding) bool {
+	isBoundary := func(r rune) bool { return r != '-' && r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r) }
+	id := h.ID[strings.LastIndex(h.ID, "/")+1:]
+	return id != "" && strings.Contains(text, id) && slices.Contains(strings.FieldsFunc(text, isBoundary), id)
+}
+
 // DescribeAll is Describe for each.
 func DescribeAll(holdings []Holding) (all []string) {
 	for _, h := range holdings {
@@ -144,5 +152,5 @@ func (o *Object) Listings(parts ...*Object) (commands []string) {
 		}
 		commands = append(commands, text.Command(words...))
 	}
-	return commands
+	return slices.Compact(commands)
 }

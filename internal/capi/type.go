@@ -36,6 +36,7 @@ type Type struct {
 // The built-in types that play a part of their own.
 var (
 	NamespaceType = Type{Version: "v1", Resource: "namespaces", Kind: "Namespace", Role: Asked}
+	ClusterType   = Type{Group: Group, Resource: Clusters.Resource, Kind: ClusterKind, Namespaced: true, Role: Own}
 	SecretType    = Type{Version: "v1", Resource: "secrets", Kind: "Secret", Namespaced: true, Role: Other}
 	CRDType       = Type{
 		Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions", Kind: "CustomResourceDefinition", Role: Asked,

@@ -74,3 +74,25 @@ var stillInUse = regexp.MustCompile(`(?i)dependen|in[ _]?use|being used|still (h
 
 // TellsOfUse reports whether it says that something cannot be deleted, as it is in use.
 func TellsOfUse(text string) bool { return stillInUse.MatchString(text) }
+
+// TellsOfOutage reports whether it says that a call got no usable answer.
+func TellsOfOutage(text string) bool { return outage.MatchString(text) }
+
+var (
+	denial = regexp.MustCompile(`(?i)denied|forbidden|unauthori[sz]ed|not authori[sz]ed|AuthorizationFailed|permission`)
+	// goneResource has the clouds' words. A missing Secret or owner is told in others.
+	goneResource = regexp.MustCompile(`(?i)not ?found|does not exist|could not be found|\b404\b|already (been )?deleted`)
+)
+
+// TellsOfDenial reports whether it says that a permission is missing.
+func TellsOfDenial(text string) bool { return denial.MatchString(text) }
+
+// TellsOfGoneResource reports whether it says that something at the provider, and not in Kubernetes, does not exist.
+func TellsOfGoneResource(text string) bool {
+	return goneResource.MatchString(text) && !missedByName.MatchString(text) && !TellsOfCredentials(text)
+}
+
+// TellsOfPanic reports whether it is what controller-runtime logs of a reconcile that has crashed.
+func TellsOfPanic(text string) bool {
+	return strings.HasPrefix(text, "Observed a panic") || strings.HasPrefix(text, "panic: ")
+}

@@ -34,8 +34,8 @@ func NewCommand() *cobra.Command {
 		SilenceErrors:     true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return checkValues(cmd.Flags()) },
 	}
-	root.AddCommand(newServe(), doctor.NewCommand(), why.NewCommand(), scan.NewCommand(), release.NewCommand(),
-		undelete.NewCommand(), cleanup.NewCommand(), audit.NewCommand(), newVersion())
+	root.AddCommand(newServe(), doctor.NewCommand(), scan.NewStatusCommand(), why.NewCommand(), scan.NewCommand(),
+		release.NewCommand(), undelete.NewCommand(), cleanup.NewCommand(), audit.NewCommand(), newVersion())
 	return root
 }
 

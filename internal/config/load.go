@@ -4,9 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/topology-guard/topology-guard/internal/text"
 )
 
 // The chart writes configMapKey alone. Configs of format versions 2 and 3 have one or two more parts beside it.
@@ -45,32 +46,35 @@ func (t *Text) set(part, text string) {
 	}
 }
 
+// maxFile is in MiB. A ConfigMap holds one.
+const maxFile = 4
+
 // LoadText is Load for a caller that keeps the text too.
 func (r Reading) LoadText(path string) (Text, *Config, error) {
 	if path == "" {
 		c, err := r.Parse(defaults, nil)
 		return Text{}, c, err
 	}
-	file, err := os.ReadFile(path)
+	file, err := text.ReadFile(path, maxFile)
 	if err != nil {
 		return Text{}, nil, fmt.Errorf("config: %w", err)
 	}
-	text, name := Text{File: string(file)}, path
+	written, name := Text{File: string(file)}, path
 	for _, part := range []string{additionsPart, laterPart} {
-		more, err := os.ReadFile(beside(path, part))
+		more, err := text.ReadFile(beside(path, part), maxFile)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		} else if err != nil {
 			return Text{}, nil, fmt.Errorf("config: %w", err)
 		}
-		text.set(part, string(more))
+		written.set(part, string(more))
 		name += " with " + filepath.Base(beside(path, part))
 	}
-	c, err := r.ParseText(text)
+	c, err := r.ParseText(written)
 	if err != nil {
 		return Text{}, nil, fmt.Errorf("config %s: %w", name, err)
 	}
-	return text, c, nil
+	return written, c, nil
 }
 
 // TextOf returns the config in the data of the chart's ConfigMap.

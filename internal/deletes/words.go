@@ -4,8 +4,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/text"
 	"github.com/topology-guard/topology-guard/internal/users"
+	"github.com/topology-guard/topology-guard/pkg/audit"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
@@ -70,4 +72,18 @@ const maxCause = 400
 // Override returns the arguments of kubectl that let the next delete of an object through.
 func Override(target []string) []string {
 	return slices.Concat([]string{"annotate", "--overwrite"}, target, []string{ReasonAnnotation + "=REASON"})
+}
+
+// ChangeIn returns audit.Deleted or audit.Unprotected if a record says that this has happened to a Cluster, and otherwise "". A move
+// is neither.
+func ChangeIn(r audit.Record) policy.Decision {
+	switch {
+	case r.Group != capi.Group || r.Kind != capi.ClusterKind || r.Reason == policy.ReasonHandover:
+		return ""
+	case r.Decision == audit.Unprotected:
+		return audit.Unprotected
+	case r.Operation == "DELETE" && r.Rule == Rule && (r.Decision != policy.Denied || !r.Enforced):
+		return audit.Deleted
+	}
+	return ""
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -80,6 +81,23 @@ func (c *Cluster) Installation(ctx context.Context, name string) (*Installation,
 		return found, fmt.Errorf("reading the installed rules from ConfigMap %s: %w", found.Key, err)
 	}
 	return found, nil
+}
+
+// SwitchedOff returns the Deployment of an installation whose webhook configuration has been deleted, or nil. It takes the name and
+// the error of a call of Installation.
+func (c *Cluster) SwitchedOff(ctx context.Context, name string, notFound error) *appsv1.Deployment {
+	_, isOtherName := errors.AsType[ChoiceError](notFound)
+	if !errors.Is(notFound, ErrNotInstalled) && (!isOtherName || name == "") {
+		return nil
+	}
+	list := &appsv1.DeploymentList{}
+	_ = c.List(ctx, list, client.MatchingLabels{"app.kubernetes.io/component": "webhook"}) // The caller then reports its own error.
+	for _, deployment := range list.Items {
+		if strings.HasPrefix(deployment.Labels["helm.sh/chart"], "topology-guard-") && (name == "" || name == deployment.Name) {
+			return &deployment
+		}
+	}
+	return nil
 }
 
 // otherNamespace returns the namespace of a Service that the webhooks call, if the chart was rendered for another.

@@ -8,9 +8,10 @@ import (
 // parameter begins a parameter of a URL's query. JSON may spell the ampersand as an escape.
 const parameter = `(?:[?&]|\\u0026)[-\w.]*`
 
-// No secret that these patterns match has a quote or a backslash, so JSON stays JSON when they are applied to it.
+// No secret that these patterns match has a quote or half an escape, so JSON stays JSON when they are applied to it.
 var (
-	urlPassword = regexp.MustCompile(`(://[^/:@\s"\\]*:)[^/@\s"\\]+@`)
+	// A password may have an @ or a slash in it, so it ends at the last @. That can mask a port and a path too.
+	urlPassword = regexp.MustCompile(`(://[^/:\s"\\]*:)(?:[^\s"\\]|\\u00[0-9a-f]{2})+@`)
 	queryToken  = regexp.MustCompile(`(?i)(` + parameter + `(?:token|password|secret)=)[^&\s"'\\]+`)
 	// These words have harmless uses too, so only a long value counts.
 	longToken = regexp.MustCompile(`(?i)(` + parameter + `(?:key|sig|signature|credential)=|\bbearer[ :=]+)[^&\s"'\\]{8,}`)

@@ -13,7 +13,11 @@ const EventAuthor = "topology-guard"
 const (
 	DeleteRefused = "DeletionRefused"
 	RemovalDenied = "FinalizerRemovalDenied"
+	EditRefused   = "EditRefused"
 )
+
+// Refusals are all of those.
+var Refusals = []string{DeleteRefused, RemovalDenied, EditRefused}
 
 // An Event's annotations have the facts of its message, so that no program need parse that.
 const (

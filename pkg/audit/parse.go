@@ -43,6 +43,7 @@ func parseTime(text string) (time.Time, error) {
 	if parsed, err := time.Parse(time.RFC3339, text); err == nil {
 		return parsed.UTC(), nil
 	}
+	given := text
 	text = strings.TrimSuffix(strings.ToUpper(strings.TrimSpace(text)), " UTC")
 	if !strings.Contains(text, "T") {
 		text = strings.Replace(text, " ", "T", 1)
@@ -53,7 +54,7 @@ func parseTime(text string) (time.Time, error) {
 			return parsed.UTC(), nil
 		}
 	}
-	return time.Time{}, fmt.Errorf("%q is not a time", text)
+	return time.Time{}, fmt.Errorf("its time, %.40q, is not in RFC 3339. Export the log line itself, or set Kibana's dateFormat to ISO 8601", given)
 }
 
 // isCopyOf reports whether two records are of one decision. It allows for a log shipper that has rounded the time of its copy.

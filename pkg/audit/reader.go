@@ -32,6 +32,7 @@ type Reader struct {
 type yield struct {
 	records    []Record
 	unreadable int
+	fault      error
 	// work counts the bytes that were looked at, so that a test can hold it to the size of the log.
 	work int
 }
@@ -54,6 +55,9 @@ func (r *Reader) Read() (Record, error) {
 
 // Unreadable counts the lines so far that may have been records, but were cut, damaged or too long.
 func (r *Reader) Unreadable() int { return r.yield.unreadable }
+
+// Fault says what was wrong with the first object that had a record's keys, and was none. It is nil if there has been no such object.
+func (r *Reader) Fault() error { return r.yield.fault }
 
 // maxTitle is how many lines may stand above the header of a table.
 const maxTitle = 10

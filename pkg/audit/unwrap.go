@@ -2,6 +2,7 @@ package audit
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"slices"
 	"strconv"
@@ -101,6 +102,7 @@ func (s *search) record(object []byte) {
 		s.add(record)
 	} else if !errors.Is(err, errOtherLine) {
 		s.damaged = true
+		s.yield.fault = cmp.Or(s.yield.fault, err)
 	}
 }
 

@@ -219,3 +219,46 @@ tests:
             exp_annotations:
               runbook_url: https://runbooks.test/guard#topologyguardauditlineslost
               summary: A decision may be missing from the audit log.
+
+  - name: a move is quiet, and a new selector is not
+    interval: 1m
+    input_series:
+      - {series: 'topology_guard_clusters{job="topology-guard",namespace="guard",state="protected"}', values: 3x20 2x19 1x19}
+      - {series: 'topology_guard_clusters{job="topology-guard",namespace="guard",state="unprotected"}', values: 0x40 1x19}
+    alert_rule_test:
+      - {alertname: TopologyGuardClusterUnprotected, eval_time: 25m, exp_alerts: []}
+      - alertname: TopologyGuardClusterUnprotected
+        eval_time: 45m
+        exp_alerts: &unprotected
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              runbook_url: https://runbooks.test/guard#topologyguardclusterunprotected
+              summary: A Cluster has lost its protection.
+              description: "To see which, run: topology-guard status -A"
+
+  - name: a Cluster is unprotected and deleted between two scrapes, and the webhooks are switched off
+    interval: 1m
+    input_series:
+      - {series: 'topology_guard_cluster_changes_total{job="topology-guard",namespace="guard",change="unprotected"}', values: 0x10 1x19}
+      - {series: 'topology_guard_cluster_changes_total{job="topology-guard",namespace="guard",change="deleted"}', values: 0x10 1x19}
+      - {series: 'topology_guard_switched_off{job="topology-guard",namespace="guard"}', values: 0x10 1x19}
+    alert_rule_test:
+      - {alertname: TopologyGuardClusterUnprotected, eval_time: 10m, exp_alerts: []}
+      - {alertname: TopologyGuardClusterDeleted, eval_time: 10m, exp_alerts: []}
+      - {alertname: TopologyGuardSwitchedOff, eval_time: 14m, exp_alerts: []}
+      - {alertname: TopologyGuardClusterUnprotected, eval_time: 12m, exp_alerts: *unprotected}
+      - alertname: TopologyGuardClusterDeleted
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: info}
+            exp_annotations:
+              runbook_url: https://runbooks.test/guard#topologyguardclusterdeleted
+              summary: A Cluster has been deleted. If that was a mistake, topology-guard undelete takes it back.
+              description: "To see which, run: topology-guard status -A"
+      - alertname: TopologyGuardSwitchedOff
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              runbook_url: https://runbooks.test/guard#topologyguardswitchedoff
+              summary: The webhooks have been switched off. No Cluster is protected, and nothing is logged.

@@ -45,6 +45,17 @@ func TestCredentialsThatAnErrorQuotesAreMasked(t *testing.T) {
 	}
 }
 
+func TestAPasswordMayHaveAnyCharacter(t *testing.T) {
+	for _, login := range []string{"admin:a@hunter2", "admin:hunter2/a", "me@vsphere.local:hunter2", "admin:hunter2&<a>", "admin:1/hunter2@a:b"} {
+		w := world.New(t, 1)
+		w.DeleteCluster(time.Hour)
+		w.Logs("AcmeMachine/m0", "Post https://"+login+"@vcenter.test/sdk failed")
+		saved := world.Saved(t, w.Snapshot())
+		require.NotContains(t, saved, "hunter2", login)
+		require.Contains(t, ask(t, saved, "-f", "-"), ":MASKED@vcenter.test/sdk failed", login)
+	}
+}
+
 func TestALogStaysText(t *testing.T) {
 	w := world.New(t, 1)
 	w.DeleteCluster(time.Hour)

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/topology-guard/topology-guard/internal/cli/scan"
 	"github.com/topology-guard/topology-guard/internal/cli/why"
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
+	"github.com/topology-guard/topology-guard/test/plane"
 	"github.com/topology-guard/topology-guard/test/world"
 )
 
@@ -95,6 +97,53 @@ func TestAFolder(t *testing.T) {
 	require.ErrorContains(t, err, "cut.json")
 }
 
+func TestASupportBundle(t *testing.T) {
+	dir := t.TempDir()
+	var crds, rest []string
+	for _, object := range items(t) {
+		if crd, isCRD := strings.CutPrefix(object, `{"apiVersion":"apiextensions.k8s.io/v1","kind":"CustomResourceDefinition",`); isCRD {
+			crds = append(crds, "{"+crd)
+		} else {
+			rest = append(rest, object)
+		}
+	}
+	require.NotEmpty(t, crds)
+	masked := strings.ReplaceAll(asList(t, rest), "\n  spec:\n", "\n  spec:\n    address: ***HIDDEN***\n")
+	require.Contains(t, masked, "HIDDEN")
+	require.NoError(t, plane.WriteFiles(dir, map[string][]byte{
+		"crds.json": []byte(`{"metadata":{},"items":[` + strings.Join(crds, ",") + "]}"), "objects.yaml": []byte(masked),
+	}))
+	require.Equal(t, ask(t, "", "-f", sample), ask(t, "", "-f", dir))
+
+	require.NoError(t, os.Symlink("nowhere", filepath.Join(dir, "link.yaml")))
+	out, _, err := world.Execute(why.NewCommand(), "", "-f", dir)
+	require.Contains(t, out, "AuthFailure")
+	require.ErrorContains(t, err, "link.yaml")
+}
+
+func TestABadObjectIsNotTakenForAbsent(t *testing.T) {
+	for _, kind := range []string{"Cluster", "AWSCluster"} {
+		objects := items(t)
+		i := slices.IndexFunc(objects, func(object string) bool { return strings.Contains(object, `"kind":"`+kind+`","metadata"`) })
+		objects[i] = strings.Replace(objects[i], `"creationTimestamp":"`, `"creationTimestamp":"about `, 1)
+		var name struct{ Metadata struct{ Name string } }
+		require.NoError(t, json.Unmarshal([]byte(objects[i]), &name))
+
+		out, _, err := world.Execute(why.NewCommand(), asList(t, objects), "-f", "-", kind+"/"+name.Metadata.Name)
+		require.ErrorContains(t, err, "is not in what could be read, and may be in the file standard input")
+		require.Empty(t, out)
+		out, _, err = world.Execute(scan.NewCommand(), asList(t, objects), "-f", "-")
+		require.ErrorContains(t, err, "the answer is incomplete")
+		require.Contains(t, out, "awsmachines/")
+		require.NotContains(t, out, "is gone")
+	}
+}
+
+func TestAConfigWithNoEnd(t *testing.T) {
+	_, _, err := world.Execute(why.NewCommand(), "", "-f", sample, "--config=/dev/zero")
+	require.ErrorContains(t, err, "larger than the limit of 4 MiB")
+}
+
 func TestFilesGiveNoAllClearOnWhatTheyDoNotShow(t *testing.T) {
 	const dump = `{apiVersion: cluster.x-k8s.io/v1beta2, kind: Cluster, metadata: {namespace: a, name: prod, finalizers: [cluster.cluster.x-k8s.io],
 		creationTimestamp: "2026-01-01T00:00:00Z", deletionTimestamp: "2026-02-01T00:00:00Z"}}`
@@ -128,6 +177,8 @@ func TestABadFileGetsAClearError(t *testing.T) {
 		"prose":               {"Dear all,\nthe cluster is stuck.", "neither a saved snapshot nor Kubernetes objects"},
 		"values":              {"mode: deny\n", "neither a saved snapshot nor Kubernetes objects"},
 		"kubectl's table":     {"NAME   PHASE\nprod   Deleting\n", "neither a saved snapshot nor Kubernetes objects"},
+		"kubectl describe":    {"Name:         prod\r\nNamespace:    a\r\nLabels:       <none>\r\n", "kubectl describe, which leaves out too much; give that of kubectl get -o yaml"},
+		"2,000 nested lists":  {strings.Repeat(`{"kind":"List","items":[`, 2000) + strings.Repeat("]}", 2000), "nested more than 4 deep"},
 		"binary":              {"\x00\x01\x02", "neither YAML nor JSON"},
 		"a tarball":           {"\x1f\x8b\x08\x00\x00", "unpack it"},
 		"one with no gzip":    {strings.Repeat("\x00", 257) + "ustar", "unpack it"},

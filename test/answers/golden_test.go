@@ -88,6 +88,13 @@ var right = map[string]struct {
 	"metal3-healthy-deprovisioning":    {`Metal3Machine/\S+ in-progress`, "BareMetalHost, which is under way", ""},
 	"openstack-manager-down":           {`OpenStackMachine/\S+ controller-not-ready`, `(?s)capo-controller-manager.*refuses any release`, ""},
 
+	"eks-fargate": {`AWSManagedControlPlane/prod live-member`, `ACTIVE/CREATING state\n  Risk \(destroys\): Delete that.*\n +kubectl delete awsfargateprofiles\S+/batch`, ""},
+	"ghost-pod":   {`Machine/node-pod drain`, `from the Node\n  Risk \(skips\).*\n.*exclude-node-draining=`, ""},
+	"gke-pool":    {`GCPManagedMachinePool/pool controller-failing`, `(?s)pool.\n  Safe: Check that these are gone.*gcloud container clusters list --project=acme.*--finalizer=gcpmanaged`, ""},
+	// Files have no logs and answer no dry run, so test/integration/stuck has the rest of these two.
+	"openstack-panic": {`OpenStackCluster/prod controller-not-ready`, "its log says why", ""},
+	"tanzu-addon":     {`ClusterBootstrap/prod other-finalizer`, "A webhook may be refusing", ""},
+
 	"metal3-host":           {`BareMetalHost/host-a other-finalizer`, "orphans ipmi://192.0.2.7", ""},
 	"azure-pool":            {`AzureMachinePool/pool live-child`, `AzureMachinePoolMachine/pool-0 has none`, ""},
 	"k3s-hook":              {`Machine/cp-c hook`, `Safe: Remove the hook. That costs nothing`, ""},

@@ -79,6 +79,9 @@ func BenchmarkWhyAndScan(b *testing.B) {
 		out, took, cpu, peak := cost(b, suite.CLI(b, p, "scan", "-A", "--stuck-after=0s"))
 		require.Equal(b, 3*namespaces/10, strings.Count(out, " stuck "))
 		cpus = append(cpus, cpu.Seconds())
+		rows, glance, _, _ := cost(b, suite.CLI(b, p, "status", "-A"))
+		require.Equal(b, namespaces, strings.Count(rows, " unprotected "))
+		suite.Target(b, glance.Seconds(), fmt.Sprint("status-s-at-", namespaces), 5)
 		suite.Figure(b, took.Seconds(), fmt.Sprint("scan-s-at-", 10*namespaces))
 		suite.Target(b, peak, fmt.Sprint("scan-MiB-at-", 10*namespaces), 150)
 	}

@@ -37,6 +37,7 @@ var outputs = map[string]reflect.Type{
 	"doctor":   reflect.TypeFor[output.Items[doctor.Result]](),
 	"release":  reflect.TypeFor[release.Report](),
 	"scan":     reflect.TypeFor[scan.Report](),
+	"status":   reflect.TypeFor[scan.Fleet](),
 	"undelete": reflect.TypeFor[undelete.Report](),
 	"why":      reflect.TypeFor[why.Report](),
 }

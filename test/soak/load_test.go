@@ -22,6 +22,7 @@ import (
 	watchtools "k8s.io/client-go/tools/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/topology-guard/topology-guard/internal/deletes"
 	"github.com/topology-guard/topology-guard/pkg/audit"
 	"github.com/topology-guard/topology-guard/pkg/policy"
 	"github.com/topology-guard/topology-guard/test/cases"
@@ -57,6 +58,8 @@ type load struct {
 	// releasing holds the objects whose controller has been told to finish, and gone those whose end the watch has seen.
 	releasing, gone map[types.UID]bool
 	versions        int
+	// refusals counts the deletes of the protected Cluster's parts that a replica has answered, and shutOut those that none has.
+	refusals, shutOut atomic.Int64
 }
 
 func startLoad(t *testing.T, g *suite.Guard) *load {
@@ -73,10 +76,12 @@ func startLoad(t *testing.T, g *suite.Guard) *load {
 	t.Cleanup(l.stop)
 	manager, provider := suite.As(t, plane.Manager), suite.As(t, cases.Provider)
 	strippers := []client.Client{l.person, suite.As(t, cases.Flux)}
+	protected := l.addProtectedCluster()
 	for i := range 8 {
 		stripper := strippers[i%len(strippers)]
 		group.Go(func() {
 			for life := 0; running.Err() == nil && !t.Failed(); life++ {
+				l.tryToDelete(stripper, protected[life%len(protected)])
 				if life%8 == 0 { // These cost the API server the most.
 					l.live("MachineSet", suite.Finalizer, stripper, manager)
 				} else {
@@ -111,6 +116,28 @@ func (l *load) live(kind, finalizer string, stripper, controller client.Client) 
 	l.releasing[obj.GetUID()] = true
 	l.mu.Unlock()
 	assert.Equal(l.t, released, l.remove(controller, obj, released), "a controller was held up")
+}
+
+func (l *load) addProtectedCluster() []*unstructured.Unstructured {
+	return []*unstructured.Unstructured{
+		l.Add("Cluster", protectedName, "label="+deletes.ProtectLabel),
+		l.Add("AcmeCluster", protectedName, "owner=Cluster/"+protectedName),
+	}
+}
+
+const protectedName = "protected"
+
+// tryToDelete must be refused, whatever state the replicas are in.
+func (l *load) tryToDelete(by client.Client, obj *unstructured.Unstructured) {
+	l.sent.Add(1)
+	edges := l.faultEdges.Load()
+	switch err := by.Delete(ctx, obj.DeepCopy()); {
+	case err != nil && strings.Contains(err.Error(), "failed calling webhook"):
+		assert.True(l.t, edges%2 == 1 || l.faultEdges.Load() != edges, "each replica that it could meet was ready: %v", err)
+		l.shutOut.Add(1)
+	case assert.ErrorContains(l.t, err, "protected", "the delete of a protected %s", obj.GetKind()):
+		l.refusals.Add(1)
+	}
 }
 
 func (l *load) beginFault() (end func()) {
@@ -174,7 +201,13 @@ func (l *load) check(records []audit.Record) {
 		return len(l.gone) == len(l.releasing)
 	})
 	logged := map[string][]outcome{}
+	var refusalLines int64
 	for _, r := range records {
+		if r.Name == protectedName {
+			require.Equal(l.t, policy.Denied, r.Decision)
+			refusalLines++
+			continue
+		}
 		told, sent := l.outcomes[r.FieldManager]
 		require.True(l.t, sent && r.Enforced && l.releasing[r.UID], "a line for no removal: %v", r)
 		require.Equal(l.t, told == released, r.Decision == policy.Released, "%v", r)
@@ -192,6 +225,9 @@ func (l *load) check(records []audit.Record) {
 			require.Contains(l.t, logged[id], told, "%s has no audit line", id)
 		}
 	}
+	require.Positive(l.t, l.refusals.Load())
+	require.GreaterOrEqual(l.t, refusalLines, l.refusals.Load(), "a refused delete has no audit line")
+	l.t.Logf("deletes of a protected Cluster: %d refused, %d failed closed, none passed", l.refusals.Load(), l.shutOut.Load())
 	require.Len(l.t, counts, 4, "each outcome must have come about: %v", counts)
 	l.t.Logf("%d writes, %d stored versions, %d audit lines; removals: %v; %d releases met no ready replica, and have no line",
 		l.sent.Load(), l.versions, len(records), counts, unlogged)

@@ -21,7 +21,7 @@ func (w *World) Snapshot() *snapshot.Snapshot {
 		Now: Now.Add(w.Elapsed), Subject: w.subjectOf(), Trials: w.Trials, Searches: snapshot.Read[[]snapshot.Search](nil),
 		Guard: snapshot.Read(w.Guard), Elsewhere: snapshot.Read[[]snapshot.Found](nil),
 		Events: snapshot.Read(slices.Clone(w.Events)), APIServices: snapshot.Read(w.APIs),
-		Validating: snapshot.Read(w.Webhooks), Services: snapshot.Read(w.Services),
+		Nodes: snapshot.Read(w.Nodes), Validating: snapshot.Read(w.Webhooks), Services: snapshot.Read(w.Services),
 		CRDs:       w.decode(capi.CRDType, w.CRDs...),
 		Namespaces: w.decode(capi.NamespaceType, w.Namespace, &Part{Meta: metav1.ObjectMeta{Name: "acme-system", UID: "acme-system"}}),
 		Logs:       []snapshot.Log{{Manager: w.Managers["acme"].String(), Lines: snapshot.Read(slices.Clone(w.Log))}},

@@ -55,6 +55,9 @@ var Kinds = []capi.Type{
 	kindOf(Infrastructure, "AcmeMachineTemplate", acme, capi.Own),
 	kindOf(Infrastructure, "OpenStackMachine", acme, capi.Own),
 	kindOf(Infrastructure, "OpenStackServer", acme, capi.Own),
+	kindOf(Infrastructure, "RemoteMachine", acme, capi.Own),
+	kindOf("bootstrap.cluster.x-k8s.io", "K0sWorkerConfig", "bootstrap-k0smotron", capi.Own),
+	kindOf(Infrastructure, "AWSFargateProfile", acme, capi.Own),
 	kindOf("operator.acme.test", "Disk", acme, capi.Other),
 	kindOf("backup.test", "Backup", "", capi.Other),
 	capi.SecretType,
@@ -120,6 +123,8 @@ type World struct {
 	// Provider takes the place of the label of the provider's kinds, and elapsed is how much later than now it is.
 	Provider string
 	Elapsed  time.Duration
+	// Nodes are the provider IDs of the management cluster's own.
+	Nodes []string
 	// Guard is the installation, if there is one.
 	Guard snapshot.Guard
 	// Hidden names the sources that cannot be read.

@@ -14,6 +14,28 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The API server cannot reach or trust the pods. Strips and deletes of clusters' parts fail, and releases are not logged.
+      - alert: TopologyGuardSwitchedOff
+        expr: max(topology_guard_switched_off{$TARGET}) == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The webhooks have been switched off. No Cluster is protected, and nothing is logged.
+      - alert: TopologyGuardClusterUnprotected
+        # The gauge shows what no request does, such as a new selector. A move lowers it too, and leaves no Cluster unprotected.
+        expr: >-
+          sum(increase(topology_guard_cluster_changes_total{$TARGET,change="unprotected"}[15m])) > 0
+          or max(topology_guard_clusters{$TARGET,state="protected"}) < max(topology_guard_clusters{$TARGET,state="protected"} offset 15m)
+          and max(topology_guard_clusters{$TARGET,state="unprotected"}) > max(topology_guard_clusters{$TARGET,state="unprotected"} offset 15m)
+        labels: {severity: warning}
+        annotations:
+          summary: A Cluster has lost its protection.
+          description: "To see which, run: topology-guard status -A"
+      - alert: TopologyGuardClusterDeleted
+        expr: sum(increase(topology_guard_cluster_changes_total{$TARGET,change="deleted"}[15m])) > 0
+        labels: {severity: info}
+        annotations:
+          summary: A Cluster has been deleted. If that was a mistake, topology-guard undelete takes it back.
+          description: "To see which, run: topology-guard status -A"
       - alert: TopologyGuardAuditLogStalled
         expr: max by (pod) (min_over_time(topology_guard_audit_lines_waiting{$TARGET}[2m])) > 0
         for: 3m

@@ -24,6 +24,7 @@ rules:
   - {apiGroups: [apiregistration.k8s.io], resources: [apiservices], verbs: [list]}
   - {apiGroups: [""], resources: [services, pods/log], verbs: [get]}
   - {apiGroups: [""], resources: [pods], verbs: [get, list]}
+  - {apiGroups: [""], resources: [nodes], verbs: [list]}
   - {apiGroups: {{ ($.Files.Get "files/known.yaml" | fromYaml).operators | toJson }}, resources: ["*"], verbs: [get, list]}
   # For doctor, and for the kubectl describe that why prints. Nothing acts on a PodTemplate, which doctor creates in a dry run.
   - {apiGroups: [""], resources: [podtemplates], verbs: [create]}

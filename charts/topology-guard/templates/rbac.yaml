@@ -55,7 +55,7 @@ rules:
     resources: [clusters, machines]
     verbs: [list, watch]
   - {apiGroups: {{ include "topology-guard.providerGroups" . }}, resources: ["*"], verbs: [list]}
-  # Backfill stops when the off switch deletes this.
+  # Backfill stops, and an alert fires, when the off switch deletes this.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations]
     resourceNames: [{{ include "topology-guard.fullname" . | quote }}]

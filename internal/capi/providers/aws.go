@@ -93,6 +93,9 @@ func init() {
 		Refusal: regexp.MustCompile(`AuthFailure.*validate|` +
 			`\b(InvalidClientTokenId|InvalidAccessKeyId|SignatureDoesNotMatch|UnrecognizedClientException|InvalidIdentityToken)\b`),
 		Listings: []string{
+			// An EKS cluster's network is tagged with the Cluster's name, and the rest of it with its name at EKS.
+			"aws resourcegroupstaggingapi get-resources --region={place} " +
+				"--tag-filters Key=sigs.k8s.io/cluster-api-provider-aws/cluster/{cluster},Values=owned",
 			"aws resourcegroupstaggingapi get-resources --region={place} " +
 				"--tag-filters Key=sigs.k8s.io/cluster-api-provider-aws/cluster/{mark},Values=owned",
 			// This finds the load balancers and volumes that the workload cluster made.

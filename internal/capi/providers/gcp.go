@@ -40,6 +40,7 @@ func init() {
 			"gcloud compute instances list --project={place} --filter=labels.capg-cluster-{cluster}=owned",
 			"gcloud compute networks list --project={place} --filter=description=capg-cluster-{cluster}",
 			"gcloud compute forwarding-rules list --project={place} --filter=name:{cluster}",
+			"gcloud container clusters list --project={place} --format=value(name,nodePools[].name)",
 		},
 	})
 }

@@ -15,8 +15,10 @@ func init() {
 			"Cluster.k0smotron.io":  hosted,
 			"K0sControlPlane":       {},
 			"RemoteCluster":         {},
-			"RemoteMachine":         {Credentials: secretAt("spec.sshKeyRef"), StandsFor: "host, on which k0s stays", IsMachine: true},
-			"PooledRemoteMachine":   {},
+			"RemoteMachine": {
+				Credentials: secretAt("spec.sshKeyRef"), StandsFor: "host, on which k0s stays", IsMachine: true, StallsWithout: ItsBootstrap,
+			},
+			"PooledRemoteMachine": {},
 		},
 		Operators:  []string{"k0smotron.io"},
 		Finalizers: []string{"k0smotron.io/"},

@@ -64,13 +64,14 @@ type Kind struct {
 	IsGuess bool
 }
 
-// Owners is a set of the objects of Cluster API above a provider's.
+// Owners is a set of the objects of Cluster API above a provider's, or beside it.
 type Owners int
 
 // The owners.
 const (
 	ItsCluster Owners = 1 << iota
 	ItsMachine
+	ItsBootstrap
 	Either = ItsCluster | ItsMachine
 )
 

@@ -120,7 +120,8 @@ func (r *run) note(format string, args ...any) {
 
 // read takes in the records of one log, and returns how many it has.
 func (r *run) read(log io.Reader) (int, error) {
-	found, lost, err := r.Read(log, func(record audit.Record) error {
+	reader := audit.NewReader(log)
+	found, err := r.Read(reader, func(record audit.Record) error {
 		r.matched++
 		switch {
 		case r.Name != "":
@@ -133,7 +134,10 @@ func (r *run) read(log io.Reader) (int, error) {
 		return nil
 	})
 	r.records += found
-	r.unreadable += lost
+	r.unreadable += reader.Unreadable()
+	if fault := reader.Fault(); fault != nil && reader.Unreadable() > 0 {
+		r.note("a record could not be read, as %v", fault)
+	}
 	return found, err
 }
 

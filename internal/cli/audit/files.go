@@ -25,6 +25,8 @@ func (r *run) readFiles(ctx context.Context, files []string) (failures error) {
 			failures = errors.Join(failures, err)
 		case err != nil:
 			failures = errors.Join(failures, fmt.Errorf("%s: %w", file, err))
+		case log.size == 0 && file == "-":
+			failures = errors.Join(failures, errors.New("standard input is empty; to read the pods' logs, pass --from-pods"))
 		case found == 0 && log.size > 0:
 			if file == "-" {
 				file = "standard input"

@@ -34,9 +34,8 @@ func (f Filter) picks(r audit.Record) bool {
 		(is(resource, r.Resource) || strings.EqualFold(resource, r.Kind)) && is(group, r.Group)
 }
 
-// Read visits the records in a log that the filter picks. It returns how many records and unreadable lines it met.
-func (f Filter) Read(log io.Reader, visit func(audit.Record) error) (records, unreadable int, err error) {
-	reader := audit.NewReader(log)
+// Read visits the records in a log that the filter picks. It returns how many records it met.
+func (f Filter) Read(reader *audit.Reader, visit func(audit.Record) error) (records int, err error) {
 	for err == nil {
 		var r audit.Record
 		if r, err = reader.Read(); err != nil {
@@ -49,7 +48,7 @@ func (f Filter) Read(log io.Reader, visit func(audit.Record) error) (records, un
 	if errors.Is(err, io.EOF) {
 		err = nil
 	}
-	return records, reader.Unreadable(), err
+	return records, err
 }
 
 func parseTime(flag, text string) (time.Time, error) {

@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"strings"
@@ -22,7 +23,7 @@ func (e entry) Cells() []string {
 		what += " (dry run)"
 	}
 	return append(orNone(e.Time.UTC().Format(time.RFC3339), e.Kind+" "+path.Join(e.Namespace, e.Name), e.User, what,
-		string(e.Reason), text.List(e.Finalizers, 3)), e.Note, strings.Join(leftBehind(e.Record), " "))
+		cmp.Or(refusalIn(e.Record), string(e.Reason)), text.List(e.Finalizers, 3)), e.Note, strings.Join(leftBehind(e.Record), " "))
 }
 
 // history keeps the latest records that fit.

@@ -30,12 +30,8 @@ func (r *run) readPods(ctx context.Context, conn *connection.Flags) (failures er
 	if err != nil {
 		return fmt.Errorf("%w; or name a log file, or pipe one in", err)
 	}
-	installed, err := c.Installation(ctx, conn.Installation)
-	if installed == nil { // Its rules are not needed.
-		return fmt.Errorf("%w; or name a log file, or pipe one in", err)
-	}
-	deployment := &appsv1.Deployment{}
-	if err := c.Get(ctx, installed.Key, deployment); err != nil {
+	deployment, err := r.findDeployment(ctx, c, conn.Installation)
+	if err != nil {
 		return err
 	}
 	config := rest.CopyConfig(c.Config)
@@ -46,11 +42,11 @@ func (r *run) readPods(ctx context.Context, conn *connection.Flags) (failures er
 	}
 	pods := &corev1.PodList{}
 	replicas := client.MatchingLabels(deployment.Spec.Selector.MatchLabels)
-	if err := c.List(ctx, pods, client.InNamespace(installed.Key.Namespace), replicas); err != nil {
+	if err := c.List(ctx, pods, client.InNamespace(deployment.Namespace), replicas); err != nil {
 		return err
 	}
 	if len(pods.Items) == 0 {
-		return fmt.Errorf("there is no pod of Deployment %s, and a log goes with its pod", installed.Key)
+		return fmt.Errorf("there is no pod of Deployment %s, and a log goes with its pod", client.ObjectKeyFromObject(deployment))
 	}
 	r.tally.Managers = managerUsers(ctx, c)
 	for _, pod := range pods.Items {
@@ -73,6 +69,19 @@ func (r *run) readPods(ctx context.Context, conn *connection.Flags) (failures er
 	}
 	r.note("what is older, or went to a pod that is gone, is only in your log store")
 	return failures
+}
+
+func (r *run) findDeployment(ctx context.Context, c *kube.Cluster, name string) (*appsv1.Deployment, error) {
+	installed, err := c.Installation(ctx, name)
+	if installed != nil { // Its rules are not needed.
+		deployment := &appsv1.Deployment{}
+		return deployment, c.Get(ctx, installed.Key, deployment)
+	}
+	if deployment := c.SwitchedOff(ctx, name, err); deployment != nil {
+		r.note("the webhooks are switched off, so nothing has been logged since then")
+		return deployment, nil
+	}
+	return nil, fmt.Errorf("%w; or name a log file, or pipe one in", err)
 }
 
 // managerUsers returns the user names of the managers of Cluster API and its providers. If the managers cannot be read, it returns

@@ -48,6 +48,14 @@ func leftBehind(r audit.Record) []string {
 // isCleanup reports whether a record is of a controller that removed its finalizer.
 func isCleanup(r audit.Record) bool { return r.Reason == policy.ReasonReleaser && !r.Tool }
 
+// refusalIn says why a delete was refused. It is empty for any other record.
+func refusalIn(r audit.Record) string {
+	if r.Rule != deletes.Rule || r.Decision != policy.Denied {
+		return ""
+	}
+	return deletes.Sentence(r.Reason, r.Kind+" "+path.Join(r.Namespace, r.Name), r.NeededBy)
+}
+
 // Key is what records are grouped by. It leaves the object out, so that memory does not grow with the log.
 type Key struct {
 	User         string          `json:"user"`         // Who asked.
@@ -60,6 +68,9 @@ type Key struct {
 	// These fields are for the table, and are not in the JSON.
 	rank rank
 	note string
+	// cluster keeps the delete of each Cluster apart, and the end of its protection.
+	cluster string
+	refusal policy.Reason
 }
 
 // rank orders the table.
@@ -87,12 +98,12 @@ type Offender struct {
 	LeftBehind []string `json:"leftBehind,omitempty"`
 
 	// latest has the columns that a group of rank releaser is not keyed by.
-	latest struct{ fieldManager, resource string }
+	latest struct{ fieldManager, resource, refusal string }
 	weight int
 }
 
 // Columns are the headings of Offender.Cells.
-var Columns = []string{"count", "user", "field manager", "decision", "resource", "last object", "finalizers", "last seen", "stated reason"}
+var Columns = []string{"count", "user", "field manager", "decision", "resource", "last object", "finalizers", "last seen", "reason"}
 
 func decision(d policy.Decision, rule string, enforced bool) string {
 	words := string(d)
@@ -124,7 +135,7 @@ func (o *Offender) Cells() []string {
 	finalizers := strings.ReplaceAll(text.List(o.LastFinalizers, 3), ", ", ",")
 	what := decision(o.Decision, o.Rule, o.Enforced)
 	cells := orNone(count, o.User, o.latest.fieldManager, what, o.latest.resource, o.LastObject, finalizers, last)
-	return append(cells, text.Cut(o.note, 200))
+	return append(cells, text.Cut(cmp.Or(o.note, o.latest.refusal), 200))
 }
 
 // Tally groups records.
@@ -149,6 +160,12 @@ type Tally struct {
 
 func (t *Tally) key(r audit.Record) Key {
 	key := Key{User: r.User, FieldManager: r.FieldManager, Decision: r.Decision, Enforced: r.Enforced, Rule: r.Rule, Resource: r.Resource}
+	if t.ForPeople && deletes.ChangeIn(r) != "" {
+		key.cluster = path.Join(r.Namespace, r.Name)
+	}
+	if t.ForPeople && refusalIn(r) != "" {
+		key.refusal = r.Reason
+	}
 	switch {
 	case !t.ForPeople:
 	case t.Fold && isCleanup(r) && t.Managers.Has(r.User):
@@ -181,7 +198,7 @@ func (t *Tally) Add(r audit.Record) {
 		return
 	}
 	o.LastObject, o.LastFinalizers, o.LastNote = path.Join(r.Namespace, r.Name), r.Finalizers, r.Note
-	o.latest.fieldManager, o.latest.resource = r.FieldManager, r.Resource
+	o.latest.fieldManager, o.latest.resource, o.latest.refusal = r.FieldManager, r.Resource, refusalIn(r)
 	o.weight = size
 	t.held += growth
 }

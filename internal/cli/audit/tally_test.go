@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"testing"
@@ -12,8 +14,10 @@ import (
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/topology-guard/topology-guard/internal/deletes"
 	"github.com/topology-guard/topology-guard/pkg/audit"
 	"github.com/topology-guard/topology-guard/pkg/policy"
+	"github.com/topology-guard/topology-guard/test/world"
 )
 
 func TestFiltersAndOrder(t *testing.T) {
@@ -38,7 +42,7 @@ func TestFiltersAndOrder(t *testing.T) {
 		"capi 1 4-4 a/x; ":                         {Decisions: []policy.Decision{policy.Injected}},
 	} {
 		tally, got := &Tally{}, ""
-		records, _, err := filter.Read(bytes.NewReader(log.Bytes()), func(r audit.Record) error { tally.Add(r); return nil })
+		records, err := filter.Read(audit.NewReader(bytes.NewReader(log.Bytes())), func(r audit.Record) error { tally.Add(r); return nil })
 		require.NoError(t, err)
 		require.Equal(t, 5, records)
 		for _, o := range tally.Sorted() {
@@ -77,7 +81,7 @@ func TestMemoryDoesNotGrowWithTheLog(t *testing.T) {
 	}()
 	var heap []int64
 	tally, seen := &Tally{}, 0
-	_, _, err := Filter{Decisions: []policy.Decision{policy.Restored}}.Read(reader, func(r audit.Record) error {
+	_, err := Filter{Decisions: []policy.Decision{policy.Restored}}.Read(audit.NewReader(reader), func(r audit.Record) error {
 		tally.Add(r)
 		if seen++; seen == 1000 || seen == lines {
 			var stats runtime.MemStats
@@ -106,4 +110,35 @@ func TestEndlessVarietyIsCountedAndNotHeld(t *testing.T) {
 	require.Equal(t, []int{records, records}, []int{counted, len(past.entries) + past.dropped})
 	require.Less(t, max(len(tally.groups), len(past.entries)), records/2)
 	require.Equal(t, "0", past.sorted()[len(past.entries)-1].Note, "the latest is kept")
+}
+
+func answerFor(t *testing.T, log []byte, args ...string) (stdout, stderr string) {
+	file := filepath.Join(t.TempDir(), "log")
+	require.NoError(t, os.WriteFile(file, log, 0o600))
+	stdout, stderr, err := world.Execute(NewCommand(), "", append(args, file)...)
+	require.NoError(t, err)
+	return stdout, stderr
+}
+
+func TestEachDeletedClusterIsNamedAndEachRefusalExplained(t *testing.T) {
+	var log bytes.Buffer
+	write := func(name string, decision policy.Decision, reason policy.Reason, neededBy ...string) {
+		require.NoError(t, audit.NewWriter(&log).Write(audit.Record{
+			Decision: decision, Reason: reason, Enforced: true, Rule: deletes.Rule, Operation: "DELETE", User: "alice",
+			Group: "cluster.x-k8s.io", Kind: "Cluster", Resource: "clusters", Namespace: "a", Name: name, NeededBy: neededBy,
+		}))
+	}
+	write("one", audit.Deleted, deletes.Requested)
+	write("two", audit.Deleted, deletes.Requested)
+	write("prod", policy.Denied, deletes.IsProtected, "Cluster a/prod")
+	write("slow", policy.Denied, deletes.Unchecked)
+	table, _ := answerFor(t, log.Bytes())
+	require.Regexp(t, `(?s)deleted +clusters +a/one .*deleted +clusters +a/two .*Cluster a/prod is protected.*Cluster a/slow could not be checked`, table)
+	history, _ := answerFor(t, log.Bytes(), "--name=prod")
+	require.Contains(t, history, "Cluster a/prod is protected")
+}
+
+func TestAnExportWithKibanasDates(t *testing.T) {
+	_, notes := answerFor(t, []byte("ts,decision,user\n\"Dec 26, 2026 @ 12:00:00.000\",denied,alice\n"))
+	require.Regexp(t, `"Dec 26, 2026 @ 12:00:00.000", is not in RFC 3339. Export the log line itself`, notes)
 }

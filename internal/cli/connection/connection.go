@@ -20,6 +20,7 @@ import (
 	"k8s.io/klog/v2"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/cli/output"
 	"github.com/topology-guard/topology-guard/internal/kube"
 	"github.com/topology-guard/topology-guard/internal/shell"
@@ -66,6 +67,7 @@ func AddReachFlags(cmd *cobra.Command) *Flags {
 	flags.StringVar(&c.loading.ExplicitPath, "kubeconfig", "", "the kubeconfig file, in place of KUBECONFIG")
 	flags.StringVar(&c.Installation, "installation", "", "the name of the webhook configuration, if the chart is installed more than once")
 	cmd.Flags().AddFlagSet(flags)
+	output.Complete(cmd, "namespace", func() []string { return c.names(capi.Namespaces) })
 	output.Complete(cmd, "context", func() []string {
 		kubeconfig, _ := c.kubeconfig().RawConfig()
 		return slices.Sorted(maps.Keys(kubeconfig.Contexts))

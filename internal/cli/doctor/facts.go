@@ -36,6 +36,8 @@ type facts struct {
 	// missing.
 	installErr    error
 	namespaceGone bool
+	// switchedOff is the Deployment of an installation that has lost its webhook configuration, or nil.
+	switchedOff *appsv1.Deployment
 	// config is the one that is checked: the given one, the installed one, or the default. Without one, nothing below is read.
 	config *config.Config
 

@@ -37,7 +37,7 @@ func (d *doctor) installationFix() string {
 		return fixRenderNamespace(moved.Applied)
 	case wrongName && len(choice.Names) > 0:
 		return fixChoose(choice.Names)
-	case wrongName:
+	case wrongName, d.switchedOff != nil:
 		return d.fixSwitchOn()
 	case d.installed == nil:
 		return fixTryAgain()

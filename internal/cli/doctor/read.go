@@ -3,6 +3,7 @@ package doctor
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -52,7 +53,10 @@ func (r *reader) readConfig(ctx context.Context) {
 		return
 	}
 	r.installed, r.installErr = r.cluster.Installation(ctx, r.options.Installation)
+	r.switchedOff = r.cluster.SwitchedOff(ctx, r.options.Installation, r.installErr)
 	switch {
+	case r.switchedOff != nil:
+		r.installErr = fmt.Errorf("the webhooks of %s are switched off, so nothing is protected or logged", client.ObjectKeyFromObject(r.switchedOff))
 	case r.installErr == nil:
 		r.config = r.installed.Config
 	case errors.Is(r.installErr, kube.ErrNotInstalled):

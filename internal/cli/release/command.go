@@ -37,7 +37,6 @@ func NewCommand() *cobra.Command {
 		Example: `  topology-guard release cluster/prod -n prod --blockers --reason="the provider account is closed"
   topology-guard release machineset/prod-md-0-x7k2p -n prod --reason="Cluster was removed by hand" --dry-run
   topology-guard release awsmachines --all -A --finalizer='*' --reason="the region is gone"`,
-		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	var o options
 	conn := connection.AddFlags(cmd)
@@ -55,6 +54,7 @@ func NewCommand() *cobra.Command {
 	for _, other := range []string{"rule", "finalizer", "selector", "all", "all-namespaces"} {
 		cmd.MarkFlagsMutuallyExclusive("blockers", other)
 	}
+	conn.CompleteClusters()
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		names, named := kube.ParseNames(args)
 		if err := o.check(args, names, named, conn.AllNamespaces); err != nil {

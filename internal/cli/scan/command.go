@@ -29,9 +29,17 @@ type run struct {
 	files      *[]string
 	pageSize   int64
 	exitCode   bool
+	// isGlance says that only the Clusters are reported on.
+	isGlance bool
 	// namespace limits the report. It is empty for all namespaces.
 	namespace string
 }
+
+const (
+	defaultPageSize = 500
+	// few is how many young deletions get a note of their own.
+	few = 5
+)
 
 // NewCommand returns the scan command.
 func NewCommand() *cobra.Command {
@@ -48,7 +56,7 @@ func NewCommand() *cobra.Command {
 	r.conn.AddAllNamespaces(cmd)
 	r.stuckAfter = why.AddStuckAfter(cmd, evidence.DefaultPatience.Stuck,
 		"how long a deletion may take, and a new template go unused, before it is listed")
-	cmd.Flags().Int64Var(&r.pageSize, "chunk-size", 500, "how many objects to read in one request")
+	cmd.Flags().Int64Var(&r.pageSize, "chunk-size", defaultPageSize, "how many objects to read in one request")
 	cmd.Flags().BoolVar(&r.exitCode, "exit-code", false, "exit with 2 if there are findings")
 	cmd.RunE = func(*cobra.Command, []string) error { return r.scan() }
 	return cmd
@@ -62,29 +70,46 @@ func (r *run) scan() error {
 	if err != nil {
 		return err
 	}
-	read := r.fromCluster
-	if len(*r.files) > 0 {
-		read = r.fromFiles
-	}
-	d, err := read(r.cmd.Context(), evidence.Options{Patience: patience, Shell: r.conn.Shell()})
+	d, err := r.read(patience)
 	if err != nil {
 		return err
 	}
 	templates := leaks.Find(d.Graph, patience.Stuck)
-	all := slices.DeleteFunc(findings(d, templates.Leaked), func(f Finding) bool {
-		return r.namespace != "" && f.Namespace != "" && f.Namespace != r.namespace
-	})
-	if err := r.print(d, all); err != nil {
+	all := slices.DeleteFunc(findings(d, templates.Leaked), func(f Finding) bool { return !r.includes(f.Namespace) })
+	young := graph.Where(tooYoung(d), func(o *graph.Object) bool { return r.includes(o.Meta.Namespace) })
+	if err := r.print(d, all, young); err != nil {
 		return err
 	}
-	r.advise(d, all, templates)
+	r.advise(d, all, young, templates)
 	if err := why.Incomplete(d.Graph, r.conn.Note, unknownScope(d)...); err != nil || len(all) == 0 || !r.exitCode {
 		return err
 	}
 	return output.ExitError(2)
 }
 
-func (r *run) fromFiles(_ context.Context, options evidence.Options) (*causes.Diagnosis, error) {
+func (r *run) read(patience evidence.Patience) (*causes.Diagnosis, error) {
+	options := evidence.Options{Patience: patience, Shell: r.conn.Shell()}
+	if len(*r.files) > 0 {
+		return r.fromFiles(options)
+	}
+	return r.fromCluster(r.cmd.Context(), options)
+}
+
+func (r *run) includes(namespace string) bool {
+	return r.namespace == "" || namespace == "" || namespace == r.namespace
+}
+
+func (r *run) where(d *causes.Diagnosis) string {
+	switch {
+	case r.namespace != "":
+		return "namespace " + r.namespace
+	case d.Dump:
+		return "the files"
+	}
+	return "any namespace"
+}
+
+func (r *run) fromFiles(options evidence.Options) (*causes.Diagnosis, error) {
 	s, err := why.Load(r.cmd, r.conn, *r.files)
 	if err != nil {
 		return nil, err
@@ -120,7 +145,7 @@ func (r *run) fromCluster(ctx context.Context, options evidence.Options) (*cause
 			session.Note("%v", err)
 		}
 	}
-	collector.IncludeLiveRisks = true
+	collector.IncludeLiveRisks, collector.SkipBlockers = true, r.isGlance
 	collector.Keep = func(t capi.Type, o *capi.Record) bool {
 		return len(causes.Lacks(session.Rules.Named, t.GroupResource(), o)) > 0
 	}
@@ -133,8 +158,8 @@ func (r *run) fromCluster(ctx context.Context, options evidence.Options) (*cause
 		collector.ReadManagers(ctx, s)
 	}
 	d, err := causes.New(s, options)
-	if err != nil {
-		return nil, err
+	if err != nil || r.isGlance {
+		return d, err
 	}
 	collector.Search(ctx, s, leaks.Unreferenced(d.Graph))
 	return d, context.Cause(ctx)
@@ -148,10 +173,14 @@ func unknownScope(d *causes.Diagnosis) []graph.Unread {
 	return nil
 }
 
-func (r *run) print(d *causes.Diagnosis, all []Finding) error {
+func (r *run) print(d *causes.Diagnosis, all []Finding, young []*graph.Object) error {
 	out := r.cmd.OutOrStdout()
 	if *r.conn.Format == output.JSON {
-		return output.PrintJSON(out, Report{all, append(d.Unread(), unknownScope(d)...), d.Unseen()}, "  ")
+		report := Report{Items: all, NotRead: append(d.Unread(), unknownScope(d)...), WentWithout: d.Unseen()}
+		for _, o := range young {
+			report.TooYoung = append(report.TooYoung, o.ID())
+		}
+		return output.PrintJSON(out, report, "  ")
 	}
 	if *r.conn.Format == output.Table {
 		return output.Print(out, output.Table, Columns, slices.DeleteFunc(slices.Clone(all), func(f Finding) bool {
@@ -173,20 +202,24 @@ func (f Finding) isContainer() bool {
 	return capi.Type{Group: f.Group, Resource: f.Resource}.IsContainer()
 }
 
-func (r *run) advise(d *causes.Diagnosis, all []Finding, templates leaks.Verdict) {
+func (r *run) advise(d *causes.Diagnosis, all []Finding, young []*graph.Object, templates leaks.Verdict) {
 	for _, note := range append(templates.Withheld, templates.Unsearched) {
 		if note != "" {
 			r.conn.Note("%s", note)
 		}
 	}
-	where, flags := "any namespace", []string{"-A"}
+	for _, o := range young[:min(len(young), few)] {
+		r.conn.Note("%s", describeYoung(d, o))
+	}
+	if len(young) > few {
+		r.conn.Note("so have %d more; -o json has each", len(young)-few)
+	}
+	where, flags := r.where(d), []string{"-A"}
 	if r.namespace != "" {
-		where, flags = "namespace "+r.namespace, []string{"-n", r.namespace}
-	} else if d.Dump {
-		where = "the files"
+		flags = []string{"-n", r.namespace}
 	}
 	if i := slices.IndexFunc(all, func(f Finding) bool { return f.Blocker }); i >= 0 {
-		r.conn.Note("why gives the way out of each stuck deletion, as in: %s", d.Shell.Own(r.whyArgs(all[i])...))
+		r.conn.Note("why gives the way out of each stuck deletion, as in: %s", d.Shell.Own(r.whyArgs(all[i].arg(), all[i].Namespace)...))
 	}
 	if slices.ContainsFunc(all, func(f Finding) bool { return f.Problem == Leaked }) {
 		r.conn.Note("to delete leaked templates, run: %s", d.Shell.Own(append([]string{"cleanup", "--backup=templates.yaml"}, flags...)...))
@@ -196,6 +229,8 @@ func (r *run) advise(d *causes.Diagnosis, all []Finding, templates leaks.Verdict
 	case len(all) > 0 || len(d.Unread()) > 0 || unknownScope(d) != nil:
 	case len(d.Objects) == 0 && presence == graph.Absent:
 		r.conn.Note("there is no %s", where)
+	case len(young) > 0:
+		r.cmd.PrintErrf("Nothing in %s counts as stuck yet. topology-guard why explains any deletion, however young.\n", text.Safe(where))
 	case templates.Withheld != nil:
 		r.cmd.PrintErrf("Nothing is missing or stuck in %s.\n", text.Safe(where))
 	default:
@@ -203,10 +238,10 @@ func (r *run) advise(d *causes.Diagnosis, all []Finding, templates leaks.Verdict
 	}
 }
 
-func (r *run) whyArgs(f Finding) []string {
-	args := []string{"why", f.arg()}
-	if f.Namespace != "" {
-		args = append(args, "-n", f.Namespace)
+func (r *run) whyArgs(object, namespace string) []string {
+	args := []string{"why", object}
+	if namespace != "" {
+		args = append(args, "-n", namespace)
 	}
 	for _, file := range *r.files {
 		args = append(args, "-f", file)

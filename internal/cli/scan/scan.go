@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/topology-guard/topology-guard/internal/stuck/causes"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
@@ -26,9 +27,10 @@ const (
 
 // Report is the JSON of a scan.
 type Report struct {
-	Items       []Finding      `json:"items"`       // What needs attention.
-	NotRead     []graph.Unread `json:"notRead"`     // What makes the answer incomplete.
-	WentWithout []graph.Unread `json:"wentWithout"` // Further evidence that could not be had.
+	Items       []Finding      `json:"items"`              // What needs attention.
+	TooYoung    []graph.ID     `json:"tooYoung,omitempty"` // The deletions that are under way, and do not count as stuck yet.
+	NotRead     []graph.Unread `json:"notRead"`            // What makes the answer incomplete.
+	WentWithout []graph.Unread `json:"wentWithout"`        // Further evidence that could not be had.
 }
 
 // Finding is one object that needs attention.
@@ -66,7 +68,7 @@ func newFinding(d *causes.Diagnosis, problem Problem, o *graph.Object, cause cau
 
 func risks(d *causes.Diagnosis) (all []Finding) {
 	for _, cluster := range graph.Where(d.Objects, (*graph.Object).IsLiveCluster) {
-		if found := slices.Concat(d.Troubles(cluster), d.Risks(cluster)); len(found) > 0 {
+		if found := d.AtRisk(cluster); len(found) > 0 {
 			f := newFinding(d, AtRisk, cluster, found[0])
 			f.Causes = found
 			all = append(all, f)
@@ -106,4 +108,22 @@ func findings(d *causes.Diagnosis, leaked []*graph.Object) []Finding {
 		all = append(all, newFinding(d, Leaked, o, causes.Cause{Reason: causes.Unreferenced, Message: "nothing refers to it"}))
 	}
 	return all
+}
+
+// tooYoung returns the outermost object of each deletion that is not called stuck yet.
+func tooYoung(d *causes.Diagnosis) []*graph.Object {
+	stuck := sets.New(d.Stuck()...)
+	return graph.Where(d.Objects, func(o *graph.Object) bool {
+		return o.Terminating() && o.BelongsToClusterAPI() && !stuck.Has(o) && graph.Deleter(o) == nil
+	})
+}
+
+// describeYoung says how far such a deletion has come.
+func describeYoung(d *causes.Diagnosis, o *graph.Object) string {
+	sentence := o.Reference().Qualified() + " has been deleting for " + d.AgeOf(o) + ", which is too short to count as stuck"
+	if _, paths := graph.Walk(o); len(paths) > 0 {
+		blocker := paths[0].Blocker()
+		sentence += ". " + blocker.String() + ": " + d.Cause(blocker).Message
+	}
+	return sentence
 }

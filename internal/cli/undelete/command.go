@@ -25,7 +25,7 @@ func NewCommand() *cobra.Command {
 		Example: `  topology-guard undelete cluster/prod -n prod --reason="pruned by mistake"`,
 	}
 	r := &run{cmd: cmd, conn: connection.AddFlags(cmd), consent: output.AddConsent(cmd)}
-	cmd.ValidArgsFunction = cobra.NoFileCompletions
+	r.conn.CompleteClusters()
 	cmd.Flags().StringVar(&r.reason, "reason", "", "why the delete is taken back; it goes into the audit log (required)")
 	cmd.Flags().StringVar(&r.journalPath, "journal", "",
 		"the file that holds the objects while they are replaced; by default undelete-NAME-UID.json in this folder")

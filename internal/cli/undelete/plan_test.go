@@ -17,8 +17,10 @@ import (
 // planOf plans for a world whose control plane wants three machines.
 func planOf(w *world.World) plan {
 	plane := &unstructured.Unstructured{Object: map[string]any{"spec": map[string]any{"replicas": int64(3)}}}
+	s := w.Snapshot()
+	s.Namespace = world.Home
 	return newPlan(&inventory{
-		Graph:            graph.New(w.Snapshot()),
+		Graph:            graph.New(s),
 		stored:           map[types.UID]*unstructured.Unstructured{"KubeadmControlPlane/prod": plane},
 		isNamespaceGoing: w.Namespace.Meta.DeletionTimestamp != nil,
 	}, "prod")
@@ -51,7 +53,7 @@ func TestWhatIsReplacedAndWhatIsLost(t *testing.T) {
 		"a server below the provider's machine is going": {func(w *world.World) {
 			workers(w)
 			w.Add("OpenStackServer/m0", "openstackserver."+world.Infrastructure).OwnedBy(w.Get("AcmeMachine/m0")).Deleted(time.Minute)
-		}, groups + " Machine/m1", "Machine/m0"},
+		}, groups + " Machine/m1", "Machine/m0 OpenStackServer/m0"},
 		"the control plane has begun, and keeps its quorum": {
 			going("KubeadmControlPlane", "Machine/c0", "Machine/c1", "AcmeMachine/c0"), "Cluster/prod KubeadmControlPlane/prod Machine/c1", "Machine/c0",
 		},
@@ -66,7 +68,7 @@ func TestWhatIsReplacedAndWhatIsLost(t *testing.T) {
 		require.Empty(t, p.tooLate, name)
 		require.Equal(t, c.replaced, names(p.replaced), name)
 		require.Equal(t, c.lost, names(p.lost), name)
-		require.Len(t, p.kept, 5-len(p.lost), name)
+		require.Len(t, p.kept, 5-strings.Count(c.lost, "Machine/"), name)
 	}
 }
 
@@ -74,7 +76,7 @@ func TestWhenItIsTooLate(t *testing.T) {
 	for want, arrange := range map[string]func(*world.World){
 		"its namespace is being deleted":                func(w *world.World) { w.Namespace.Deleted(time.Minute) },
 		"AcmeCluster/prod is being deleted":             going("AcmeCluster"),
-		"KubeadmControlPlane team/prod has gone":        func(w *world.World) { w.Remove("KubeadmControlPlane") },
+		"KubeadmControlPlane/prod has gone":        func(w *world.World) { w.Remove("KubeadmControlPlane") },
 		"only 1 of the control plane's 3 machines can ": going("KubeadmControlPlane", "Machine", "AcmeMachine/c0", "AcmeMachine/c1"),
 		"only 1 of the control plane's 3": func(w *world.World) {
 			going("KubeadmControlPlane")(w)
@@ -95,7 +97,7 @@ func TestOnlyAMoveThatHasPausedTheClusterCounts(t *testing.T) {
 	w := deleted(t)
 	w.Get("Machine/m0").Annotated(capi.MoveAnnotation)
 	require.False(t, planOf(w).isMoving)
-	w.Get("Cluster/prod").Annotated(capi.PausedAnnotation)
+	w.Get("Cluster/prod").Spec = "{paused: true}"
 	require.True(t, planOf(w).isMoving)
 	w.Get("Cluster/prod").Annotated(pauseAnnotation)
 	require.False(t, planOf(w).isMoving)

@@ -39,9 +39,9 @@ func NewCommand() *cobra.Command {
 		Example: `  topology-guard why cluster/prod -n prod
   topology-guard why namespace/prod -o json --save=prod.json
   topology-guard why -f prod.json`,
-		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	r := &run{cmd: cmd, conn: connection.AddFlags(cmd), files: AddFiles(cmd)}
+	r.conn.CompleteClusters()
 	r.stuckAfter = AddStuckAfter(cmd, evidence.DefaultPatience.Stuck,
 		"when a deletion is called stuck; if given, it also answers as release --blockers would with it")
 	cmd.Flags().StringVar(&r.save, "save", "", "also write what was read to this file, for -f or a bug report; it holds no Secret's data")
@@ -131,6 +131,10 @@ func (r *run) saveTo(s *snapshot.Snapshot) error {
 
 // NotFound returns an error if there is no trace of the tree's root.
 func NotFound(t *graph.Tree) error {
+	if t.Gone && t.MayLackObjects() {
+		unread := t.Hidden()[len(t.Hidden())-1]
+		return fmt.Errorf("%s is not in what could be read, and may be in %s: %s", t.Root, unread.What, unread.Error)
+	}
 	if !t.Gone || len(t.Beneath) > 0 || len(t.Unread()) > 0 && !t.Dump {
 		return nil
 	}

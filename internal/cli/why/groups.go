@@ -3,6 +3,7 @@ package why
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -31,7 +32,7 @@ func groups(d *causes.Diagnosis, t *graph.Tree) (all []*group) {
 		c := d.Cause(path.Blocker())
 		k := key{reason: c.Reason, message: c.Message, held: c.Held, verdict: c.Verdict, releasable: c.Releasable != nil}
 		if len(c.Remedies) > 0 {
-			k.firstRemedy = c.Remedies[0].Text
+			k.firstRemedy, _, _ = strings.Cut(c.Remedies[0].Text, ": ") // What follows is each blocker's own.
 		}
 		if byKey[k] == nil {
 			byKey[k] = &group{}

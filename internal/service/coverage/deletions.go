@@ -8,7 +8,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -25,10 +24,9 @@ var deletionsDesc = prometheus.NewDesc("topology_guard_stuck_deletions",
 
 // watchDeletions watches the Clusters and Machines, whatever the rules cover.
 func (b *Backfill) watchDeletions() {
-	for kind, resource := range map[string]schema.GroupResource{capi.ClusterKind: capi.Clusters, capi.MachineKind: capi.Machines} {
-		keep := kept{labels: []string{capi.ClusterNameLabel}, onlyTerminating: true}
-		b.deletions[kind] = b.newSource(resource, labels.Everything(), keep)
-	}
+	b.deletions[capi.ClusterKind] = b.newSource(capi.Clusters, labels.Everything(), kept{reduce: b.reduceCluster})
+	keep := kept{labels: []string{capi.ClusterNameLabel}, onlyTerminating: true}
+	b.deletions[capi.MachineKind] = b.newSource(capi.Machines, labels.Everything(), keep)
 }
 
 // pollProviders lists the providers' objects now and then. To watch them would take memory for all, and few are ever terminating.

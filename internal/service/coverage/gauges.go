@@ -19,6 +19,8 @@ func (b *Backfill) Describe(descs chan<- *prometheus.Desc) {
 	descs <- objectsDesc
 	descs <- deletionsDesc
 	descs <- listingDesc
+	descs <- clustersDesc
+	descs <- switchedOffDesc
 }
 
 // Collect implements prometheus.Collector. While a rule's objects are not known, it has no series, as zeros would be untrue.
@@ -27,6 +29,7 @@ func (b *Backfill) Collect(metrics chan<- prometheus.Metric) {
 	if b.namespaces != nil && !b.namespaces.current() {
 		return
 	}
+	b.collectClusters(metrics)
 	b.collectDeletions(metrics)
 	counts := map[string]*census{} // A rule may have several groups.
 	for _, w := range b.rules {

@@ -47,6 +47,8 @@ type kept struct {
 	labels, annotations []string
 	// onlyTerminating leaves out the live objects, which are nearly all.
 	onlyTerminating bool
+	// reduce, if set, does all the trimming.
+	reduce func(*metav1.ObjectMeta)
 }
 
 func (k kept) holds(obj *metav1.PartialObjectMetadata) bool {
@@ -159,6 +161,11 @@ func trimmer(selector labels.Selector, keep kept) func(*metav1.PartialObjectMeta
 		keys = append(keys, requirement.Key())
 	}
 	return func(obj *metav1.PartialObjectMetadata) {
+		if keep.reduce != nil {
+			obj.TypeMeta = metav1.TypeMeta{}
+			keep.reduce(&obj.ObjectMeta)
+			return
+		}
 		*obj = metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{
 			Namespace: obj.Namespace, Name: obj.Name, UID: obj.UID, ResourceVersion: obj.ResourceVersion,
 			DeletionTimestamp: obj.DeletionTimestamp, Finalizers: obj.Finalizers,

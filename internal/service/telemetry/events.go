@@ -76,7 +76,7 @@ const (
 // The reasons of the Events on the edits of a Cluster.
 const (
 	editUndone  = "EditUndone"
-	editRefused = "EditRefused"
+	editRefused = webhooks.EditRefused
 )
 
 // describe returns the reason and the message of a decision's Event. The reason is empty if the decision gets none.

@@ -25,6 +25,7 @@ type Recorder struct {
 	decisions *prometheus.CounterVec
 	denials   *prometheus.CounterVec
 	byHand    *prometheus.CounterVec
+	changes   *prometheus.CounterVec
 }
 
 // NewRecorder registers the decision counters. out must be safe for concurrent use, and events may be nil.
@@ -42,7 +43,12 @@ func NewRecorder(out io.Writer, rules []*policy.Rule, events audit.Recorder, err
 			Name: "topology_guard_removals_by_hand_total",
 			Help: "Removals that went through, and were no controller's: with a stated reason, in a handover, or by a strip.",
 		}, []string{"how"}),
+		changes: promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
+			Name: "topology_guard_cluster_changes_total", Help: "Clusters that were deleted or unprotected, dry runs and moves aside.",
+		}, []string{"change"}),
 	}
+	r.changes.WithLabelValues(string(audit.Deleted))
+	r.changes.WithLabelValues(string(audit.Unprotected))
 	for _, how := range []string{string(policy.ReasonStated), string(policy.ReasonHandover), strip} {
 		r.byHand.WithLabelValues(how)
 	}
@@ -71,6 +77,9 @@ func (r *Recorder) Record(record audit.Record) {
 		strconv.FormatBool(record.Enforced), strconv.FormatBool(record.DryRun)).Inc()
 	if how := byHand(record); how != "" {
 		r.byHand.WithLabelValues(how).Inc()
+	}
+	if change := deletes.ChangeIn(record); change != "" && !record.DryRun {
+		r.changes.WithLabelValues(string(change)).Inc()
 	}
 	if record.DryRun || !record.Enforced {
 		return

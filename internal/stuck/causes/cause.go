@@ -124,6 +124,16 @@ func (c *Cause) advise(text, command string) *Cause {
 	return c
 }
 
+// orSkip adds the remedy that skips a wait. It comes first once that has lasted for hours, as the others have then had their time.
+func (c *Cause) orSkip(hasLasted bool, text, command string) *Cause {
+	place := len(c.Remedies)
+	if hasLasted {
+		place = 0
+	}
+	c.Remedies = slices.Insert(c.Remedies, place, Remedy{Risk: Skips, Text: text, Command: command})
+	return c
+}
+
 // OffersGivingUp reports whether that is among its remedies, once WithGiveUp has added it.
 func (c *Cause) OffersGivingUp() bool { return c.Verdict != Never && c.Held == "" }
 

@@ -2,6 +2,7 @@ package causes
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/stuck/evidence"
@@ -97,4 +98,33 @@ func liveChild(b evidence.Blocker) *Cause {
 		}
 	}
 	return c.remedy(Destroys, "If that is meant to go, delete it, and then ask again", deleteAll(b.Shell, children))
+}
+
+// liveMember finds what the controller says is in its way, among the objects that only the end of the Cluster would take.
+func liveMember(b evidence.Blocker) *Cause {
+	cluster := b.Family.Cluster
+	complaints := b.Said.Own.Where(func(r evidence.Report) bool { return r.IsFromController() && capi.TellsOfUse(r.Text) })
+	if b.Class != capi.ClusterPart || cluster == nil || !cluster.Terminating() || len(complaints) == 0 {
+		return nil
+	}
+	holders := graph.Where(b.Family.Members, func(o *graph.Object) bool {
+		isReferredTo := slices.Contains(cluster.References, o.Reference()) || slices.Contains(b.References, o.Reference())
+		hasNoDeleter := !slices.ContainsFunc(o.Owners(), func(owner *graph.Object) bool { return owner != cluster })
+		isNamed := func(r evidence.Report) bool { return speaksOf(r.Text, o) }
+		return !o.Terminating() && len(o.Claimed) > 0 && b.SharesProvider(o) && hasNoDeleter && !isReferredTo && complaints.Any(isNamed)
+	})
+	if len(holders) == 0 {
+		return nil
+	}
+	c := found("It is held by "+text.List(graph.Names(holders), few)+", which nobody will delete").quote(b, complaints...)
+	c.remedy(Destroys, "Delete that, as its Cluster is being deleted. That destroys "+takes(holders), deleteAll(b.Shell, holders))
+	return c.remedy(None, thenRetry, retryCommand(b))
+}
+
+// speaksOf reports whether a cloud's words name what an object stands for, by its type or its ID.
+func speaksOf(words string, o *graph.Object) bool {
+	return slices.ContainsFunc(o.Identified(), func(h capi.Holding) bool {
+		isTypeKnown := !o.IsGuessed()
+		return isTypeKnown && !h.MayBeYours && strings.Contains(strings.ToLower(words), strings.ToLower(h.Type)) || capi.HasID(words, h)
+	})
 }

@@ -22,6 +22,9 @@ func controllerNotReady(b evidence.Blocker) *Cause {
 	if !m.IsDown() || isInUse {
 		return nil
 	}
+	if c := panics(b); c != nil {
+		return c
+	}
 	c := found(fmt.Sprintf("Its controller, %s, is not ready", m))
 	for _, lease := range m.Leases {
 		if lease.Name == "" {
@@ -42,28 +45,8 @@ func controllerAbsent(b evidence.Blocker) *Cause {
 	}
 	c := found("Its controller was not found")
 	c.detail(fmt.Sprintf("No Deployment has the label %s=%s, or serves the webhooks of %s", capi.ProviderLabel, b.Provider, b.Kind))
-	c.detail(goneOwners(b)...)
+	c.detail(losses(b)...)
 	return c.remedy(None, "Unless it runs outside this cluster, install that provider again, and the deletion finishes by itself", "")
-}
-
-func controllerFailing(b evidence.Blocker) *Cause {
-	if failures := failuresOfAwaitedChild(b); len(failures) > 0 {
-		child := failures[0].About
-		c := found("It waits for its "+child.Kind+", which reports a failure").quote(b, failures...)
-		return c.remedy(None, "Put that right, and the deletion finishes by itself", kubectl(b.Shell, "describe", child))
-	}
-	if !isFailing(b) {
-		return nil
-	}
-	c := found(itsController(b)+" reports a failure").quote(b, b.Said.Failures...).detail(goneOwners(b)...)
-	if restored := b.Login.Restored; restored.Name != "" {
-		return c.detail(graph.Describe(restored)+" exists now").remedy(None, "Have its controller try again at once", retryCommand(b))
-	}
-	c.advise("It tries again by itself, and some failures pass. See whether this one lasts", logCommand(b, b.Controller))
-	if b.Said.Failures.Any(func(r evidence.Report) bool { return capi.TellsOfUse(r.Text) }) {
-		adviseOnNetwork(c, b)
-	}
-	return c.remedy(None, "If it does, put it right. "+thenRetry, retryCommand(b))
 }
 
 func controllerSilent(b evidence.Blocker) *Cause {
@@ -77,7 +60,10 @@ func controllerSilent(b evidence.Blocker) *Cause {
 		c.detail("It may wait for an object of another operator: " + text.Count(b.Unread.OtherKinds, "kind") + " could not be read")
 	}
 	c.advise("See whether it is at work, in its log and at the provider", logCommand(b, b.Controller))
-	return adviseOnNetwork(c, b)
+	if b.HoldsNetwork() {
+		c.advise("Something may still use its network. "+usualUser(b), listings(b))
+	}
+	return c
 }
 
 // inProgress applies to any blocker, and so comes last.
@@ -106,7 +92,7 @@ func quiet(b evidence.Blocker) *Cause {
 			c.detail(condition.String())
 		}
 	}
-	return c.quoteLog(b, b.Controller).quote(b, b.Said.Failures...).detail(goneOwners(b)...)
+	return c.quoteLog(b, b.Controller).quote(b, b.Said.Failures...).detail(losses(b)...)
 }
 
 // itsController begins a sentence.
@@ -149,22 +135,17 @@ func busyChild(b evidence.Blocker) *graph.Object {
 	return cmp.Or(graph.Where(awaitedChildren(b), isBusy)...)
 }
 
-// goneOwners names the owners that a provider's object has lost. Most providers do nothing for such an object.
-func goneOwners(b evidence.Blocker) (lines []string) {
+// losses names what a provider's object has lost around it. Most providers do nothing without its owners, and some without its
+// bootstrap config.
+func losses(b evidence.Blocker) (lines []string) {
 	if b.IsCore() {
 		return nil
 	}
 	for _, owner := range b.Losses.Owners {
 		lines = append(lines, "Its owner, "+graph.Describe(owner)+", is gone")
 	}
-	return lines
-}
-
-// adviseOnNetwork names the usual reason that a network will not go.
-func adviseOnNetwork(c *Cause, b evidence.Blocker) *Cause {
-	if !b.HoldsNetwork() {
-		return c
+	if config := b.Losses.BootstrapConfig; config != nil {
+		lines = append(lines, "Its bootstrap config, "+graph.Describe(config.Reference)+", went before its Machine")
 	}
-	return c.advise("The usual reason is a load balancer or a volume that the workload cluster made. List what is left, and check whose each is",
-		strings.Join(b.Listings(), "\n"))
+	return lines
 }

@@ -23,7 +23,7 @@ func extension(b evidence.Blocker) *Cause {
 		c.detail(b.Conditions[i].String())
 	}
 	c.remedy(None, "Get the extension going; kubectl get extensionconfigs lists them", "")
-	return c.remedy(Skips, "To skip it", kubectl(b.Shell, "annotate", b.Object, capi.OKToDeleteAnnotation+"="))
+	return c.orSkip(b.IsOverdue, "To skip it", kubectl(b.Shell, "annotate", b.Object, capi.OKToDeleteAnnotation+"="))
 }
 
 func machineHooks(b evidence.Blocker) *Cause {
@@ -46,7 +46,7 @@ func machineHooks(b evidence.Blocker) *Cause {
 	default:
 		c.remedy(None, "Get the hook's owner to finish", logCommand(b, owner))
 	}
-	return c.remedy(Skips, "To skip its work, and still have the machine deleted", removal)
+	return c.orSkip(b.IsOverdue && !owner.IsDown(), "To skip its work, and still have the machine deleted", removal)
 }
 
 // isLastMember reports whether the Machine's Cluster is going, and has no other control-plane Machine.

@@ -13,6 +13,7 @@ type Reason string
 const (
 	NamespaceGone      Reason = "namespace-gone"
 	MoveUnfinished     Reason = "move-unfinished"
+	SelfHosted         Reason = "self-hosted"
 	ClusterPaused      Reason = "cluster-paused"
 	Paused             Reason = "paused"
 	Protected          Reason = "protected"
@@ -34,6 +35,7 @@ const (
 	Hook               Reason = "hook"
 	NotKnown           Reason = "not-read"
 	WebhookRefuses     Reason = "webhook-refuses"
+	LiveMember         Reason = "live-member"
 	ControllerFailing  Reason = "controller-failing"
 	ControllerAbsent   Reason = "controller-absent"
 	LiveChild          Reason = "live-child"
@@ -80,6 +82,7 @@ func (def Definition) HasWayOut() bool { return def.is(hasWayOut) }
 var List = []Definition{
 	{NamespaceGone, namespaceGone, hasWayOut, "Is in a namespace that was forced out through `/finalize`"},
 	{MoveUnfinished, moveUnfinished, hasWayOut | setsOwnRisk | ofCluster, "Was left halfway by `clusterctl move`. **Do not unpause.**"},
+	{SelfHosted, selfHosted, hasWayOut | setsOwnRisk, "Belongs to a deleted Cluster whose machines are this cluster's own Nodes"},
 	{ClusterPaused, clusterPaused, hasWayOut | setsOwnRisk | ofCluster,
 		"Belongs to a paused Cluster, which may have been [deleted by mistake](deleted-by-mistake.md)"},
 	{Paused, paused, hasWayOut | setsOwnRisk, "Is paused by an annotation"},
@@ -101,8 +104,9 @@ var List = []Definition{
 	{Volumes, volumes, hasWayOut, "Waits for volumes to leave its node"},
 	{Hook, hook, hasWayOut, "Waits for a deletion hook or a Runtime Extension. A control plane keeps its hook while a member is unhealthy."},
 	{NotKnown, notKnown, hasWayOut | ofController, "May wait for a kind that could not be read"},
-	{WebhookRefuses, webhookRefuses, ofController, "Cannot lose its finalizer, as someone's webhook or policy refuses that"},
-	{ControllerFailing, controllerFailing, ofController, "Has an error, on itself or on a neighbour"},
+	{WebhookRefuses, webhookRefuses, 0, "Cannot lose its finalizer, as someone's webhook or policy refuses that"},
+	{LiveMember, liveMember, hasWayOut | setsOwnRisk | ofController, "Is held in the cloud by an object of its Cluster that nobody will delete"},
+	{ControllerFailing, controllerFailing, ofController, "Has an error, on itself or on a neighbour, or makes its controller panic"},
 	{ControllerAbsent, controllerAbsent, ofController, "Has no controller installed"},
 	{LiveChild, liveChild, hasWayOut | setsOwnRisk | ofController, "Waits for a child that nobody has deleted"},
 	{OtherFinalizer, otherFinalizer, setsOwnRisk, "Has a finalizer that neither Cluster API nor a provider claims"},

@@ -47,7 +47,7 @@ func try(t *testing.T, examples []example) {
 }
 
 func TestEachCauseHasAnExample(t *testing.T) {
-	all := slices.Concat(pauseCases, kubernetesCases, guardCases, ownersCases, childrenCases, topologyCases, needsCases, nodeCases, hookCases, controllerCases, webhookCases, strangerCases)
+	all := slices.Concat(pauseCases, kubernetesCases, guardCases, ownersCases, childrenCases, topologyCases, needsCases, nodeCases, hookCases, controllerCases, failureCases, hostingCases, webhookCases, strangerCases)
 	for _, def := range causes.List {
 		has := func(e example) bool { return strings.HasSuffix(e.blockers, " "+string(def.Reason)) }
 		require.True(t, slices.ContainsFunc(all, has), def.Reason)

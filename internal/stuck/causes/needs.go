@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/topology-guard/topology-guard/internal/capi"
+	"github.com/topology-guard/topology-guard/internal/capi/providers"
 	"github.com/topology-guard/topology-guard/internal/stuck/evidence"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 )
@@ -88,7 +89,8 @@ func bootstrapMissing(b evidence.Blocker) *Cause {
 		return strings.Contains(strings.ToLower(r.Text), "bootstrap") || strings.Contains(r.Text, config.Kind)
 	}
 	// Cluster API deletes the config itself, once the provider's machine has gone.
-	hasStalled := b.IsCore() && slices.ContainsFunc(b.Children(), isLiveMachine) && b.IsStuck
+	waitsInVain := b.IsCore() && slices.ContainsFunc(b.Children(), isLiveMachine) || b.IsProviders() && b.StallsWithout(providers.ItsBootstrap)
+	hasStalled := b.IsStuck && (waitsInVain || b.IsProviders() && b.Said.Own.Any(speaksOfIt))
 	if !hasStalled && !b.Said.Failures.Any(speaksOfIt) {
 		return nil
 	}

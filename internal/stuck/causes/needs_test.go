@@ -38,6 +38,24 @@ var needsCases = []example{
 		w.Logs("AcmeMachine/m0", "failed to retrieve bootstrap data")
 	}, "AcmeMachine/m0 reference-missing", `KubeadmConfig/m0 went before its Machine`},
 
+	{"its controller only says that it waits for that", func(w *world.World) {
+		w.Get("Machine/m0").Deleted(time.Hour).Spec = `{bootstrap: {configRef: {kind: KubeadmConfig, name: m0}}, infrastructureRef: {kind: AcmeMachine, name: m0}}`
+		w.Get("AcmeMachine/m0").Deleted(time.Hour)
+		w.Works("AcmeMachine/m0", "Waiting for bootstrap data")
+	}, "AcmeMachine/m0 reference-missing", `KubeadmConfig/m0 went before its Machine`},
+
+	{"its controller says nothing", func(w *world.World) {
+		w.Get("Machine/m0").Deleted(time.Hour).Spec = `{bootstrap: {configRef: {kind: KubeadmConfig, name: m0}}, infrastructureRef: {kind: AcmeMachine, name: m0}}`
+		w.Get("AcmeMachine/m0").Deleted(time.Hour)
+	}, "AcmeMachine/m0 controller-silent", `Its bootstrap config, KubeadmConfig/m0, went before its Machine`},
+
+	{"k0smotron's is known to need it", func(w *world.World) {
+		w.Remove("AcmeMachine")
+		machine := w.Get("Machine/m0").Deleted(time.Hour)
+		machine.Spec = `{bootstrap: {configRef: {kind: K0sWorkerConfig, name: m0}}, infrastructureRef: {kind: RemoteMachine, name: m0}}`
+		w.Add("RemoteMachine/m0", "remotemachine.k0smotron.io/finalizer").OwnedBy(machine).Deleted(time.Hour)
+	}, "RemoteMachine/m0 reference-missing", `(?s)K0sWorkerConfig/m0 went before its Machine.*Create that K0sWorkerConfig again`},
+
 	{"the cloud refuses the key", func(w *world.World) {
 		w.DeleteCluster(time.Hour)
 		w.Logs("AcmeMachine/m0", world.KeysRefused)

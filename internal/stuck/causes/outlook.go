@@ -25,12 +25,24 @@ type Outlook struct {
 func (d *Diagnosis) Outlook(cluster *graph.Object) Outlook {
 	atStake := graph.Where(d.Members(cluster), graph.StandsForSomething)
 	outlook := Outlook{
-		Machines: len(graph.Where(atStake, func(o *graph.Object) bool { return o.IsCore() })),
+		Machines: d.MachinesOf(cluster),
 		Takes:    append([]capi.Holding{}, graph.AtRisk(atStake...)...), Risks: append([]Cause{}, d.Risks(cluster)...),
 	}
 	standing := d.StandingOf(cluster)
 	outlook.Protected, outlook.Protection = standing == config.Protected, d.describe(standing)
 	return outlook
+}
+
+// MachinesOf counts a Cluster's Machines and MachinePools.
+func (d *Diagnosis) MachinesOf(cluster *graph.Object) int {
+	return len(graph.Where(d.Machines(cluster), func(o *graph.Object) bool { return o.IsCore() }))
+}
+
+// AtRisk returns all that a survey has against a live Cluster. To host itself is no fault in one that is protected.
+func (d *Diagnosis) AtRisk(cluster *graph.Object) []Cause {
+	return slices.DeleteFunc(slices.Concat(d.Troubles(cluster), d.Risks(cluster)), func(c Cause) bool {
+		return c.Reason == SelfHosted && d.StandingOf(cluster) == config.Protected
+	})
 }
 
 func (d *Diagnosis) describe(standing config.Standing) string {
@@ -54,6 +66,9 @@ func (d *Diagnosis) describe(standing config.Standing) string {
 
 // Risks returns what would make the deletion of a live Cluster stick, once for each cause.
 func (d *Diagnosis) Risks(cluster *graph.Object) (risks []Cause) {
+	if c := d.hosting(cluster); c != nil {
+		risks = append(risks, *c)
+	}
 	if cluster.Paused {
 		risks = append(risks, Cause{Reason: ClusterPaused, Message: "It is paused, so its deletion would not begin"})
 	}

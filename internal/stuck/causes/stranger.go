@@ -60,6 +60,9 @@ func strangersFinalizer(b evidence.Blocker) *Cause {
 			c.detail(fmt.Sprintf("%s was added by the field manager %q", finalizer, manager))
 		}
 	}
+	if b.Unread.IsFromFiles && b.IsStuck {
+		c.detail("A webhook may be refusing whoever added it. Files cannot show that, so ask the cluster itself")
+	}
 	m := b.Controller
 	c.quoteLog(b, m)
 	switch {

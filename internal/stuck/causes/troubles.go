@@ -115,8 +115,15 @@ func (d *Diagnosis) protectionMisplaced(cluster *graph.Object) *Cause {
 	default:
 		return nil
 	}
-	if !d.Rules.Protection.Matches(labels.Merge(cluster.Meta.Labels, labels.Set{deletes.ProtectLabel: "true"})) {
+	return d.offerToProtect(c, cluster)
+}
+
+func (d *Diagnosis) offerToProtect(c *Cause, cluster *graph.Object) *Cause {
+	if standing := d.StandingOf(cluster); standing == config.Unchecked || standing == config.Audited {
+		return c.advise("To protect it, have the webhook installed and checking its deletes in mode deny, and then ask again", "")
+	}
+	if d.Rules.HasProtection && !d.Rules.Protection.Matches(labels.Merge(cluster.Meta.Labels, labels.Set{deletes.ProtectLabel: "true"})) {
 		return c.advise("Give it labels that match "+d.Rules.Protection.String(), "")
 	}
-	return c.remedy(None, "Label it, in Git too if it comes from there", kubectl(d.Shell, "label", cluster, deletes.ProtectLabel+"=true"))
+	return c.remedy(None, "Protect it with the label, in Git too if it comes from there", kubectl(d.Shell, "label", cluster, "--overwrite", deletes.ProtectLabel+"=true"))
 }

@@ -34,7 +34,7 @@ func ifMistaken(b evidence.Blocker, otherwise string) Remedy {
 
 // AfterUndelete returns what such a Cluster still needs.
 func (d *Diagnosis) AfterUndelete(cluster *graph.Object) []Cause {
-	needs := slices.DeleteFunc(slices.Concat(d.Troubles(cluster), d.Risks(cluster)), func(c Cause) bool { return c.Reason == ClusterPaused })
+	needs := slices.DeleteFunc(d.AtRisk(cluster), func(c Cause) bool { return c.Reason == ClusterPaused })
 	isKnown := slices.ContainsFunc(needs, func(c Cause) bool { return c.Reason == DeleteWaiting })
 	if c := d.unmanaged(cluster); c != nil && !isKnown {
 		c.sumUp()

@@ -8,12 +8,13 @@ import (
 
 	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/stuck/evidence"
+	"github.com/topology-guard/topology-guard/internal/text"
 )
 
 // webhookRefuses gives way to any other trouble that is reported, as a webhook may refuse people and let the controller through.
 func webhookRefuses(b evidence.Blocker) *Cause {
 	in := b.Obstacle
-	if in == nil {
+	if in == nil || len(b.Removable) == 0 {
 		return nil
 	}
 	isToBlame := !b.Controller.IsAbsent && (in.Unreachable || b.IsStuck)
@@ -60,7 +61,9 @@ func clearWay(c *Cause, b evidence.Blocker) *Cause {
 	}
 	switch {
 	case !in.Unreachable:
-		return c.remedy(None, "Meet what it asks for, or have its owner exempt this object", b.Shell.Kubectl("describe", configurations[0]))
+		c.remedy(None, "Meet what it asks for, or have its owner exempt this object", b.Shell.Kubectl("describe", configurations[0]))
+		return c.orSkip(b.IsOverdue && len(c.Remedies) == 1, "To get it out of the way, set the operations of "+text.Safe(in.Name)+
+			" to CREATE alone, and put them back afterwards. Meanwhile it checks no update", b.Shell.Kubectl("edit", configurations[0]))
 	case in.IsServiceGone:
 		c.detail("Its Service, " + service.String() + ", does not exist")
 	case c.Reason != ControllerNotReady && service.Name != "":

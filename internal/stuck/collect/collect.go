@@ -30,6 +30,8 @@ type Collector struct {
 	DryRuns bool
 	// IncludeLiveRisks adds the evidence on what would make the deletion of a live Cluster stick.
 	IncludeLiveRisks bool
+	// SkipBlockers leaves out the evidence on deletions, which is most of the work.
+	SkipBlockers bool
 
 	cluster *kube.Cluster
 	guard   snapshot.Source[snapshot.Guard]
@@ -113,6 +115,7 @@ func (c *Collector) Read(ctx context.Context, scope Scope) (*snapshot.Snapshot, 
 	}
 	r.lookUpOwners(ctx)
 	r.readEvents(ctx)
+	r.readNodes(ctx)
 	r.readHelmReleases(ctx)
 	r.readAPIServices(ctx)
 	r.readLogs(ctx)
@@ -137,9 +140,11 @@ type reading struct {
 func (r *reading) relink() {
 	r.graph = graph.New(r.s)
 	inScope := r.graph.Objects
-	if r.scope.Subject.Name == "" {
+	switch {
+	case r.SkipBlockers:
+	case r.scope.Subject.Name == "":
 		r.blockers = graph.Where(inScope, (*graph.Object).IsBlocker)
-	} else {
+	default:
 		tree := r.graph.Tree(r.scope.Also)
 		r.blockers, inScope = tree.Blockers(), []*graph.Object{tree.Root}
 	}

@@ -22,9 +22,9 @@ import (
 )
 
 // readEvents keeps the Events on the suspects and their neighbours, and on the providers' objects that may share their credentials.
-// It keeps our refusals of deletes too.
+// It keeps our refusals too.
 func (r *reading) readEvents(ctx context.Context) {
-	if len(r.suspects)+len(r.clusters) == 0 {
+	if len(r.suspects)+len(r.clusters) == 0 && !r.SkipBlockers {
 		return
 	}
 	wanted, affected := sets.New[types.UID](), sets.New[string]()
@@ -34,26 +34,40 @@ func (r *reading) readEvents(ctx context.Context) {
 			wanted.Insert(o.Meta.UID)
 		}
 	}
-	live := sets.New[types.UID]()
-	for _, cluster := range r.clusters {
-		live.Insert(cluster.Meta.UID)
-	}
 	var events []snapshot.Event
 	query := kube.BuiltIn("", "events")
 	query.Namespace = r.scope.Namespace
 	if len(r.suspects) == 0 {
-		query.Fields = "reason=" + webhooks.DeleteRefused
+		query.Fields = "source=" + webhooks.EventAuthor
 	}
 	err := kube.EachAs(ctx, &r.cluster.Reader, query, func(e *corev1.Event) {
 		o := r.graph.ByUID(e.InvolvedObject.UID)
 		isProviders := o != nil && o.BelongsToClusterAPI() && !o.IsCore()
-		isRefusal := e.Reason == webhooks.DeleteRefused
+		isRefusal := slices.Contains(webhooks.Refusals, e.Reason)
 		isBesideSuspect := affected.Has(e.InvolvedObject.Namespace) && (isProviders || isRefusal)
-		if wanted.Has(e.InvolvedObject.UID) || isBesideSuspect || isRefusal && live.Has(e.InvolvedObject.UID) {
+		if wanted.Has(e.InvolvedObject.UID) || isBesideSuspect || isRefusal && o != nil && o.Cluster != "" {
 			events = append(events, snapshot.NewEvent(e))
 		}
 	})
 	r.s.Events = snapshot.From(events, err)
+}
+
+// readNodes finds the machines that this cluster itself runs on.
+func (r *reading) readNodes(ctx context.Context) {
+	machines := sets.New[string]()
+	for _, o := range r.graph.Objects {
+		machines.Insert(o.ProviderIDs...)
+	}
+	if len(machines) == 0 {
+		return
+	}
+	var own []string
+	err := kube.EachAs(ctx, &r.cluster.Reader, kube.BuiltIn("", "nodes"), func(node *corev1.Node) {
+		if machines.Has(node.Spec.ProviderID) {
+			own = append(own, node.Spec.ProviderID)
+		}
+	})
+	r.s.Nodes = snapshot.From(own, err)
 }
 
 // readHelmReleases reads the labels of the Secrets in which Helm keeps its releases, if Helm has installed a live Cluster.

@@ -42,13 +42,32 @@ func (r *reading) readLogs(ctx context.Context) {
 	answers := make([]snapshot.Log, len(questions))
 	inParallel(questions, func(i int, q logQuestion) {
 		answers[i].Manager = q.manager.String()
-		if digest, err := r.readLog(ctx, q); err != nil {
+		if !q.manager.Ready {
+			answers[i].Lines = snapshot.Read(r.readPanics(ctx, q))
+		} else if digest, err := r.readLog(ctx, q); err != nil {
 			answers[i].Lines = snapshot.Failed[[]snapshot.LogLine](err)
 		} else {
 			answers[i].Lines, answers[i].Gap = snapshot.Read(digest.Lines()), q.gapIn(digest)
 		}
 	})
-	r.s.Logs = answers
+	r.s.Logs = slices.DeleteFunc(answers, func(log snapshot.Log) bool { // A manager that is down has no log to miss.
+		isDown := func(q logQuestion) bool { return q.manager.String() == log.Manager && !q.manager.Ready }
+		return len(log.Lines.OrEmpty()) == 0 && slices.ContainsFunc(questions, isDown)
+	})
+}
+
+// readPanics looks in the log of the manager's last container, if it has had one. Its other lines are out of date.
+func (r *reading) readPanics(ctx context.Context, q logQuestion) []snapshot.LogLine {
+	ctx, cancel := context.WithTimeout(ctx, logTime)
+	defer cancel()
+	pod, err := r.leader(ctx, q.manager)
+	if err != nil {
+		return nil
+	}
+	previous, _ := r.tail(ctx, q.manager, pod, recentLines, ofLastContainer)
+	digest := logs.NewDigest(q.suspects)
+	digest.Read(previous)
+	return slices.DeleteFunc(digest.Lines(), func(line snapshot.LogLine) bool { return !capi.TellsOfPanic(line.Text) })
 }
 
 // isAnsweredBy reports whether the log has an error about a suspect, which is then the newest word.
@@ -66,7 +85,7 @@ func (q logQuestion) gapIn(digest *logs.Digest) string {
 func (r *reading) logQuestions() (questions []logQuestion) {
 	for _, suspect := range r.suspects {
 		m, found := r.graph.Awaited(suspect)
-		if !found || !m.Ready {
+		if !found {
 			continue
 		}
 		i := slices.IndexFunc(questions, func(q logQuestion) bool { return q.manager.Is(m) })
@@ -93,7 +112,7 @@ func (r *reading) readLog(ctx context.Context, q logQuestion) (*logs.Digest, err
 	if err != nil {
 		return nil, err
 	}
-	recent, err := r.tail(ctx, q.manager, pod, recentLines)
+	recent, err := r.tail(ctx, q.manager, pod, recentLines, ofRunningContainer)
 	if err != nil {
 		return nil, err
 	}
@@ -102,7 +121,7 @@ func (r *reading) readLog(ctx context.Context, q logQuestion) (*logs.Digest, err
 	if q.isAnsweredBy(digest) { // A short answer need not be the whole log: the kubelet counts fragments.
 		return digest, nil
 	}
-	older, _ := r.tail(ctx, q.manager, pod, mostLines) // If the time runs out, what has come still counts.
+	older, _ := r.tail(ctx, q.manager, pod, mostLines, ofRunningContainer) // If the time runs out, what has come still counts.
 	digest = logs.NewDigest(q.objects)
 	digest.Read(older)
 	digest.Read(recent) // The limit on bytes cuts off the newest lines.
@@ -134,10 +153,16 @@ func (r *reading) leader(ctx context.Context, m capi.Manager) (pod string, err e
 	return pod, err
 }
 
-func (r *reading) tail(ctx context.Context, m capi.Manager, pod string, lines int) ([]byte, error) {
+// The values of a log's parameter "previous".
+const (
+	ofRunningContainer = "false"
+	ofLastContainer    = "true"
+)
+
+func (r *reading) tail(ctx context.Context, m capi.Manager, pod string, lines int, previous string) ([]byte, error) {
 	stream, err := r.cluster.Discovery.RESTClient().Get().AbsPath("/api/v1").Namespace(m.Namespace).Resource("pods").Name(pod).
 		SubResource("log").Param("container", m.Container).Param("timestamps", "true").Param("tailLines", strconv.Itoa(lines)).
-		Param("limitBytes", strconv.Itoa(logBytes)).SetHeader("Accept", "*/*").MaxRetries(0).Stream(ctx)
+		Param("limitBytes", strconv.Itoa(logBytes)).Param("previous", previous).SetHeader("Accept", "*/*").MaxRetries(0).Stream(ctx)
 	if err != nil {
 		return nil, err
 	}

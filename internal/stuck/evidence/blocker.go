@@ -43,6 +43,10 @@ type Family struct {
 	Machines []*graph.Object
 	// Deployment is the MachineDeployment that the blocker's label names, or nil.
 	Deployment *graph.Object
+	// Relatives are the parts of the blocker's own provider, which may know its region.
+	Relatives []*capi.Object
+	// IsHost says that its machines are this cluster's own Nodes.
+	IsHost bool
 	// IsMoving says that clusterctl move has marked a member.
 	IsMoving bool
 }
@@ -78,8 +82,12 @@ func (c *Case) Foresee(o *graph.Object) Blocker {
 	return b
 }
 
+// IsHost reports whether a machine of the object's Cluster is a Node of the cluster that was read.
+func (c *Case) IsHost(o *graph.Object) bool { return c.hosts.Has(o.ClusterReference()) }
+
 func (c *Case) familyOf(o *graph.Object) Family {
 	family := Family{Members: c.Members(o), Machines: c.Machines(o), IsMoving: c.moving.Has(o.ClusterReference())}
+	family.Relatives, family.IsHost = c.Relatives(o), c.IsHost(o)
 	family.Cluster, family.Presence = c.ClusterOf(o)
 	if name := o.Meta.Labels[capi.DeploymentNameLabel]; name != "" {
 		family.Deployment, _ = c.Find(capi.Reference{Namespace: o.Meta.Namespace, Kind: capi.MachineDeploymentKind, Name: name})

@@ -54,6 +54,8 @@ type Case struct {
 	unreadOwn, unreadOthers []snapshot.Kind
 	// moving has the Clusters of which clusterctl move has marked an object.
 	moving sets.Set[capi.Reference]
+	// hosts has those with a machine among the Nodes.
+	hosts sets.Set[capi.Reference]
 
 	events map[types.UID][]snapshot.Event
 	// refusedDeletes are our own Events on the deletes that we have refused.
@@ -75,7 +77,12 @@ func New(s *snapshot.Snapshot, options Options) (*Case, error) {
 	c.hidden = c.Hidden()
 	c.unreadOwn = c.UnreadKinds(capi.Own)
 	c.unreadOthers = slices.Concat(c.UnreadKinds(capi.Asked), c.UnreadKinds(capi.Other))
+	c.hosts = sets.New[capi.Reference]()
+	nodes := sets.New(s.Nodes.OrEmpty()...)
 	for _, o := range c.Objects {
+		if o.Cluster != "" && nodes.HasAny(o.ProviderIDs...) {
+			c.hosts.Insert(o.ClusterReference())
+		}
 		if o.Cluster != "" && o.Has(capi.MoveAnnotation) {
 			c.moving.Insert(o.ClusterReference())
 		}

@@ -158,9 +158,9 @@ func (c *Case) deniedUsers(o *graph.Object) (names []string) {
 	return names
 }
 
-// OurEvents returns the service's Events of one reason on an object, the latest first.
-func (c *Case) OurEvents(o *graph.Object, reason string) []snapshot.Event {
-	events := slices.DeleteFunc(slices.Clone(c.events[o.Meta.UID]), func(e snapshot.Event) bool { return !e.IsOurs(reason) })
+// OurEvents returns the service's Events of some reasons on an object, the latest first.
+func (c *Case) OurEvents(o *graph.Object, reasons ...string) []snapshot.Event {
+	events := slices.DeleteFunc(slices.Clone(c.events[o.Meta.UID]), func(e snapshot.Event) bool { return !e.IsOurs(reasons...) })
 	slices.SortStableFunc(events, func(a, b snapshot.Event) int { return b.Last.Compare(a.Last) })
 	return events
 }

@@ -92,8 +92,23 @@ func (c *Case) saidOf(o *graph.Object) Said {
 		}
 		slices.SortFunc(said.Failures, compareReports)
 	}
-	said.Failures = append(said.Failures, said.OwnFailures...)
+	said.Failures = slices.Concat(c.failuresNaming(o), said.Failures, said.OwnFailures)
 	return said
+}
+
+// failuresNaming returns what a provider has put on its cluster about one machine. AWS's has the cloud's own error only there.
+func (c *Case) failuresNaming(o *graph.Object) (naming Reports) {
+	if !o.DoesMachinesWork() || !o.Terminating() {
+		return nil
+	}
+	machines := o.Machines()
+	namesOne := func(r Report) bool {
+		return r.IsFromController() && slices.ContainsFunc(machines, func(h capi.Holding) bool { return capi.HasID(r.Text, h) })
+	}
+	for _, part := range graph.Where(c.Parts(o), o.SharesProvider) {
+		naming = append(naming, c.reportsOn(part).Where(namesOne).FailuresSince(o.Since())...)
+	}
+	return naming
 }
 
 func (c *Case) sortReports() {

@@ -189,6 +189,8 @@ func (g *Graph) Find(reference capi.Reference) (*Object, Presence) {
 func (g *Graph) wasListed(reference capi.Reference) bool {
 	kinds := g.ownKinds[reference.Kind]
 	switch {
+	case g.MayLackObjects():
+		return false
 	case reference.IsSecret():
 		return g.Dump && g.secretsIn.Has(reference.Namespace)
 	case len(kinds) == 0, slices.ContainsFunc(kinds, func(kind *snapshot.Kind) bool { return !kind.Objects.WasRead() }):

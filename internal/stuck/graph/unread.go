@@ -93,6 +93,9 @@ func (g *Graph) Unseen() []Unread {
 	list = append(list, summed(lookups, "reference")...)
 	list.add("the users of credentials in other namespaces", g.Elsewhere.Failure())
 	list.add("namespaces", g.Namespaces.Failure())
+	if failure := g.Nodes.Failure(); failure != nil {
+		list = append(list, Unread{What: "the Nodes, which show a Cluster that hosts itself", Error: failure.Error, IsRoutine: failure.Forbidden})
+	}
 	list.add("Helm's releases", g.Uninstalling.Failure())
 	list.add("Leases", g.Leases.Failure())
 	list.add("mutating webhook configurations", g.Mutating.Failure())

@@ -96,7 +96,7 @@ func parse(record []byte) entry {
 		e = parseKlog(string(record))
 	}
 	e.err = cmp.Or(e.values["err"], e.values["error"])
-	e.failed = e.failed || e.err != ""
+	e.failed = e.failed || e.err != "" || capi.TellsOfPanic(e.message)
 	return e
 }
 

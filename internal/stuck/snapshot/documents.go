@@ -17,6 +17,11 @@ import (
 // podLog is what kubectl cluster-info dump prints between the objects.
 var podLog = regexp.MustCompile(`(?ms)^==== START logs for .*?^==== END logs for [^\n]*$`)
 
+// redacted is what a support bundle has in place of an address. YAML would take it for an alias.
+var redacted = regexp.MustCompile(`\*\*\*([A-Z]+)\*\*\*`)
+
+var described = regexp.MustCompile(`(?m)^Name: +\S+\r?\n(Namespace|Labels): `)
+
 // eachDocument visits the JSON of each document in some YAML or JSON.
 func eachDocument(content []byte, visit func(json.RawMessage) error) error {
 	if isArchive(content) {
@@ -24,6 +29,12 @@ func eachDocument(content []byte, visit func(json.RawMessage) error) error {
 	}
 	if bytes.Contains(content, []byte("==== START logs for ")) {
 		content = podLog.ReplaceAll(content, nil)
+	}
+	if described.Match(content[:min(len(content), 1000)]) {
+		return errors.New("it is the output of kubectl describe, which leaves out too much; give that of kubectl get -o yaml")
+	}
+	if bytes.Contains(content, []byte("***")) {
+		content = redacted.ReplaceAll(content, []byte("$1"))
 	}
 	if expandsTooFar(content) {
 		return errors.New("its YAML aliases would expand to many times its size; give what kubectl wrote, which has none")

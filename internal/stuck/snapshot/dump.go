@@ -28,6 +28,7 @@ type item struct {
 	schema.GroupVersionKind
 	meta metav1.ObjectMeta
 	raw  []byte
+	file string
 }
 
 func newItem(h header, raw []byte) (item, error) {
@@ -41,7 +42,7 @@ func newItem(h header, raw []byte) (item, error) {
 	if partial.Name == "" {
 		return item{}, fmt.Errorf("an object of kind %s has no name; the file may be cut short", h.Kind)
 	}
-	return item{schema.FromAPIVersionAndKind(h.APIVersion, h.Kind), partial.ObjectMeta, raw}, nil
+	return item{GroupVersionKind: schema.FromAPIVersionAndKind(h.APIVersion, h.Kind), meta: partial.ObjectMeta, raw: raw}, nil
 }
 
 // quoteMetadata makes text of each label and annotation. Some tools write YAML that loses the quotes around a number.
@@ -78,7 +79,7 @@ func fromDump(items []item) (*Snapshot, error) {
 	for _, add := range []func(item) error{d.addCRD, d.addEvidence} {
 		for _, one := range items {
 			if err := add(one); err != nil {
-				return nil, fmt.Errorf("%s/%s: %w", one.Kind, one.meta.Name, err)
+				d.Skipped = append(d.Skipped, newSkipped(one.file, one.raw, fmt.Errorf("%s/%s: %w", one.Kind, one.meta.Name, err)))
 			}
 		}
 	}
@@ -163,6 +164,9 @@ func (d *dump) addEvidence(one item) error {
 	}
 	switch one.GroupKind().String() {
 	case "CustomResourceDefinition.apiextensions.k8s.io":
+		return nil
+	case "Node":
+		add(&d.Nodes, capi.ReadState(one.raw).ProviderIDs...)
 		return nil
 	case "Event":
 		return decodeThen(one, func(e *corev1.Event) {

@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -32,9 +33,9 @@ type Event struct {
 	webhooks.Decision
 }
 
-// IsOurs reports whether the service has written it, with that reason.
-func (e Event) IsOurs(reason string) bool {
-	return e.Author == webhooks.EventAuthor && e.Reason == reason
+// IsOurs reports whether the service has written it, with one of those reasons.
+func (e Event) IsOurs(reasons ...string) bool {
+	return e.Author == webhooks.EventAuthor && slices.Contains(reasons, e.Reason)
 }
 
 // NewEvent reads an Event that was written through either API.

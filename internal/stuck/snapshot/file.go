@@ -12,10 +12,8 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"github.com/topology-guard/topology-guard/internal/capi"
+	"github.com/topology-guard/topology-guard/internal/capi/providers"
 	"github.com/topology-guard/topology-guard/internal/text"
 )
 
@@ -26,6 +24,9 @@ const (
 	savedVersion = 1
 	// maxBytes is the most that Load reads. YAML takes some thirty times its size in memory.
 	maxBytes = 128 << 20
+	// maxDepth bounds the lists within lists, as each is a copy of all that it holds.
+	maxDepth = 4
+	maxError = 400
 )
 
 type saved struct {
@@ -70,12 +71,13 @@ func Load(stdin io.Reader, paths ...string) (*Snapshot, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", all, err)
 	}
-	s.Skipped = l.skipped
+	s.Skipped = append(l.skipped, s.Skipped...)
 	return s, nil
 }
 
 type loader struct {
-	room      int64
+	// room is how many more bytes may be read.
+	room      int
 	snapshots []*Snapshot
 	items     []item
 	skipped   []SkippedFile
@@ -83,51 +85,60 @@ type loader struct {
 
 func (l *loader) readPath(stdin io.Reader, path string) error {
 	if path == "-" {
-		return l.read("standard input", stdin, false)
+		return l.read("standard input", stdin)
 	}
 	info, err := os.Stat(path)
 	if err != nil {
 		return err
 	}
 	if !info.IsDir() {
-		return l.readFile(path, false)
+		return l.readFile(path)
 	}
 	return fs.WalkDir(os.DirFS(path), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() || !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))) {
-			return err
+		name = filepath.Join(path, name)
+		if err == nil && !entry.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))) {
+			err = l.readFile(name)
 		}
-		return l.readFile(filepath.Join(path, name), true)
+		if _, cannotOpen := errors.AsType[*fs.PathError](err); cannotOpen {
+			l.skipped = append(l.skipped, SkippedFile{Name: name, Error: text.Line(err.Error(), maxError), MayMatter: true})
+			return nil
+		}
+		return err
 	})
 }
 
-func (l *loader) readFile(path string, isOneOfMany bool) error {
+func (l *loader) readFile(path string) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = file.Close() }()
-	return l.read(path, file, isOneOfMany)
+	return l.read(path, file)
 }
 
-// read passes over a file of a folder that it cannot make sense of, and notes that.
-func (l *loader) read(name string, r io.Reader, isOneOfMany bool) error {
-	content, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), l.room+1))
-	if err != nil {
-		return fmt.Errorf("%s: %w", name, err)
-	}
-	if l.room -= int64(len(content)); l.room < 0 {
+// read notes what it cannot make sense of, and keeps the rest.
+func (l *loader) read(name string, r io.Reader) error {
+	content, err := text.Read(r, l.room)
+	if errors.Is(err, text.ErrTooLong) {
 		return fmt.Errorf("%s: there is more than %d MiB to read; dump one namespace, or use why --save", name, maxBytes>>20)
-	}
-	err = eachDocument(content, func(document json.RawMessage) error { return l.add(document, header{}) })
-	switch {
-	case err == nil:
-	case isOneOfMany:
-		mayMatter := bytes.Contains(content, []byte(capi.Group)) || bytes.Contains(content, []byte("deletionTimestamp"))
-		l.skipped = append(l.skipped, SkippedFile{Name: name, Error: text.Line(err.Error(), 400), MayMatter: mayMatter})
-	default:
+	} else if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
+	}
+	l.room -= len(content)
+	err = eachDocument(content, func(document json.RawMessage) error {
+		l.add(place{file: name}, document)
+		return nil
+	})
+	if err != nil {
+		l.skipped = append(l.skipped, newSkipped(name, content, err))
 	}
 	return nil
+}
+
+func newSkipped(file string, content []byte, err error) SkippedFile {
+	isTelling := func(word string) bool { return bytes.Contains(content, []byte(word)) }
+	mayMatter := slices.ContainsFunc([]string{capi.Group, "deletionTimestamp", capi.SecretKind}, isTelling)
+	return SkippedFile{Name: file, Error: text.Line(err.Error(), maxError), MayMatter: mayMatter}
 }
 
 // header is what tells documents apart.
@@ -140,39 +151,64 @@ type header struct {
 	} `json:"metadata"`
 }
 
-// add takes a document, or an item of a list. The API server leaves the kind out of the items of a typed list.
-func (l *loader) add(document json.RawMessage, implied header) error {
+// place is where a document stands.
+type place struct {
+	file string
+	// depth counts the lists around it, and implied has their kind. The API server leaves that out of the items of a typed list.
+	depth   int
+	implied header
+}
+
+func (l *loader) add(at place, document json.RawMessage) {
+	if err := l.tryToAdd(at, document); err != nil {
+		l.skipped = append(l.skipped, newSkipped(at.file, document, err))
+	}
+}
+
+func (l *loader) tryToAdd(at place, document json.RawMessage) error {
 	if len(document) == 0 || string(document) == "null" {
 		return nil
 	}
 	var items []json.RawMessage
 	if json.Unmarshal(document, &items) == nil {
-		return l.addAll(items, implied)
+		return l.addAll(at, items)
 	}
-	h := implied
+	h := at.implied
 	err := json.Unmarshal(document, &h)
+	if h.Kind == "" && isCRD(document) {
+		h.APIVersion, h.Kind = capi.CRDType.Group+"/v1", capi.CRDType.Kind
+	}
 	switch {
 	case err == nil && h.Kind == savedKind:
 		return l.addSaved(document)
-	case err == nil && h.Kind == "" && h.Items != nil:
+	case err == nil && h.Kind == "" && h.Items != nil && h.APIVersion == "v1":
 		return errors.New("it is cut short: its list of items has no kind, which kubectl writes last")
+	case err == nil && (h.Items != nil || strings.HasSuffix(h.Kind, "List") && h.Metadata.Name == ""): // An empty list's may be null.
+		at.implied = header{APIVersion: h.APIVersion, Kind: strings.TrimSuffix(h.Kind, "List")}
+		return l.addAll(at, h.Items)
 	case err != nil || h.Kind == "" || h.APIVersion == "":
 		return errors.New("it is neither a saved snapshot nor Kubernetes objects, which have an apiVersion and a kind")
-	case h.Items != nil || strings.HasSuffix(h.Kind, "List") && h.Metadata.Name == "": // An empty list's items may be null.
-		return l.addAll(h.Items, header{APIVersion: h.APIVersion, Kind: strings.TrimSuffix(h.Kind, "List")})
 	}
 	one, err := newItem(h, document)
 	if err == nil {
+		one.file = at.file
 		l.items = append(l.items, one)
 	}
 	return err
 }
 
-func (l *loader) addAll(items []json.RawMessage, implied header) error {
+// isCRD goes by the shape. A support bundle writes its list of them with no kind anywhere.
+func isCRD(document json.RawMessage) bool {
+	var object providers.Fields
+	return json.Unmarshal(document, (*map[string]any)(&object)) == nil && object.First("spec.names.plural") != ""
+}
+
+func (l *loader) addAll(at place, items []json.RawMessage) error {
+	if at.depth++; at.depth > maxDepth {
+		return fmt.Errorf("its lists are nested more than %d deep", maxDepth)
+	}
 	for _, one := range items {
-		if err := l.add(one, implied); err != nil {
-			return err
-		}
+		l.add(at, one)
 	}
 	return nil
 }

@@ -24,7 +24,7 @@ type Snapshot struct {
 	// Dump says that it comes from kubectl's output, which may cover any part of a cluster.
 	Dump bool `json:"dump,omitempty"`
 
-	// Skipped are the files of a folder that could not be read.
+	// Skipped are the files, and the objects in them, that could not be read.
 	Skipped []SkippedFile `json:"skipped,omitempty"`
 
 	Guard Source[Guard] `json:"guard,omitzero"`
@@ -41,6 +41,8 @@ type Snapshot struct {
 	Elsewhere Source[[]Found] `json:"elsewhere,omitzero"`
 	Events    Source[[]Event] `json:"events,omitzero"`
 
+	// Nodes are the provider IDs of this cluster's own Nodes, as far as they are those of machines in Kinds.
+	Nodes Source[[]string] `json:"nodes,omitzero"`
 	// Uninstalling are the Helm releases of live Clusters whose uninstall has failed.
 	Uninstalling Source[[]HelmRelease] `json:"uninstalling,omitzero"`
 
@@ -64,6 +66,11 @@ type SkippedFile struct {
 	Error string `json:"error"`
 	// MayMatter says that it speaks of Cluster API, or of a deletion.
 	MayMatter bool `json:"mayMatter,omitempty"`
+}
+
+// MayLackObjects reports whether an object may be in a file that was skipped.
+func (s *Snapshot) MayLackObjects() bool {
+	return slices.ContainsFunc(s.Skipped, func(file SkippedFile) bool { return file.MayMatter })
 }
 
 // KnowsTime reports whether Now is the time of the reading. In files it is only their newest time, unless a Lease shows the clock.

@@ -3,11 +3,13 @@ package service
 import (
 	"encoding/base64"
 	"errors"
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/topology-guard/topology-guard/certs"
@@ -70,4 +72,49 @@ func TestAControllersRemovalIsNotCountedAsByHand(t *testing.T) {
 	require.NoError(t, suite.Shared.Patch(ctx, g.Terminating("acme.test/vm"), keepOurs))
 	g.RunFromDenial(suite.Shared.Patch(ctx, g.Terminating(), suite.Strip), "topology-guard release")
 	require.Equal(t, []int{1, 1}, []int{g.Metric(byHand, `how="strip"`), g.Metric(byHand, `how="stated-reason"`)})
+}
+
+func TestTheGaugeOfClustersFollowsEachChange(t *testing.T) {
+	t.Parallel()
+	p := suite.OwnPlane(t) // The gauge counts every namespace.
+	require.NoError(t, p.InstallClusterAPI("clusters"))
+	g := suite.InstallOn(t, p)
+	kubectl := func(args ...string) {
+		_, err := p.Kubectl(append(args, "-n", g.Name)...)
+		require.NoError(t, err)
+	}
+	await := func(protected, unprotected, deleting int) {
+		t.Helper()
+		awaitSeries(t, g, fmt.Sprintf(`topology_guard_clusters{state="deleting"} %d
+topology_guard_clusters{state="protected"} %d
+topology_guard_clusters{state="unprotected"} %d`, deleting, protected, unprotected))
+	}
+	g.Add("Cluster", "listed", "label=topology-guard.io/protect")
+	g.Start()
+	g.Add("Cluster", "prod", "finalizer=cluster.cluster.x-k8s.io label=topology-guard.io/protect")
+	await(2, 0, 0)
+	awaitSeries(t, g, `topology_guard_cluster_changes_total{change="deleted"} 0`)
+	kubectl("label", "cluster/prod", "topology-guard.io/protect-")
+	await(1, 1, 0)
+	kubectl("delete", "cluster/prod", "--dry-run=server")
+	kubectl("delete", "cluster/prod", "--wait=false")
+	await(1, 0, 1)
+	awaitSeries(t, g, `topology_guard_cluster_changes_total{change="deleted"} 1`+"\n"+`topology_guard_cluster_changes_total{change="unprotected"} 1`)
+
+	awaitSeries(t, g, "topology_guard_switched_off 0")
+	kubectl("delete", "mutatingwebhookconfiguration,validatingwebhookconfiguration", g.Name)
+	awaitSeries(t, g, "topology_guard_switched_off 1")
+	await(0, 1, 1)
+
+	out, err := suite.CLI(t, p, "doctor").Run()
+	require.Error(t, err)
+	require.Regexp(t, "installation +failed .* are switched off.*helm rollback", out.Stdout)
+	replica := metav1.ObjectMeta{Namespace: g.Name, Name: "replica", Labels: map[string]string{
+		"app.kubernetes.io/name": "topology-guard", "app.kubernetes.io/instance": g.Name, "app.kubernetes.io/component": "webhook",
+	}}
+	require.NoError(t, p.ServePodLog(replica, "webhook", func() string { return string(g.Pods[0].Stdout()) }))
+	out, err = suite.CLI(t, p, "audit", "--from-pods").Run()
+	require.NoError(t, err)
+	require.Regexp(t, "deleted +clusters +"+g.Name+"/prod", out.Stdout)
+	require.Contains(t, out.Stderr, "switched off")
 }

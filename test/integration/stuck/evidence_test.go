@@ -55,6 +55,21 @@ func TestTheErrorIsFarBackInTheLeadersLog(t *testing.T) {
 	require.Contains(t, found.Stdout, "locked")
 }
 
+func TestAManagerThatPanicsOnTheObject(t *testing.T) {
+	g, kind := ownProvider(t, "crash", "infrastructure-crash")
+	log := fmt.Sprintf(`I%s 1 controller.go:347] "Observed a panic in reconciler: nil pointer dereference" controllerKind=%q %[2]s="%s/m"`+
+		"\npanic: nil pointer dereference [recovered]\n", time.Now().Format(plane.KlogTime), kind, g.Name)
+	require.NoError(t, errors.Join(
+		suite.Shared.ServeLog("crash", plane.ManagerPod("crash"), func() string { return log }),
+		suite.Shared.SetManager("crash", "infrastructure-crash", 0)))
+	proxy := suite.NewProxy(t)
+	cause := ask(t, g, "cluster/prod", suite.KubeconfigOf(t, proxy.Config)).Blockers[0].Cause
+	require.Regexp(t, "panics on this very object.*nil pointer dereference", fmt.Sprint(cause.Message, cause.Details))
+	require.Regexp(t, `/log\?\S*previous=true`, fmt.Sprint(proxy.Requests("GET")))
+	paste(t, cause.Remedies[1].Command)
+	require.Empty(t, left(t, g, "crashmachines"))
+}
+
 func TestAManagerWithNoLabelAndItsOwnWebhook(t *testing.T) {
 	g, _ := ownProvider(t, "helm", "")
 	require.NoError(t, errors.Join(suite.Shared.AddWebhook("helm", "helmmachines"), suite.Shared.SetManager("helm", "", 0)))

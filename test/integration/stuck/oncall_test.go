@@ -20,7 +20,7 @@ import (
 )
 
 // inText finds the commands that a runbook or an alert names in a sentence.
-var inText = regexp.MustCompile("(?:`|run: )(topology-guard (?:why|scan|audit|doctor)[^`\"\n{]*)[`\"]")
+var inText = regexp.MustCompile("(?:`|run: )(topology-guard (?:why|scan|status|audit|doctor)[^`\"\n{]*)[`\"]")
 
 func runbookCommands(t *testing.T) []string {
 	isForAdministrators := func(command string) bool { return strings.Contains(command, "webhookconfiguration") }

@@ -1,0 +1,103 @@
+package causes
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/topology-guard/topology-guard/internal/capi"
+	"github.com/topology-guard/topology-guard/internal/stuck/evidence"
+	"github.com/topology-guard/topology-guard/internal/stuck/graph"
+	"github.com/topology-guard/topology-guard/internal/text"
+)
+
+// This file has the first step for each kind of failure that a controller reports.
+
+func controllerFailing(b evidence.Blocker) *Cause {
+	if failures := failuresOfAwaitedChild(b); len(failures) > 0 {
+		child := failures[0].About
+		c := found("It waits for its "+child.Kind+", which reports a failure").quote(b, failures...)
+		return c.remedy(None, "Mend what that names, and the deletion finishes by itself", kubectl(b.Shell, "describe", child))
+	}
+	if !isFailing(b) {
+		return nil
+	}
+	if c := panics(b); c != nil {
+		return c
+	}
+	c := found(itsController(b)+" reports a failure").quote(b, b.Said.Failures...).detail(losses(b)...)
+	if restored := b.Login.Restored; restored.Name != "" {
+		return c.detail(graph.Describe(restored)+" exists now").remedy(None, "Have its controller try again at once", retryCommand(b))
+	}
+	if !b.IsStuck {
+		c.advise("It tries again by itself, and some failures pass. See whether this one lasts", logCommand(b, b.Controller))
+	}
+	failure := b.Said.Failures.Where(evidence.Report.IsFromController)[0].Text
+	subject := namedIn(failure, b)
+	switch {
+	case !b.IsProviders():
+		c.remedy(None, "Mend what the error names", "")
+	case b.TellsOfRefusal(failure): // Or the cause would be CredentialsRefused.
+		return c.remedy(None, "That refusal seems to have passed, so have its controller try again at once", retryCommand(b))
+	case capi.TellsOfOutage(failure):
+		c.remedy(None, "The provider gets no usable answer. Check the address in the error, and the DNS, proxy, firewall and rate limits "+
+			"between it and the manager's pod", "")
+	case capi.TellsOfDenial(failure):
+		c.remedy(None, "Give its credentials the permission that the error names. It is deleting: "+subject, "")
+	case capi.TellsOfUse(failure):
+		c.advise("In the cloud, delete or detach whatever still uses this: "+subject+". "+usualUser(b), listings(b))
+	case capi.TellsOfGoneResource(failure) && b.IsStuck:
+		return alreadyGone(c, b)
+	default:
+		c.remedy(None, "In the cloud, clear what the error names, or delete the resource there unless you brought it. "+
+			"Neither orphans anything. It is deleting: "+subject, "")
+		if b.IsStuck {
+			c.advise("Its log may have more of the error", logCommand(b, b.Controller))
+		}
+	}
+	return c.remedy(None, thenRetry, retryCommand(b))
+}
+
+// namedIn returns what the blocker stands for and the failure names, or else all that it stands for.
+func namedIn(failure string, b evidence.Blocker) string {
+	all := b.Orphans()
+	named := slices.DeleteFunc(slices.Clone(all), func(h capi.Holding) bool { return !capi.HasID(failure, h) })
+	if len(named) == 0 {
+		named = all
+	}
+	return cmp.Or(text.List(capi.DescribeAll(named), few), "what it stands for")
+}
+
+func usualUser(b evidence.Blocker) string {
+	if b.HoldsNetwork() {
+		return "It is usually a load balancer or a volume that the workload cluster made. Check whose each is"
+	}
+	return "Check whose it is first"
+}
+
+// listings only read.
+func listings(b evidence.Blocker) string {
+	return strings.Join(b.Listings(b.Family.Relatives...), "\n")
+}
+
+// alreadyGone is for a provider that takes "not found" for a failure. The cloud says the same of the wrong account or region, and of
+// one part among several, so the check comes first.
+func alreadyGone(c *Cause, b evidence.Blocker) *Cause {
+	c.Message = itsController(b) + " fails on something that seems to be gone already"
+	c.advise("Check that these are gone, in the right account and region: "+namedIn("", b), listings(b))
+	return c.remedy(Orphans, "If they are, nothing is left to clean up, so let the finalizer go. That orphans any that is still there",
+		releaseByName(b, b.Claimed[0]))
+}
+
+// panics returns nil unless the controller has crashed on this very object.
+func panics(b evidence.Blocker) *Cause {
+	crashes := b.Said.OwnFailures.Where(func(r evidence.Report) bool { return r.Medium == evidence.InLog && capi.TellsOfPanic(r.Text) })
+	if len(crashes) == 0 {
+		return nil
+	}
+	c := found(fmt.Sprintf("Its controller, %s, panics on this very object, so a restart cannot help", b.Controller)).quote(b, crashes...)
+	c.remedy(None, "Upgrade that provider to a version without the bug, and the deletion finishes by itself", "")
+	return c.remedy(Orphans, "If there is none, let the finalizer go, which ends the panics too. Then delete by hand "+namedIn("", b),
+		releaseByName(b, b.Claimed[0]))
+}

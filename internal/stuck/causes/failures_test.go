@@ -1,0 +1,59 @@
+package causes_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/topology-guard/topology-guard/test/world"
+)
+
+func failing(message string) func(*world.World) {
+	return func(w *world.World) {
+		w.DeleteCluster(time.Hour)
+		w.Logs("AcmeMachine/m0", message)
+	}
+}
+
+// networkFails has a live Fargate profile beside the provider's cluster, which is all that is left.
+func networkFails(message string) func(*world.World) {
+	return func(w *world.World) {
+		w.Remove("MachineDeployment", "MachineSet", "Machine", "AcmeMachine")
+		w.Delete(time.Hour, "Cluster", "AcmeCluster")
+		w.Add("AWSFargateProfile/batch", "awsfargateprofile."+world.Infrastructure).Spec = "{profileName: batch}"
+		w.Logs("AcmeCluster/prod", message)
+	}
+}
+
+// firstStep comes straight after the evidence.
+const firstStep = `ago: .*\n  `
+
+var failureCases = []example{
+	{"the machine is gone already", failing("error 404: server m0 could not be found"), "AcmeMachine/m0 controller-failing",
+		firstStep + `Safe: Check that these are gone.*: acme://m0:\n(    aws .*\n)+  Risk \(orphans\).*\n.*release acmemachines\S+/m0 .*--finalizer=acmemachine`},
+	{"what is not found is in Kubernetes", failing(`ConfigMap "settings" not found`), "AcmeMachine/m0 controller-failing", firstStep + "Safe: In the cloud"},
+	{"it has only just said so", func(w *world.World) {
+		w.DeleteCluster(time.Minute)
+		w.Logs("AcmeMachine/m0", "error 404: server m0 could not be found")
+	}, "AcmeMachine/m0 controller-failing", firstStep + "Safe: It tries again by itself"},
+	{"the machine is locked", failing("failed: termination protection is on"), "AcmeMachine/m0 controller-failing",
+		firstStep + `Safe: In the cloud, clear what the error names.*: acme://m0.\n(?s:.*)Safe: Then have its controller try again`},
+	{"a permission is missing", failing("UnauthorizedOperation: TerminateInstances"), "AcmeMachine/m0 controller-failing",
+		firstStep + "Safe: Give its credentials the permission that the error names. It is deleting: acme://m0"},
+	{"the cloud does not answer", failing("dial tcp: lookup api.test: no such host"), "AcmeMachine/m0 controller-failing",
+		firstStep + "Safe: The provider gets no usable answer"},
+	{"the controller has recovered from a panic", failing("panic: nil map [recovered]"), "AcmeMachine/m0 controller-failing",
+		"panics on this very object, so a restart cannot help"},
+
+	{"the cloud's error is on the provider's cluster", func(w *world.World) {
+		failing("failed to describe instance by id")(w)
+		w.Event("AcmeCluster/prod", `failed to describe instance "m0": OptInRequired`, time.Minute)
+		w.Event("AcmeCluster/prod", `failed to describe instance "m01": Blocked`, time.Second)
+	}, "AcmeMachine/m0 controller-failing", `failure:\n.*on AcmeCluster/prod.*OptInRequired\n.*by id\n  Safe`},
+
+	{"the network is in use", networkFails("DependencyViolation: vpc-1 has dependencies"), "AcmeCluster/prod controller-failing",
+		firstStep + "Safe: In the cloud, delete or detach whatever still uses this: vpc-1. It is usually"},
+	{"by a live object of the Cluster", networkFails("ResourceInUse: it has Fargate Profiles"), "AcmeCluster/prod live-member",
+		firstStep + `Risk \(destroys\).*\n +kubectl delete awsfargateprofiles\S+/batch`},
+}
+
+func TestTheFirstStepForEachKindOfFailure(t *testing.T) { try(t, failureCases) }
