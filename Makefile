@@ -29,7 +29,7 @@ ARGS       ?=
 SLOW       := TestTheFiltersChangeNoOutcome TestABurstOf5000DecisionsGives5000AuditLines TestAnObjectWith20000Finalizers \
   TestNothingPassesWhileTheAPIServerRestarts TestAThousandIdentitiesAndAKindThatHangs TestFixesThatNeedTheClusterToThemselves \
   TestTenTimesTheLeaksCostAtMostFifteenTimesTheBytes TestHidingASourceNeverMakesMoreReleasable \
-  TestNothingIsReleasedWhoseNextTryWouldHaveWorked
+  TestNothingIsReleasedWhoseNextTryWouldHaveWorked TestTheSameCommandFinishesTheJobAfterEachWrite
 SLOW_REGEX := '^($(subst $() ,|,$(SLOW)))$$'
 SKIP        = $(if $(findstring -run,$(ARGS)),,-skip $(SLOW_REGEX))
 # These wait out the default --settle, so only e2e-watch runs them.

@@ -4,8 +4,10 @@ package reference
 import (
 	"flag"
 	"fmt"
+	"maps"
 	"os"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -55,12 +57,12 @@ func TestThePageIsUpToDate(t *testing.T) {
 			commands = append(commands, command)
 		}
 	}
-	shared := sharedFlags(commands)
-	page := head + "\n## Every command but serve\n" + flagTable(commands[0], func(f *pflag.Flag) bool { return shared[describe(f)] })
+	sharers := sharersOf(commands)
+	page := head + "\n## Flags of several commands\n" + sharedTable(sharers, len(commands)-1)
 	shapes := &shapes{t: t}
 	for _, command := range commands {
 		page += fmt.Sprintf("\n## %s\n\n`%s`: %s.\n", command.Name(), strings.TrimSuffix(command.UseLine(), " [flags]"), command.Short)
-		page += flagTable(command, func(f *pflag.Flag) bool { return !shared[describe(f)] })
+		page += flagTable(command, func(f *pflag.Flag) bool { return len(sharers[describe(f)]) == 1 })
 		if command.Flags().Lookup("output") != nil {
 			require.Contains(t, outputs, command.Name())
 			page += shapes.table(outputs[command.Name()])
@@ -77,26 +79,44 @@ func TestThePageIsUpToDate(t *testing.T) {
 	require.Equal(t, page, string(stored), "run make reference")
 }
 
-// sharedFlags returns the descriptions of those that are alike in every command but serve.
-func sharedFlags(commands []*cobra.Command) map[string]bool {
-	counts, shared := map[string]int{}, map[string]bool{}
+// sharersOf returns the commands that have each flag, by its description.
+func sharersOf(commands []*cobra.Command) map[string][]string {
+	sharers := map[string][]string{}
 	for _, command := range commands {
-		command.Flags().VisitAll(func(f *pflag.Flag) { counts[describe(f)]++ })
+		command.Flags().VisitAll(func(f *pflag.Flag) {
+			if !f.Hidden {
+				sharers[describe(f)] = append(sharers[describe(f)], command.Name())
+			}
+		})
 	}
-	for description, count := range counts {
-		shared[description] = count == len(commands)-1
+	return sharers
+}
+
+func sharedTable(sharers map[string][]string, allButServe int) string {
+	table := "\n| Flag | Default | Meaning | Commands |\n|---|---|---|---|\n"
+	for _, description := range slices.Sorted(maps.Keys(sharers)) {
+		names := strings.Join(sharers[description], ", ")
+		if len(sharers[description]) == allButServe {
+			names = "all but serve"
+		}
+		if len(sharers[description]) > 1 {
+			table += strings.TrimSuffix(description, "\n") + " " + names + " |\n"
+		}
 	}
-	return shared
+	return table
 }
 
 func flagTable(command *cobra.Command, wanted func(*pflag.Flag) bool) string {
-	table := "\n| Flag | Default | Meaning |\n|---|---|---|\n"
+	var table string
 	command.Flags().VisitAll(func(f *pflag.Flag) {
 		if !f.Hidden && wanted(f) {
 			table += describe(f)
 		}
 	})
-	return table
+	if table == "" {
+		return ""
+	}
+	return "\n| Flag | Default | Meaning |\n|---|---|---|\n" + table
 }
 
 func describe(f *pflag.Flag) string {

@@ -8,12 +8,15 @@ import (
 	"go/token"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 )
 
 // shapes writes a table for each struct, with its fields' comments.
@@ -35,6 +38,9 @@ func (s *shapes) rest() (text string) {
 	return text
 }
 
+// filler follows a field's name at the start of its comment.
+var filler = regexp.MustCompile(`^(is|are|says that) `)
+
 func title(of reflect.Type) string { return filepath.Base(of.PkgPath()) + " " + of.Name() }
 
 func (s *shapes) rows(of reflect.Type) (text string) {
@@ -42,13 +48,16 @@ func (s *shapes) rows(of reflect.Type) (text string) {
 	for field := range of.Fields() {
 		name, options, _ := strings.Cut(field.Tag.Get("json"), ",")
 		switch {
+		case field.Anonymous && field.Type == reflect.TypeFor[graph.ID]():
+			text += row("those of", s.typeOf(field.Type), "The object.")
 		case field.Anonymous:
 			text += s.rows(field.Type)
 		case field.IsExported() && name != "-":
 			meaning := comments[field.Name]
 			require.NotEmpty(s.t, meaning, "%s.%s needs a comment, for the page", of, field.Name)
 			if rest, startsWithName := strings.CutPrefix(meaning, field.Name+" "); startsWithName {
-				meaning = "`" + name + "` " + rest
+				rest = filler.ReplaceAllString(rest, "")
+				meaning = strings.ToUpper(rest[:1]) + rest[1:]
 			}
 			kind := s.typeOf(field.Type)
 			if options != "" {
@@ -64,6 +73,8 @@ func (s *shapes) typeOf(of reflect.Type) string {
 	switch {
 	case of == reflect.TypeFor[time.Time]():
 		return "time"
+	case of.Kind() == reflect.Pointer:
+		return s.typeOf(of.Elem())
 	case of.Kind() == reflect.Slice:
 		return "list of " + s.typeOf(of.Elem())
 	case of.Kind() != reflect.Struct:

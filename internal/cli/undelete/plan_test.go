@@ -28,7 +28,11 @@ func planOf(w *world.World) plan {
 
 func deleted(t *testing.T) *world.World {
 	w := world.New(t, 2)
-	w.AddControlPlane("c0", "c1", "c2")
+	members := []string{"c0", "c1", "c2"}
+	w.AddControlPlane(members...)
+	for _, member := range members {
+		w.Get("Machine/" + member).Meta.Labels[capi.ControlPlaneLabel] = ""
+	}
 	w.Get("Cluster/prod").Deleted(time.Minute)
 	return w
 }
@@ -76,7 +80,7 @@ func TestWhenItIsTooLate(t *testing.T) {
 	for want, arrange := range map[string]func(*world.World){
 		"its namespace is being deleted":                func(w *world.World) { w.Namespace.Deleted(time.Minute) },
 		"AcmeCluster/prod is being deleted":             going("AcmeCluster"),
-		"KubeadmControlPlane/prod has gone":        func(w *world.World) { w.Remove("KubeadmControlPlane") },
+		"KubeadmControlPlane/prod has gone":             func(w *world.World) { w.Remove("KubeadmControlPlane") },
 		"only 1 of the control plane's 3 machines can ": going("KubeadmControlPlane", "Machine", "AcmeMachine/c0", "AcmeMachine/c1"),
 		"only 1 of the control plane's 3": func(w *world.World) {
 			going("KubeadmControlPlane")(w)
