@@ -46,8 +46,8 @@ var outputs = map[string]reflect.Type{
 
 const head = `# Reference
 
-Every flag, and every field of ` + "`-o json`" + `. ` + "`make reference`" + ` writes this page from the code. [Commands](commands.md) says
-what each is for, and [the audit log](audit-log.md) has the fields of a record.
+Every flag with its default, and every field of ` + "`-o json`" + `. ` + "`make reference`" + ` writes this page from the code. [Commands](commands.md) says
+what each is for, and [the audit log](audit-log.md) has the fields of a record. A field with a question mark is left out when it is empty.
 `
 
 func TestThePageIsUpToDate(t *testing.T) {
@@ -93,7 +93,7 @@ func sharersOf(commands []*cobra.Command) map[string][]string {
 }
 
 func sharedTable(sharers map[string][]string, allButServe int) string {
-	table := "\n| Flag | Default | Meaning | Commands |\n|---|---|---|---|\n"
+	table := "\n| Flag | Meaning | Commands |\n|---|---|---|\n"
 	for _, description := range slices.Sorted(maps.Keys(sharers)) {
 		names := strings.Join(sharers[description], ", ")
 		if len(sharers[description]) == allButServe {
@@ -116,7 +116,7 @@ func flagTable(command *cobra.Command, wanted func(*pflag.Flag) bool) string {
 	if table == "" {
 		return ""
 	}
-	return "\n| Flag | Default | Meaning |\n|---|---|---|\n" + table
+	return "\n| Flag | Meaning |\n|---|---|\n" + table
 }
 
 func describe(f *pflag.Flag) string {
@@ -124,11 +124,10 @@ func describe(f *pflag.Flag) string {
 	if f.Shorthand != "" {
 		name = "`-" + f.Shorthand + "`, " + name
 	}
-	byDefault := ""
 	if value := strings.Trim(f.DefValue, "[]"); value != "" && value != "false" {
-		byDefault = "`" + value + "`"
+		name = strings.TrimSuffix(name, "`") + "=" + value + "`"
 	}
-	return row(name, byDefault, f.Usage)
+	return row(name, f.Usage)
 }
 
 func row(cells ...string) string {

@@ -59,11 +59,11 @@ func (s *shapes) rows(of reflect.Type) (text string) {
 				rest = filler.ReplaceAllString(rest, "")
 				meaning = strings.ToUpper(rest[:1]) + rest[1:]
 			}
-			kind := s.typeOf(field.Type)
+			name = "`" + name + "`"
 			if options != "" {
-				kind += ", if any"
+				name += "?"
 			}
-			text += row("`"+name+"`", kind, meaning)
+			text += row(name, s.typeOf(field.Type), meaning)
 		}
 	}
 	return text
@@ -76,7 +76,7 @@ func (s *shapes) typeOf(of reflect.Type) string {
 	case of.Kind() == reflect.Pointer:
 		return s.typeOf(of.Elem())
 	case of.Kind() == reflect.Slice:
-		return "list of " + s.typeOf(of.Elem())
+		return s.typeOf(of.Elem()) + "[]"
 	case of.Kind() != reflect.Struct:
 		return of.Kind().String()
 	case !slices.Contains(s.met, of):

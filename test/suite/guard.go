@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	registrationv1 "k8s.io/api/admissionregistration/v1"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
@@ -69,6 +70,9 @@ func Prepare(t testing.TB, p *plane.Plane) *Guard {
 				t.Logf("service log:\n%s", pod.Stderr())
 			}
 		}
+		// With its Deployment left, the release would count as switched off.
+		deployment := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: name, Name: name}}
+		require.NoError(t, client.IgnoreNotFound(p.Delete(ctx, deployment)))
 		for _, configuration := range Configurations(name) {
 			require.NoError(t, client.IgnoreNotFound(p.Delete(ctx, configuration)))
 		}

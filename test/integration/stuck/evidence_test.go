@@ -112,7 +112,10 @@ func TestAHealthyWebhookThatRefuses(t *testing.T) {
 	require.Equal(t, causes.WebhookRefuses, cause.Reason)
 	require.Contains(t, cause.Message, "tags.policy.test of ValidatingWebhookConfiguration/policies")
 	require.Contains(t, cause.Details[0], "every machine needs an owner tag")
-	paste(t, cause.Command)
+	paste(t, cause.Remedies[1].Command)
+	paste(t, `KUBE_EDITOR="sed -i s/UPDATE/CREATE/" `+cause.Remedies[0].Command)
+	require.NoError(t, suite.Shared.AwaitWebhooks())
+	require.NotEqual(t, causes.WebhookRefuses, ask(t, g, "cluster/prod", "--stuck-after=0s").Blockers[0].Cause.Reason)
 }
 
 func TestItSaysWhenItMayNotMakeADryRun(t *testing.T) {
