@@ -3,11 +3,14 @@ package capi
 import (
 	"bytes"
 	"cmp"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	fastjson "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -20,11 +23,11 @@ import (
 func Decode(t Type, raw []byte) (Record, error) {
 	var whole struct {
 		Metadata metav1.ObjectMeta `json:"metadata"`
-		// The shape of these two is each provider's own.
-		Spec   any `json:"spec"`
-		Status any `json:"status"`
+		Spec     jsontext.Value    `json:"spec,omitzero"`
+		Status   jsontext.Value    `json:"status,omitzero"`
 	}
-	if err := json.Unmarshal(raw, &whole); err != nil {
+	// Most of an object is its metadata. This decoder is the quicker, and Kubernetes' own keeps the integers of the rest exact.
+	if err := fastjson.Unmarshal(raw, &whole, Lenient); err != nil {
 		return Record{}, err
 	}
 	r := FromMeta(&whole.Metadata)
@@ -34,9 +37,14 @@ func Decode(t Type, raw []byte) (Record, error) {
 	if t.IsSecret() {
 		return r, nil
 	}
-	r.State = ReadState(raw)
+	body := fmt.Appendf(nil, `{"spec":%s,"status":%s}`, orNull(whole.Spec), orNull(whole.Status))
+	var object providers.Fields // The shape of these two is each provider's own.
+	if err := json.Unmarshal(body, (*map[string]any)(&object)); err != nil {
+		return Record{}, err
+	}
+	object["metadata"] = metadataFields(&whole.Metadata)
+	r.State = ReadState(body)
 	r.Conditions = telling(r.Conditions, r.Terminating())
-	object := providers.Fields{"metadata": metadataFields(&whole.Metadata), "spec": whole.Spec, "status": whole.Status}
 	if t.Is(CRDType) {
 		r.Defines = definedBy(&whole.Metadata, object.Object("spec"))
 	}
@@ -50,6 +58,16 @@ func Decode(t Type, raw []byte) (Record, error) {
 		r.readHoldings(t, object)
 	}
 	return r, nil
+}
+
+// Lenient lets a JSON decoder take whatever Kubernetes' own would.
+var Lenient = fastjson.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+
+func orNull(value jsontext.Value) jsontext.Value {
+	if value == nil {
+		return jsontext.Value("null")
+	}
+	return value
 }
 
 func definedBy(meta *metav1.ObjectMeta, spec providers.Fields) *Type {

@@ -161,8 +161,8 @@ func IsClusterOwner(owner metav1.OwnerReference) bool {
 // IsDeploymentOwner reports whether an owner is a MachineDeployment.
 func IsDeploymentOwner(owner metav1.OwnerReference) bool { return owner.Kind == MachineDeploymentKind }
 
-// IsControllersFinalizer reports whether a finalizer is known to be that of the kind's own controller. That of a provider which is not known
-// may also start with the provider's name.
+// IsControllersFinalizer reports whether a finalizer is known to be that of the kind's own controller. That of a provider which
+// is not known may also start with the provider's name.
 func (t Type) IsControllersFinalizer(finalizer string) bool {
 	provider, facts := t.Facts()
 	switch {
@@ -192,7 +192,8 @@ func (t Type) StallsWithout(owner providers.Owners) bool {
 // Without it the garbage collector deletes them all at once.
 func (t Type) KeepsMachinesBy(finalizer string) bool {
 	_, isClusterAPIs := cleanups[finalizer]
-	return t.IsCore() && isClusterAPIs && !NeedsTopology(finalizer) || t.IsProviders() && IsControlPlane(t.Kind) && t.IsControllersFinalizer(finalizer)
+	isControlPlanes := t.IsProviders() && IsControlPlane(t.Kind) && t.IsControllersFinalizer(finalizer)
+	return t.IsCore() && isClusterAPIs && !NeedsTopology(finalizer) || isControlPlanes
 }
 
 // NeedsItsCluster reports whether its controller may do nothing once the Cluster has gone. Other kinds, such as Linode's VPC,

@@ -2,7 +2,6 @@ package kube
 
 import (
 	"context"
-	"encoding/json"
 	"path"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -81,7 +80,7 @@ func (c *Reader) page(ctx context.Context, q Query, token string, visit func(obj
 		return metav1.ListMeta{}, err
 	}
 	defer func() { _ = body.Close() }()
-	return readList(json.NewDecoder(body), visit)
+	return readList(body, visit)
 }
 
 // One returns the JSON of the object of that name.

@@ -1,69 +1,59 @@
 package kube
 
 import (
-	"encoding/json"
 	"errors"
 	"io"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/topology-guard/topology-guard/internal/capi"
 )
 
 var errNoList = errors.New("the API server's answer is not a list")
 
 // readList visits the items of a list one by one. Several kinds are read at once, and their whole pages would take more memory than
-// all that is kept of them.
-func readList(list *json.Decoder, visit func(object []byte) error) (meta metav1.ListMeta, err error) {
-	start, err := next(list)
-	if err != nil {
-		return meta, err
+// all that is kept of them. An answer that was cut never passes for a short list.
+func readList(body io.Reader, visit func(object []byte) error) (metav1.ListMeta, error) {
+	var list struct {
+		Metadata metav1.ListMeta `json:"metadata"`
+		Items    visitor         `json:"items"`
 	}
-	if start != json.Delim('{') {
-		return meta, errNoList
+	list.Items.visit = visit
+	err := json.UnmarshalRead(body, &list, capi.Lenient)
+	if list.Items.failure != nil { // The decoder would wrap it in words about JSON.
+		return list.Metadata, list.Items.failure
 	}
-	for {
-		key, err := next(list)
-		switch {
-		case err != nil, key == json.Delim('}'):
-			return meta, err
-		case key == "items":
-			err = readItems(list, visit)
-		case key == "metadata":
-			err = list.Decode(&meta)
-		default:
-			err = list.Decode(new(json.RawMessage))
-		}
-		if err != nil {
-			return meta, err
-		}
+	if err == nil && list.Items.visit == nil { // A bare null has zeroed it.
+		err = errNoList
 	}
+	return list.Metadata, err
 }
 
-func readItems(list *json.Decoder, visit func(object []byte) error) error {
-	start, err := next(list)
-	if err != nil || start == nil { // An empty list may be null.
+type visitor struct {
+	visit   func(object []byte) error
+	failure error
+}
+
+// UnmarshalJSONFrom implements json.UnmarshalerFrom.
+func (v *visitor) UnmarshalJSONFrom(items *jsontext.Decoder) error {
+	start, err := items.ReadToken()
+	if err != nil || start.Kind() == 'n' { // An empty list may be null.
 		return err
 	}
-	if start != json.Delim('[') {
+	if start.Kind() != '[' {
 		return errNoList
 	}
-	for list.More() {
-		var item json.RawMessage
-		if err := list.Decode(&item); err != nil {
+	for items.PeekKind() != ']' {
+		item, err := items.ReadValue()
+		if err != nil {
 			return err
 		}
-		if err := visit(item); err != nil {
-			return err
+		if v.failure = v.visit(item.Clone()); v.failure != nil {
+			return v.failure
 		}
 	}
-	_, err = next(list)
+	_, err = items.ReadToken()
 	return err
-}
-
-// next reads a token that must be there, so that an answer which was cut never passes for a short list.
-func next(list *json.Decoder) (json.Token, error) {
-	token, err := list.Token()
-	if errors.Is(err, io.EOF) {
-		return nil, io.ErrUnexpectedEOF
-	}
-	return token, err
 }

@@ -1,7 +1,6 @@
 package kube
 
 import (
-	"encoding/json"
 	"strings"
 	"testing"
 
@@ -9,7 +8,7 @@ import (
 )
 
 func itemsOf(list string) (items []string, token string, err error) {
-	meta, err := readList(json.NewDecoder(strings.NewReader(list)), func(item []byte) error {
+	meta, err := readList(strings.NewReader(list), func(item []byte) error {
 		items = append(items, string(item))
 		return nil
 	})

@@ -54,7 +54,8 @@ func parseTime(text string) (time.Time, error) {
 			return parsed.UTC(), nil
 		}
 	}
-	return time.Time{}, fmt.Errorf("its time, %.40q, is not in RFC 3339. Export the log line itself, or set Kibana's dateFormat to ISO 8601", given)
+	const advice = "Export the log line itself, or set Kibana's dateFormat to ISO 8601"
+	return time.Time{}, fmt.Errorf("its time, %.40q, is not in RFC 3339. %s", given, advice)
 }
 
 // isCopyOf reports whether two records are of one decision. It allows for a log shipper that has rounded the time of its copy.

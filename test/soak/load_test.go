@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -135,8 +136,10 @@ func (l *load) tryToDelete(by client.Client, obj *unstructured.Unstructured) {
 	case err != nil && strings.Contains(err.Error(), "failed calling webhook"):
 		assert.True(l.t, edges%2 == 1 || l.faultEdges.Load() != edges, "each replica that it could meet was ready: %v", err)
 		l.shutOut.Add(1)
-	case assert.ErrorContains(l.t, err, "protected", "the delete of a protected %s", obj.GetKind()):
+	case apierrors.IsForbidden(err):
 		l.refusals.Add(1)
+	default:
+		l.t.Errorf("the delete of a protected %s was answered with: %v", obj.GetKind(), err)
 	}
 }
 

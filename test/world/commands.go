@@ -8,6 +8,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/stretchr/testify/require"
 
+	"github.com/topology-guard/topology-guard/internal/cli/release"
+	"github.com/topology-guard/topology-guard/internal/cli/scan"
+	"github.com/topology-guard/topology-guard/internal/cli/why"
 	"github.com/topology-guard/topology-guard/internal/stuck/causes"
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 )
@@ -44,4 +47,15 @@ func RequireHonestRisks(t *testing.T, cause causes.Cause) {
 		}
 		require.False(t, remedy.Risk != causes.None && remedy.Command != "" && remedy.Command == cause.Command, cause.Command)
 	}
+}
+
+// Answer returns what why prints, and the blockers in its JSON.
+func Answer(round release.Round) (string, []why.Blocker) {
+	return why.Text(round.Diagnosis, round.Tree), why.NewReport(round.Diagnosis, round.Tree).Blockers
+}
+
+// Scanned returns the name of each blocker that scan finds, however young.
+func Scanned(t testing.TB, s *snapshot.Snapshot) string {
+	names, _, _ := Execute(scan.NewCommand(), Saved(t, s), "-f", "-", "-A", "-o", "name", "--stuck-after=0s") // It may be incomplete.
+	return names
 }

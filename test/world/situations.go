@@ -15,6 +15,7 @@ import (
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
 )
 
+// The default watch, and what providers say and set.
 const (
 	Settle      = 10 * time.Minute
 	KeysMissing = `failed to create a session: Secret "prod-keys" not found`
@@ -22,12 +23,13 @@ const (
 	KCPHook     = "pre-terminate.delete.hook.machine.cluster.x-k8s.io/kcp-cleanup"
 )
 
+// ByDefault are the flags' defaults, and Impatient is --stuck-after=0s --settle=0s.
 var (
-	// ByDefault are the flags' defaults, and impatient is --stuck-after=0s --settle=0s.
 	ByDefault = release.Options{Options: evidence.Options{Patience: evidence.DefaultPatience}, Settle: Settle}
 	Impatient = release.Options{Options: evidence.Options{Patience: evidence.StuckAfter(0)}}
 )
 
+// FirstRound is what release --blockers makes of its first reading.
 func FirstRound(t testing.TB, s *snapshot.Snapshot, options release.Options) release.Round {
 	t.Helper()
 	round, err := release.NewPlanner(options).Next(s)
@@ -135,6 +137,7 @@ var WithoutProof = []Situation{
 	}, "Machine/m0 other-finalizer"},
 }
 
+// Arranged returns a Cluster that was deleted that long ago, and is now in the situation.
 func Arranged(t *testing.T, s Situation, since time.Duration) *World {
 	w := New(t, 1)
 	w.DeleteCluster(since)

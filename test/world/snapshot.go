@@ -84,6 +84,7 @@ func (w *World) addManagers(s *snapshot.Snapshot) {
 // Sources are all that can be hidden, beside the kinds.
 var Sources = []string{"guard", "crds", "namespaces", "elsewhere", "events", "managers", "leases", "log", "webhooks", "services", "apis"}
 
+// Fail makes a source one that could not be read.
 func Fail[T any](source *snapshot.Source[T]) {
 	*source = snapshot.Failed[T](errors.New("it is hidden"))
 }

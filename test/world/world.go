@@ -20,6 +20,7 @@ import (
 	"github.com/topology-guard/topology-guard/internal/webhooks"
 )
 
+// The names that each world has.
 const (
 	Home           = "team"
 	Infrastructure = "infrastructure.cluster.x-k8s.io"
@@ -28,6 +29,7 @@ const (
 	Day            = 24 * time.Hour
 )
 
+// Now is when each world is read.
 var Now = time.Date(2026, 12, 26, 12, 0, 0, 0, time.UTC)
 
 func ago(d time.Duration) string { return Now.Add(-d).Format(time.RFC3339) }
@@ -77,11 +79,13 @@ type Part struct {
 
 func (p *Part) String() string { return p.Kind + "/" + p.Meta.Name }
 
+// Deleted makes it one that has been terminating for that long.
 func (p *Part) Deleted(since time.Duration) *Part {
 	p.Meta.DeletionTimestamp = new(metav1.NewTime(Now.Add(-since)))
 	return p
 }
 
+// OwnedBy adds an owner.
 func (p *Part) OwnedBy(owner *Part) *Part {
 	p.Meta.OwnerReferences = append(p.Meta.OwnerReferences, metav1.OwnerReference{
 		APIVersion: typeOf(owner.Kind).Group + "/v1", Kind: owner.Kind, Name: owner.Meta.Name, UID: owner.Meta.UID,
@@ -89,8 +93,10 @@ func (p *Part) OwnedBy(owner *Part) *Part {
 	return p
 }
 
+// IsNamedBy reports whether the reference is to this part.
 func (p *Part) IsNamedBy(owner metav1.OwnerReference) bool { return owner.UID == p.Meta.UID }
 
+// Annotated adds an annotation with no value.
 func (p *Part) Annotated(key string) *Part {
 	metav1.SetMetaDataAnnotation(&p.Meta, key, "")
 	return p
@@ -185,6 +191,7 @@ func (w *World) AddMachine(name string) *Part {
 	return machine
 }
 
+// AddControlPlane adds a KubeadmControlPlane with Machines of those names.
 func (w *World) AddControlPlane(machines ...string) *Part {
 	cluster := w.Get("Cluster/prod")
 	cluster.Spec = "{infrastructureRef: {kind: AcmeCluster, name: prod}, controlPlaneRef: {kind: KubeadmControlPlane, name: prod}}"
@@ -201,6 +208,7 @@ func (w *World) All(pattern string) []*Part {
 	return slices.DeleteFunc(slices.Clone(w.Parts), func(p *Part) bool { return p.Kind != pattern && p.String() != pattern })
 }
 
+// Get returns the one object that All would.
 func (w *World) Get(object string) *Part {
 	w.T.Helper()
 	found := w.All(object)
@@ -208,12 +216,14 @@ func (w *World) Get(object string) *Part {
 	return found[0]
 }
 
+// Remove takes out what All would return.
 func (w *World) Remove(patterns ...string) {
 	w.Parts = slices.DeleteFunc(w.Parts, func(p *Part) bool {
 		return slices.Contains(patterns, p.Kind) || slices.Contains(patterns, p.String())
 	})
 }
 
+// Delete makes terminating what All would return.
 func (w *World) Delete(since time.Duration, patterns ...string) {
 	for _, pattern := range patterns {
 		for _, p := range w.All(pattern) {
@@ -243,6 +253,7 @@ func (w *World) Logs(object, message string) {
 	w.Log = append(w.Log, snapshot.LogLine{Object: about, Text: message, Error: true, Last: Now.Add(w.Elapsed - 12*time.Second)})
 }
 
+// Stop has a manager down for that long.
 func (w *World) Stop(manager string, since time.Duration) {
 	w.Managers[manager].Ready = false
 	w.Managers[manager].UnavailableSince = Now.Add(-since)

@@ -56,7 +56,8 @@ func (r *reader) readConfig(ctx context.Context) {
 	r.switchedOff = r.cluster.SwitchedOff(ctx, r.options.Installation, r.installErr)
 	switch {
 	case r.switchedOff != nil:
-		r.installErr = fmt.Errorf("the webhooks of %s are switched off, so nothing is protected or logged", client.ObjectKeyFromObject(r.switchedOff))
+		r.installErr = fmt.Errorf("the webhooks of %s are switched off, so nothing is protected or logged",
+			client.ObjectKeyFromObject(r.switchedOff))
 	case r.installErr == nil:
 		r.config = r.installed.Config
 	case errors.Is(r.installErr, kube.ErrNotInstalled):

@@ -119,7 +119,8 @@ func (p plan) isMadeAnew(v *inventory, o *graph.Object) bool {
 	if name := o.Meta.Labels[capi.DeploymentNameLabel]; o.GroupResource() == capi.MachineSets {
 		group, _ = v.Find(capi.Reference{Namespace: o.Meta.Namespace, Kind: capi.MachineDeploymentKind, Name: name})
 	}
-	if group == nil || group.GroupResource() != capi.MachineDeployments || !group.Terminating() || !metav1.HasLabel(group.Meta, capi.OwnedLabel) {
+	isGenerated := group != nil && group.GroupResource() == capi.MachineDeployments && metav1.HasLabel(group.Meta, capi.OwnedLabel)
+	if !isGenerated || !group.Terminating() {
 		return false
 	}
 	isGone := func(template capi.Reference) bool {

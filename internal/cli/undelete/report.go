@@ -93,7 +93,8 @@ func (r *run) showPlan(p plan) error {
 	out := r.cmd.ErrOrStderr()
 	var counts []string
 	for _, o := range slices.CompactFunc(slices.Clone(p.replaced), func(a, b *graph.Object) bool { return a.Type == b.Type }) {
-		counts = append(counts, text.Count(len(graph.Where(p.replaced, func(other *graph.Object) bool { return other.Type == o.Type })), o.Kind))
+		alike := graph.Where(p.replaced, func(other *graph.Object) bool { return other.Type == o.Type })
+		counts = append(counts, text.Count(len(alike), o.Kind))
 	}
 	err := errors.Join(
 		output.List(out, "These keep running", lines(r.report.Kept)),

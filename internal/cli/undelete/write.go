@@ -232,7 +232,8 @@ func (w *writer) livingOwners(ctx context.Context, o *graph.Object) (owners []me
 
 // lookUp returns the object that now has an owner's name, or nil. It asks the API server about all but Cluster API's own.
 func (w *writer) lookUp(ctx context.Context, owner metav1.OwnerReference) (*metav1.ObjectMeta, error) {
-	if o, _ := w.Find(capi.Reference{Namespace: w.namespace, Kind: owner.Kind, Name: owner.Name}); o != nil && o.Group == nameOf(owner).Group {
+	o, _ := w.Find(capi.Reference{Namespace: w.namespace, Kind: owner.Kind, Name: owner.Name})
+	if o != nil && o.Group == nameOf(owner).Group {
 		return &o.Meta, nil
 	}
 	found := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: owner.APIVersion, Kind: owner.Kind}}
@@ -251,7 +252,8 @@ func (w *writer) putStatus(ctx context.Context, o *graph.Object, old *unstructur
 	body, err := json.Marshal(map[string]any{"status": status})
 	if err == nil {
 		objects := w.api.Metadata.Resource(o.API().GroupVersionResource).Namespace(w.namespace)
-		_, err = objects.Patch(ctx, o.Meta.Name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: fieldManager, DryRun: m}, "status")
+		options := metav1.PatchOptions{FieldManager: fieldManager, DryRun: m}
+		_, err = objects.Patch(ctx, o.Meta.Name, types.MergePatchType, body, options, "status")
 	}
 	return about(o, err)
 }

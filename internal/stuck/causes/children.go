@@ -30,7 +30,8 @@ func waitsForMachines(b evidence.Blocker) *Cause {
 		c.detail(cluster.String() + " is live, so this object may have been deleted by mistake, as by a prune")
 		c.remedy(None, "If the cluster is to stay, leave this object as it is, and do not release it. A delete cannot be taken back, "+
 			"so plan to move the workloads to a new Cluster", "")
-		return c.remedy(Destroys, "If the whole cluster is meant to go, delete the Cluster", kubectl(b.Shell, "delete", cluster, "--wait=false"))
+		return c.remedy(Destroys, "If the whole cluster is meant to go, delete the Cluster",
+			kubectl(b.Shell, "delete", cluster, "--wait=false"))
 	case b.Object == cluster || !slices.ContainsFunc(others, func(top *graph.Object) bool { return isOwnedBy(top, cluster) }):
 		c.detail("These have the Cluster's label but no owner in it, so Cluster API does not delete them: " + text.List(graph.Names(others), 5))
 		return c.remedy(Destroys, "If they are meant to go with the Cluster, delete them", deleteAll(b.Shell, others))

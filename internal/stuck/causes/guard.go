@@ -22,7 +22,8 @@ func guardRefuses(b evidence.Blocker) *Cause {
 	if lockout == nil {
 		return nil
 	}
-	c := found(fmt.Sprintf("topology-guard refuses its controller: %s is no releaser of rule %s", strings.Join(lockout.Users, ", "), lockout.Rule))
+	c := found(fmt.Sprintf("topology-guard refuses its controller: %s is no releaser of rule %s",
+		strings.Join(lockout.Users, ", "), lockout.Rule))
 	if lockout.IsScopeUnknown {
 		c.detail("That is not certain, as " + scopeUnknown)
 	}
@@ -85,7 +86,8 @@ func deleteRefused(b evidence.Blocker) *Cause {
 		}
 	}
 	if len(detachments) > 0 {
-		return c.remedy(None, "Those are its Cluster's keys, which must outlive it. Detach them, and it goes", strings.Join(detachments, " &&\n"))
+		return c.remedy(None, "Those are its Cluster's keys, which must outlive it. Detach them, and it goes",
+			strings.Join(detachments, " &&\n"))
 	}
 	c.remedy(None, "Leave it: the deletion finishes by itself once those have gone, or name other credentials", "")
 	return c.remedy(Destroys,

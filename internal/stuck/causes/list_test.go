@@ -7,8 +7,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/topology-guard/topology-guard/internal/cli/scan"
-	"github.com/topology-guard/topology-guard/internal/cli/why"
 	"github.com/topology-guard/topology-guard/internal/stuck/causes"
 	"github.com/topology-guard/topology-guard/test/world"
 )
@@ -30,18 +28,17 @@ func try(t *testing.T, examples []example) {
 			w := world.New(t, 1)
 			e.arrange(w)
 			round := world.FirstRound(t, w.Snapshot(), world.ByDefault)
-			text := why.Text(round.Diagnosis, round.Tree)
+			text, blockers := world.Answer(round)
 			require.Equal(t, e.blockers, world.Blockers(round), text)
 			require.Regexp(t, e.says, text)
 			require.LessOrEqual(t, strings.Count(text, "\n"), screen)
 			if strings.Contains(text, world.Quota) {
 				require.NotContains(t, text, "reports no failure")
 			}
-			for _, b := range why.NewReport(round.Diagnosis, round.Tree).Blockers {
+			for _, b := range blockers {
 				world.RequireHonestRisks(t, b.Cause)
 			}
-			table, _, _ := world.Execute(scan.NewCommand(), world.Saved(t, w.Snapshot()), "-f", "-", "-A", "-o", "name", "--stuck-after=0s")
-			require.Contains(t, table, round.Tree.Blockers()[0].Arg())
+			require.Contains(t, world.Scanned(t, w.Snapshot()), round.Tree.Blockers()[0].Arg())
 		})
 	}
 }

@@ -89,8 +89,9 @@ func bootstrapMissing(b evidence.Blocker) *Cause {
 		return strings.Contains(strings.ToLower(r.Text), "bootstrap") || strings.Contains(r.Text, config.Kind)
 	}
 	// Cluster API deletes the config itself, once the provider's machine has gone.
-	waitsInVain := b.IsCore() && slices.ContainsFunc(b.Children(), isLiveMachine) || b.IsProviders() && b.StallsWithout(providers.ItsBootstrap)
-	hasStalled := b.IsStuck && (waitsInVain || b.IsProviders() && b.Said.Own.Any(speaksOfIt))
+	hasLeftItsMachine := b.IsCore() && slices.ContainsFunc(b.Children(), isLiveMachine)
+	needsIt := b.IsProviders() && (b.StallsWithout(providers.ItsBootstrap) || b.Said.Own.Any(speaksOfIt))
+	hasStalled := b.IsStuck && (hasLeftItsMachine || needsIt)
 	if !hasStalled && !b.Said.Failures.Any(speaksOfIt) {
 		return nil
 	}

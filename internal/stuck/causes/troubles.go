@@ -87,7 +87,8 @@ func (d *Diagnosis) copyFromClass(cluster *graph.Object, lost []graph.TemplateUs
 		})
 		rename := `[{"op":"replace","path":"/metadata","value":` + string(meta) + `}]`
 		commands.Insert(kubectl(d.Shell, "get", source, "-o", "json") + " | " +
-			d.Shell.Kubectl("patch", "--local", "-f", "-", "--type=json", "-p", rename, "-o", "json") + " | " + d.Shell.Kubectl("create", "-f", "-"))
+			d.Shell.Kubectl("patch", "--local", "-f", "-", "--type=json", "-p", rename, "-o", "json") + " | " +
+			d.Shell.Kubectl("create", "-f", "-"))
 	}
 	return strings.Join(sets.List(commands), " &&\n")
 }
@@ -125,5 +126,6 @@ func (d *Diagnosis) offerToProtect(c *Cause, cluster *graph.Object) *Cause {
 	if d.Rules.HasProtection && !d.Rules.Protection.Matches(labels.Merge(cluster.Meta.Labels, labels.Set{deletes.ProtectLabel: "true"})) {
 		return c.advise("Give it labels that match "+d.Rules.Protection.String(), "")
 	}
-	return c.remedy(None, "Protect it with the label, in Git too if it comes from there", kubectl(d.Shell, "label", cluster, "--overwrite", deletes.ProtectLabel+"=true"))
+	return c.remedy(None, "Protect it with the label, in Git too if it comes from there",
+		kubectl(d.Shell, "label", cluster, "--overwrite", deletes.ProtectLabel+"=true"))
 }

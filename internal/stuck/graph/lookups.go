@@ -119,7 +119,8 @@ func (g *Graph) GoneOwners(o *Object) (gone []capi.Reference) {
 		isListed := func(k snapshot.Kind) bool {
 			return k.Type.Group == group && k.Type.Kind == owner.Kind && k.Objects.WasRead()
 		}
-		isMissingFromFiles := g.Dump && !g.MayLackObjects() && !capi.IsInDomain(group) && g.byUID[owner.UID] == nil && slices.ContainsFunc(g.Kinds, isListed)
+		areFilesWhole := g.Dump && !g.MayLackObjects()
+		isMissingFromFiles := areFilesWhole && !capi.IsInDomain(group) && g.byUID[owner.UID] == nil && slices.ContainsFunc(g.Kinds, isListed)
 		if presence == Absent && capi.IsInDomain(group) || isMissingFromFiles || slices.Contains(g.OwnersGone, owner.UID) {
 			gone = append(gone, reference)
 		}

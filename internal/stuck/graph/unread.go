@@ -94,7 +94,7 @@ func (g *Graph) Unseen() []Unread {
 	list.add("the users of credentials in other namespaces", g.Elsewhere.Failure())
 	list.add("namespaces", g.Namespaces.Failure())
 	if failure := g.Nodes.Failure(); failure != nil {
-		list = append(list, Unread{What: "the Nodes, which show a Cluster that hosts itself", Error: failure.Error, IsRoutine: failure.Forbidden})
+		list = append(list, Unread{What: "this cluster's own Nodes", Error: failure.Error, IsRoutine: failure.Forbidden})
 	}
 	list.add("Helm's releases", g.Uninstalling.Failure())
 	list.add("Leases", g.Leases.Failure())
