@@ -84,7 +84,14 @@ func (n *customer) pretendJoined() {
 func TestAMoveKeepsTheVMsAndTheTargetDeletesThem(t *testing.T) {
 	t.Parallel()
 	n := running(t, "move", ownSecret)
-	before := n.vCenter.vms()
+	n.moveAndRequire(n.vCenter.vms())
+	n.DeleteCluster()
+	n.requireEmpty()
+}
+
+// moveAndRequire moves the tenant to the target, and requires that it has just those VMs there.
+func (n *customer) moveAndRequire(vms []string) {
+	t := n.T
 	move := source.Command("clusterctl", "move", "--namespace", n.Name, "--kubeconfig", source.Kubeconfig, "--to-kubeconfig", target.Kubeconfig)
 	move.Env = append(move.Env, "CLUSTERCTL_DISABLE_VERSIONCHECK=true", "XDG_CONFIG_HOME="+t.TempDir())
 	n.pretendJoined()
@@ -94,9 +101,7 @@ func TestAMoveKeepsTheVMsAndTheTargetDeletesThem(t *testing.T) {
 
 	n.Management = target.Plane
 	n.Kubectl("wait", "vspherevms", "--all", "--for=jsonpath={.status.ready}=true", "--timeout="+plane.Patience.String())
-	require.ElementsMatch(t, before, n.vCenter.vms())
-	n.DeleteCluster()
-	n.requireEmpty()
+	require.ElementsMatch(t, vms, n.vCenter.vms())
 }
 
 // refused returns a tenant whose deletion has met a changed password.

@@ -3,7 +3,10 @@
 package vsphere
 
 import (
+	"path/filepath"
 	"testing"
+
+	"github.com/stretchr/testify/require"
 
 	"github.com/topology-guard/topology-guard/test/e2e/tenant"
 )
@@ -24,4 +27,18 @@ func TestUndelete(t *testing.T) {
 		up.AwaitVMs(3)
 		return up
 	})
+}
+
+func TestARestoredClusterMoves(t *testing.T) {
+	t.Parallel()
+	n := running(t, "undo-move", ownSecret)
+	before := n.vCenter.vms()
+	n.Kubectl("patch", "cluster/prod", "--type=merge", "-p", `{"spec":{"paused":true}}`)
+	n.DeleteCluster()
+	_, err := n.Run("undelete", "cluster/prod", "--yes", "--reason=test", "--journal="+filepath.Join(t.TempDir(), "journal"))
+	require.NoError(t, err)
+	n.Kubectl("patch", "cluster/prod", "--type=merge", "-p", `{"spec":{"paused":false}}`)
+	n.moveAndRequire(before)
+	n.Unprotect()
+	n.requireEmpty()
 }
