@@ -46,7 +46,7 @@ var outputs = map[string]reflect.Type{
 
 const head = `# Reference
 
-Every flag with its default, and every field of ` + "`-o json`" + `. ` + "`make reference`" + ` writes this page from the code. [Commands](commands.md) says
+Every flag but kubectl's own, with its default, and every field of ` + "`-o json`" + `. ` + "`make reference`" + ` writes this page from the code. [Commands](commands.md) says
 what each is for, and [the audit log](audit-log.md) has the fields of a record. A field with a question mark is left out when it is empty.
 `
 
@@ -79,12 +79,15 @@ func TestThePageIsUpToDate(t *testing.T) {
 	require.Equal(t, page, string(stored), "run make reference")
 }
 
+// kubectls are the flags that mean what they do in kubectl.
+var kubectls = []string{"as", "as-group", "cluster", "context", "kubeconfig", "user"}
+
 // sharersOf returns the commands that have each flag, by its description.
 func sharersOf(commands []*cobra.Command) map[string][]string {
 	sharers := map[string][]string{}
 	for _, command := range commands {
 		command.Flags().VisitAll(func(f *pflag.Flag) {
-			if !f.Hidden {
+			if !f.Hidden && !slices.Contains(kubectls, f.Name) || command.Name() == "audit" && f.Name == "user" {
 				sharers[describe(f)] = append(sharers[describe(f)], command.Name())
 			}
 		})

@@ -27,7 +27,7 @@ type shapes struct {
 }
 
 func (s *shapes) table(of reflect.Type) string {
-	return "\n| JSON field | Type | Meaning |\n|---|---|---|\n" + s.rows(of)
+	return "\n| Field | Type | Meaning |\n|---|---|---|\n" + s.rows(of)
 }
 
 // rest returns the tables of all that were linked to, which may link to more.

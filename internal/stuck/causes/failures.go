@@ -48,7 +48,10 @@ func controllerFailing(b evidence.Blocker) *Cause {
 	case capi.TellsOfUse(failure):
 		c.advise("In the cloud, delete or detach whatever still uses this: "+subject+". "+usualUser(b), listings(b))
 	case capi.TellsOfGoneResource(failure) && b.IsStuck:
-		return alreadyGone(c, b)
+		c.Message = itsController(b) + " fails on something that seems to be gone already"
+		return checkAndLetGo(c, b)
+	case len(b.Orphans()) > 0 && capi.IDs(b.Orphans()) == nil && b.IsStuck:
+		return checkAndLetGo(c.detail("It has no ID, so nothing may ever have been made for it"), b)
 	default:
 		c.remedy(None, "In the cloud, clear what the error names, or delete the resource there unless you brought it. "+
 			"Neither orphans anything. It is deleting: "+subject, "")
@@ -81,10 +84,9 @@ func listings(b evidence.Blocker) string {
 	return strings.Join(b.Listings(b.Family.Relatives...), "\n")
 }
 
-// alreadyGone is for a provider that takes "not found" for a failure. The cloud says the same of the wrong account or region, and of
-// one part among several, so the check comes first.
-func alreadyGone(c *Cause, b evidence.Blocker) *Cause {
-	c.Message = itsController(b) + " fails on something that seems to be gone already"
+// checkAndLetGo is for a provider that fails on what is not there. A cloud also says "not found" in the wrong account or region, and
+// of one part among several, so the check comes first.
+func checkAndLetGo(c *Cause, b evidence.Blocker) *Cause {
 	c.advise("Check that these are gone, in the right account and region: "+namedIn("", b), listings(b))
 	return c.remedy(Orphans, "If they are, nothing is left to clean up, so let the finalizer go. That orphans any that is still there",
 		releaseByName(b, b.Claimed[0]))

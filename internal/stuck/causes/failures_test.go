@@ -30,6 +30,10 @@ const firstStep = `ago: .*\n  `
 var failureCases = []example{
 	{"the machine is gone already", failing("error 404: server m0 could not be found"), "AcmeMachine/m0 controller-failing",
 		firstStep + `Safe: Check that these are gone.*: acme://m0:\n(    aws .*\n)+  Risk \(orphans\).*\n.*release acmemachines\S+/m0 .*--finalizer=acmemachine`},
+	{"it was never made", func(w *world.World) {
+		networkFails(`failed to describe groups in vpc "": InvalidParameterValue`)(w)
+		w.Get("AcmeCluster/prod").Spec = "{}"
+	}, "AcmeCluster/prod controller-failing", `may ever have been made for it\n  Safe: Check that these are gone.*any resource named after prod`},
 	{"what is not found is in Kubernetes", failing(`ConfigMap "settings" not found`), "AcmeMachine/m0 controller-failing", firstStep + "Safe: In the cloud"},
 	{"it has only just said so", func(w *world.World) {
 		w.DeleteCluster(time.Minute)

@@ -62,16 +62,19 @@ func Load(stdin io.Reader, paths ...string) (*Snapshot, error) {
 		return l.snapshots[0], nil
 	case len(l.snapshots) > 0:
 		return nil, fmt.Errorf("%s: a saved snapshot must be read alone", all)
-	case len(l.items) == 0 && len(l.skipped) > 0:
-		return nil, fmt.Errorf("%s: %s", l.skipped[0].Name, l.skipped[0].Error)
-	case len(l.items) == 0:
+	case len(l.items) == 0 && len(l.skipped) == 0:
 		return nil, fmt.Errorf("%s: it holds no object; give what why --save or kubectl get -o yaml wrote", all)
 	}
 	s, err := fromDump(l.items)
-	if err != nil {
+	if err != nil && len(l.skipped) > 0 { // Too little is left, and this is why.
+		return nil, fmt.Errorf("%s: %s", l.skipped[0].Name, l.skipped[0].Error)
+	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", all, err)
 	}
-	s.Skipped = append(l.skipped, s.Skipped...)
+	// One fault may be in each of a file's objects.
+	s.Skipped = slices.CompactFunc(append(l.skipped, s.Skipped...), func(a, b SkippedFile) bool {
+		return a.Name == b.Name && a.MayMatter == b.MayMatter
+	})
 	return s, nil
 }
 
