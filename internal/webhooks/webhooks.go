@@ -58,6 +58,16 @@ const (
 // Name returns the name of a rule's webhook.
 func Name(rule string, role Role) string { return rule + "." + string(role) + domain }
 
+// RuleOf undoes Name. It reports false for a webhook that belongs to no rule.
+func RuleOf(name string) (rule string, isOfRule bool) {
+	for _, role := range []Role{Mutate, Guard, Witness} {
+		if rule, isOfRule = strings.CutSuffix(name, Name("", role)); isOfRule {
+			return rule, true
+		}
+	}
+	return "", false
+}
+
 // Stamp is what a path says of the config that its webhook was rendered from.
 type Stamp struct {
 	Digest   string

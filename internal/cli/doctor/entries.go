@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/topology-guard/topology-guard/internal/webhooks"
+	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
 func (d *doctor) webhookEntries() {
@@ -83,7 +84,7 @@ func (f *facts) compareEntries() (found comparison) {
 	for _, e := range f.entries.value {
 		w, isWanted := want[e.Name]
 		delete(want, e.Name)
-		if !isWanted {
+		if !isWanted || f.hasLostItsRule(e) {
 			found.problems = append(found.problems, e.Name+" is not in the config")
 			found.remove = append(found.remove, e)
 		} else if part := found.difference(e, w, f.installed.Key); part != "" {
@@ -98,6 +99,13 @@ func (f *facts) compareEntries() (found comparison) {
 		found.problems = append(found.problems, "the webhooks were rendered from another config")
 	}
 	return found
+}
+
+// hasLostItsRule reports whether it is a webhook of a rule that the config lacks. After a rollback that has failed halfway, the
+// chart's record is as stale as the webhooks.
+func (f *facts) hasLostItsRule(e entry) bool {
+	rule, isOfRule := webhooks.RuleOf(e.Name)
+	return isOfRule && !slices.ContainsFunc(f.config.Rules, func(r *policy.Rule) bool { return r.Name == rule })
 }
 
 // difference names the first part of the webhook that is not as it was rendered.

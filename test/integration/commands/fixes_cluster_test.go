@@ -124,7 +124,7 @@ var clusterRemedies = remedies{
 	},
 	"fixFinishUninstall": func(t *testing.T) {
 		g, namespace := suite.InstallOn(t, suite.Shared), &corev1.Namespace{}
-		kubectl(t, "delete", "configmap/"+g.Name, "namespace/"+g.Name, "-n", g.Name, "--wait=false")
+		kubectl(t, "delete", "configmap/"+g.Name, "deployment/"+g.Name, "namespace/"+g.Name, "-n", g.Name, "--wait=false")
 		require.NoError(t, suite.Shared.Get(ctx, client.ObjectKey{Name: g.Name}, namespace))
 		namespace.Spec.Finalizers = nil
 		require.NoError(t, suite.Shared.SubResource("finalize").Update(ctx, namespace))

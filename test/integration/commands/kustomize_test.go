@@ -32,6 +32,7 @@ func kustomized(t *testing.T) {
 		require.NoError(t, err)
 	}
 	g := suite.Adopt(t, suite.Shared.NewRelease("topology-guard"))
+	defer kubectl(t, "delete", "deployments", "-A", "--field-selector=metadata.name="+g.Name)
 	defer kubectl(t, "delete", "mutatingwebhookconfiguration,validatingwebhookconfiguration", g.Name)
 
 	apply(strings.Replace(string(example), right, "", 1) + strings.TrimLeft(right, " "))
