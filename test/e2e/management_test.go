@@ -16,6 +16,8 @@ var (
 	ctx = context.Background()
 	// The tests share these. One that stops a manager, changes a CRD or has no installation does not call t.Parallel.
 	source, target *plane.Management
+	// workload stands for every workload cluster. With its Nodes in a management cluster, each Cluster would host itself.
+	workload *plane.Plane
 )
 
 func TestMain(m *testing.M) {
@@ -25,10 +27,14 @@ func TestMain(m *testing.M) {
 	}
 }
 
-func run(m *testing.M) error {
+func run(m *testing.M) (err error) {
 	if _, err := plane.Binary(); err != nil {
 		return err
 	}
+	if workload, err = plane.Start(); err != nil {
+		return err
+	}
+	defer workload.Stop()
 	for _, cluster := range []**plane.Management{&source, &target} {
 		management, err := plane.NewManagement()
 		if err != nil {

@@ -27,7 +27,7 @@ import (
 )
 
 // The provider "acme" is one that the product has never heard of. Its machines are entries in cloud, and Nodes of the
-// source cluster, which doubles as every workload cluster.
+// workload cluster.
 const (
 	providerUser     = "system:serviceaccount:acme-system:acme-manager"
 	addressFinalizer = "testmachine.infrastructure.cluster.x-k8s.io/address"
@@ -162,7 +162,7 @@ func childOf(owner *unstructured.Unstructured, name string) metav1.ObjectMeta {
 }
 
 func createControlPlane(c *controller, obj *unstructured.Unstructured) (string, error) {
-	kubeconfig, err := os.ReadFile(source.Kubeconfig)
+	kubeconfig, err := os.ReadFile(workload.Kubeconfig)
 	if err != nil {
 		return "", err
 	}
@@ -198,7 +198,7 @@ func createMachine(c *controller, obj *unstructured.Unstructured) (string, error
 	}
 	cloud.Store(providerID(obj), true)
 	return `{"initialization":{"provisioned":true}}`, errors.Join(
-		client.IgnoreAlreadyExists(source.Create(ctx, nodeOf(obj))),
+		client.IgnoreAlreadyExists(workload.Create(ctx, nodeOf(obj))),
 		c.Patch(ctx, obj, merge(fmt.Sprintf(`{"spec":{"providerID":%q}}`, providerID(obj)))))
 }
 
@@ -267,7 +267,7 @@ func removeMachine(c *controller, obj *unstructured.Unstructured) error {
 		return err
 	}
 	cloud.Delete(providerID(obj))
-	return errors.Join(client.IgnoreNotFound(c.Delete(ctx, claim)), client.IgnoreNotFound(source.Delete(ctx, nodeOf(obj))))
+	return errors.Join(client.IgnoreNotFound(c.Delete(ctx, claim)), client.IgnoreNotFound(workload.Delete(ctx, nodeOf(obj))))
 }
 
 // machinesAt returns the provider IDs that the cloud holds for a namespace.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -141,8 +142,8 @@ func TestADrain(t *testing.T) {
 	t.Parallel()
 	f := running(t, 1, "")
 	// With no kubelet, it never stops.
-	require.NoError(t, f.Create(ctx, plane.Object(fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {namespace: %s, name: db-0},
-		spec: {nodeName: %s, containers: [{name: c, image: c}]}}`, f.namespace, nodeOf(f.list("TestMachine")[0]).Name))))
+	require.NoError(t, workload.Create(ctx, plane.Object(fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {namespace: default, name: db-0},
+		spec: {nodeName: %s, containers: [{name: c, image: c}]}}`, nodeOf(f.list("TestMachine")[0]).Name))))
 	f.setGroups(1, 0)
 	f.await(func() error {
 		if cause := f.awaitCause("Machine", causes.Drain).Cause; !strings.Contains(cause.Details[0], "db-0") {
@@ -192,9 +193,11 @@ func TestAReleaseByNameShowsTheMachinesThatTheCollectorWouldTake(t *testing.T) {
 func TestTheManagerIsNotReady(t *testing.T) {
 	f := running(t, 1, "")
 	require.NoError(t, f.Core.Stop())
+	restart := sync.OnceValue(f.Core.Start)
+	defer func() { require.NoError(t, restart()) }() // Without it, a failure here would time out every later test.
 	f.kubectl("delete", "cluster", "prod", "--wait=false")
 	blocker := f.awaitCause("Cluster", causes.ControllerNotReady)
-	require.NoError(t, f.Core.Start())
+	require.NoError(t, restart())
 	require.Len(t, blocker.ProviderIDs, 1, "a release would orphan what is beneath it")
 	require.Equal(t, causes.Destroys, blocker.Cause.Remedies[1].Risk)
 	f.paste(blocker.Cause.Remedies[1].Command)
