@@ -187,7 +187,7 @@ func TestNoSafeStepLetsADeletionBegin(t *testing.T) {
 		require.Contains(t, cause.Fix, "deleted-by-mistake.md", name)
 		require.Contains(t, fmt.Sprint(cause.Remedies), "topology-guard undelete cluster/prod -n team", name)
 		require.True(t, slices.ContainsFunc(cause.Remedies, func(r causes.Remedy) bool { return r.Risk == causes.Destroys }), name)
-		require.NotRegexp(t, "patch|annotate", cause.Command, name)
+		require.NotRegexp(t, "patch|annotate|undelete", cause.Command, name)
 		world.RequireHonestRisks(t, cause)
 	}
 }

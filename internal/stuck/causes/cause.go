@@ -34,6 +34,8 @@ type Remedy struct {
 
 	// changesNothing says that it is only to look, or to wait.
 	changesNothing bool
+	// isForPeople keeps its command out of Cause.Command, which a program may run.
+	isForPeople bool
 }
 
 // Cause is why a blocker stays.
@@ -147,6 +149,9 @@ func (c *Cause) sumUp() {
 			c.Fix += ". "
 		}
 		c.Fix += r.Text
+		if r.isForPeople {
+			return
+		}
 		c.Command = r.Command
 	}
 }

@@ -27,7 +27,7 @@ func ifMistaken(b evidence.Blocker, otherwise string) Remedy {
 		return Remedy{Risk: None, Text: "If the delete was a mistake, " + otherwise + ", and read " + page, changesNothing: true}
 	}
 	return Remedy{
-		Risk: None, Text: "If the delete was a mistake, take it back, as " + page + " explains", changesNothing: true,
+		Risk: None, Text: "If the delete was a mistake, take it back, as " + page + " explains", changesNothing: true, isForPeople: true,
 		Command: b.Shell.Own("undelete", "cluster/"+cluster.Meta.Name, "-n", cluster.Meta.Namespace, "--reason=REASON"),
 	}
 }

@@ -126,7 +126,7 @@ func (n Running) pausedAndThenDeleted() {
 	vms, secrets := n.VMs(), n.secrets()
 	n.Kubectl("patch", "cluster/prod", "--type=merge", "-p", `{"spec":{"paused":true}}`)
 	n.DeleteCluster()
-	offer := n.AwaitCause(1, "Cluster", "cluster-paused").Cause.Command
+	offer := n.AwaitCause(1, "Cluster", "cluster-paused").Cause.Remedies[0].Command
 	out := n.Paste("cd " + n.T.TempDir() + " && " + offer + " --yes")
 	require.Contains(n.T, out.Stdout, "is live again, and has kept 3 Machines")
 	n.Paste(regexp.MustCompile(`(?m)^  kubectl patch .*`).FindString(out.Stdout))
