@@ -1,6 +1,9 @@
 package server
 
 import (
+	"context"
+	"crypto/tls"
+	"net"
 	"net/http"
 	"time"
 )
@@ -30,6 +33,22 @@ func (c caller) Patience() time.Duration {
 // have lain unread while the process hung, and then only the closed connection shows that it is too late.
 func (c caller) IsWaiting() bool {
 	isInTime := time.Since(c.arrived) < c.timeout*9/10
-	isConnected := c.req.Context().Err() == nil
-	return isInTime && isConnected
+	return isInTime && c.isConnected()
+}
+
+// isConnected does not go by the request's context alone. That is cancelled by another goroutine, which may not have run yet in a
+// process that has just woken.
+func (c caller) isConnected() bool {
+	ctx := c.req.Context()
+	if conn, ok := ctx.Value(connectionKey{}).(*tls.Conn); ok && hasHungUp(conn) {
+		return false
+	}
+	return ctx.Err() == nil
+}
+
+type connectionKey struct{}
+
+// withConnection lets each request find the connection that it came by.
+func withConnection(ctx context.Context, conn net.Conn) context.Context {
+	return context.WithValue(ctx, connectionKey{}, conn)
 }

@@ -56,7 +56,9 @@ func (s *hookServer) Start(ctx context.Context) error {
 		return err
 	}
 	// A caller may dial a spare connection, and first use it much later. So headers get as long as an idle connection does.
-	server := &http.Server{Handler: s.WebhookMux(), ConnState: s.count, IdleTimeout: idleTimeout, ReadHeaderTimeout: idleTimeout}
+	server := &http.Server{
+		Handler: s.WebhookMux(), ConnState: s.count, ConnContext: withConnection, IdleTimeout: idleTimeout, ReadHeaderTimeout: idleTimeout,
+	}
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
 	s.listening.Store(true)

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -97,21 +98,31 @@ func TestASlowReadPutsTheDeleteOffEveryTime(t *testing.T) {
 }
 
 // startWithHeldRead replaces the replica with one whose check of the AcmeCluster stops at the read of its Cluster, until resume is called.
+// That returns when the read has been answered.
 func (f *fleet) startWithHeldRead() (pod *plane.Pod, reading <-chan struct{}, resume func()) {
 	f.Pods[0].Crash()
 	reached, held := make(chan struct{}, 1), make(chan struct{})
+	var unanswered atomic.Int64
 	proxy := suite.NewProxy(f.t)
 	proxy.Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
-		if strings.HasSuffix(r.URL.Path, "/clusters/prod") {
-			select {
-			case reached <- struct{}{}:
-			default:
-			}
-			<-held
+		if !strings.HasSuffix(r.URL.Path, "/clusters/prod") {
+			forward.ServeHTTP(w, r)
+			return
 		}
+		unanswered.Add(1)
+		defer unanswered.Add(-1)
+		select {
+		case reached <- struct{}{}:
+		default:
+		}
+		<-held
 		forward.ServeHTTP(w, r)
+		_ = http.NewResponseController(w).Flush()
 	})
-	resume = sync.OnceFunc(func() { close(held) })
+	resume = sync.OnceFunc(func() {
+		close(held)
+		suite.AwaitEqual(f.t, 0, unanswered.Load)
+	})
 	f.t.Cleanup(resume)
 	return f.StartVia(proxy.Config), reached, resume
 }
@@ -140,7 +151,8 @@ func TestAReplicaThatWakesTooLateLogsNoRefusal(t *testing.T) {
 	f.requireNoRefusal()
 }
 
-// A replica that was hanging when the review arrived has no clock to go by. It finds the connection closed, as this one does.
+// A replica that was hanging when the review arrived has no clock to go by. It finds the connection closed, as this one does. It
+// wakes to the end of the connection and to the answer to its read at once, so the two race.
 func TestARefusalThatNobodyHearsIsNotLoggedAsEnforced(t *testing.T) {
 	t.Parallel()
 	f := protectedFleet(t)
@@ -148,11 +160,13 @@ func TestARefusalThatNobodyHearsIsNotLoggedAsEnforced(t *testing.T) {
 	waiting, giveUp := context.WithCancel(ctx)
 	go func() {
 		<-reading
+		pod.Hang()
 		giveUp()
 	}()
 	require.ErrorIs(t, suite.As(t, cases.Provider).Delete(waiting, f.network), context.Canceled)
 	suite.AwaitEqual(t, 0, pod.Connections)
 	resume()
+	pod.Signal(syscall.SIGCONT)
 	f.requireNoRefusal()
 }
 
