@@ -11,8 +11,7 @@ import (
 
 var (
 	// outage is what makes a login fail though the credentials are good.
-	outage = regexp.MustCompile(`(?i)dial tcp|no such host|connection (refused|reset)|time(d )?out|deadline|x509|\bEOF\b|` +
-		`unavailable|(status ?code|got|http):? 5\d\d|rate.?limit|too many requests|throttl`)
+	outage      = regexp.MustCompile(noAnswer.String() + `|time(d )?out|deadline`)
 	absence     = regexp.MustCompile(`(?i)not ?found|does not exist|(could not|cannot|unable to) find|missing|OwnerRef`)
 	progress    = regexp.MustCompile(`(?i)delet|terminat|destroy|deprovision|power|shut|drain|wait`)
 	credentials = regexp.MustCompile(`(?i)secret|identity|credential|token|authenticat|login`)
@@ -69,28 +68,6 @@ func TellsOfCredentials(text string) bool { return credentials.MatchString(text)
 
 // TellsOfProgress reports whether it speaks of a deletion that is under way.
 func TellsOfProgress(text string) bool { return progress.MatchString(text) }
-
-var stillInUse = regexp.MustCompile(`(?i)dependen|in[ _]?use|being used|still (has|have|attached)|not empty|conflict`)
-
-// TellsOfUse reports whether it says that something cannot be deleted, as it is in use.
-func TellsOfUse(text string) bool { return stillInUse.MatchString(text) }
-
-// TellsOfOutage reports whether it says that a call got no usable answer.
-func TellsOfOutage(text string) bool { return outage.MatchString(text) }
-
-var (
-	denial = regexp.MustCompile(`(?i)denied|forbidden|unauthori[sz]ed|not authori[sz]ed|AuthorizationFailed|permission`)
-	// goneResource has the clouds' words. A missing Secret or owner is told in others.
-	goneResource = regexp.MustCompile(`(?i)not ?found|does not exist|could not be found|\b404\b|already (been )?deleted`)
-)
-
-// TellsOfDenial reports whether it says that a permission is missing.
-func TellsOfDenial(text string) bool { return denial.MatchString(text) }
-
-// TellsOfGoneResource reports whether it says that something at the provider, and not in Kubernetes, does not exist.
-func TellsOfGoneResource(text string) bool {
-	return goneResource.MatchString(text) && !missedByName.MatchString(text) && !TellsOfCredentials(text)
-}
 
 // TellsOfPanic reports whether it is what controller-runtime logs of a reconcile that has crashed.
 func TellsOfPanic(text string) bool {

@@ -77,6 +77,13 @@ var controllerCases = []example{
 		w.DeleteCluster(time.Hour)
 		w.Managers["acme"].Provider = ""
 	}, "AcmeMachine/m0 controller-absent", "install that provider again"},
+	{"a provider has been silent for hours, since its pool went", func(w *world.World) {
+		machine := w.Get("AcmeMachine/m0").Deleted(3 * time.Hour)
+		machine.Meta.OwnerReferences = nil
+		machine.OwnedBy(w.Get("MachineSet/set"))
+		w.Remove("Machine", "MachineSet")
+		w.Subject = "AcmeMachine/m0"
+	}, "AcmeMachine/m0 controller-silent", `is gone\n  Safe: Check that these are gone(?s:.*)` + letGo},
 	{"the deletion is young", func(w *world.World) {
 		w.DeleteCluster(time.Minute)
 	}, "AcmeMachine/m0 in-progress", "Safe: Wait"},

@@ -34,23 +34,48 @@ func controllerFailing(b evidence.Blocker) *Cause {
 		c.advise("It tries again by itself, and some failures pass. See whether this one lasts", logCommand(b, b.Controller))
 	}
 	failure := b.Said.Failures.Where(evidence.Report.IsFromController)[0].Text
-	subject := namedIn(failure, b)
 	switch {
+	case b.IsCore() && b.IsStuck && hasOutlivedItsMachines(b):
+		return checkAndLetGo(c.detail("The provider's object beneath it has gone"), b)
 	case !b.IsProviders():
-		c.remedy(None, "Mend what the error names", "")
+		return c.remedy(None, "Mend what the error names", "").remedy(None, thenRetry, retryCommand(b))
 	case b.TellsOfRefusal(failure): // Or the cause would be CredentialsRefused.
 		return c.remedy(None, "That refusal seems to have passed, so have its controller try again at once", retryCommand(b))
-	case capi.TellsOfOutage(failure):
+	}
+	return providerFailing(c, b, failure)
+}
+
+// hasOutlivedItsMachines is true of a Machine or a pool that has only Nodes left to delete.
+func hasOutlivedItsMachines(b evidence.Blocker) bool {
+	isAllRead := b.Unread.Doubt == "" && b.Unread.Kind == nil
+	hasLostIt := slices.ContainsFunc(b.Losses.Referred, func(lost *evidence.Loss) bool { return capi.IsMachine(lost.Kind) })
+	return capi.IsMachine(b.Kind) && isAllRead && hasLostIt && len(b.Children()) == 0
+}
+
+// providerFailing goes by the words of the error, which can mislead. So the steps for a stuck deletion always close with one that ends
+// it whatever the cause.
+func providerFailing(c *Cause, b evidence.Blocker, failure string) *Cause {
+	orphans := b.Orphans()
+	subject := describeFew(namedIn(failure, orphans))
+	kind := capi.KindOfFailure(failure)
+	hasNoID := len(orphans) > 0 && capi.IDs(orphans) == nil
+	switch {
+	case kind == capi.NoAnswer:
 		c.remedy(None, "The provider gets no usable answer. Check the address in the error, and the DNS, proxy, firewall and rate limits "+
 			"between it and the manager's pod", "")
-	case capi.TellsOfDenial(failure):
+	case kind == capi.Denied:
 		c.remedy(None, "Give its credentials the permission that the error names. It is deleting: "+subject, "")
-	case capi.TellsOfUse(failure):
+	case kind == capi.StillUsed:
 		c.advise("In the cloud, delete or detach whatever still uses this: "+subject+". "+usualUser(b), listings(b))
-	case capi.TellsOfGoneResource(failure) && b.IsStuck:
+	case kind == capi.ObjectMissing:
+		c.remedy(None, "Create again, as it was, the object that the error misses", "")
+	case kind == capi.ResourceGone && b.IsStuck:
 		c.Message = itsController(b) + " fails on something that seems to be gone already"
 		return checkAndLetGo(c, b)
-	case len(b.Orphans()) > 0 && capi.IDs(b.Orphans()) == nil && b.IsStuck:
+	case kind == capi.Declined && b.IsStuck:
+		c.Message = itsController(b) + " says that it will not delete this, so no retry can help"
+		return checkAndLetGo(c, b)
+	case hasNoID && b.IsStuck:
 		return checkAndLetGo(c.detail("It has no ID, so nothing may ever have been made for it"), b)
 	default:
 		c.remedy(None, "In the cloud, clear what the error names, or delete the resource there unless you brought it. "+
@@ -59,17 +84,25 @@ func controllerFailing(b evidence.Blocker) *Cause {
 			c.advise("Its log may have more of the error", logCommand(b, b.Controller))
 		}
 	}
-	return c.remedy(None, thenRetry, retryCommand(b))
+	c.remedy(None, thenRetry, retryCommand(b))
+	if !b.IsStuck {
+		return c
+	}
+	return c.remedy(Orphans, "If it still fails once all that it stands for is gone, let the finalizer go. "+
+		"That orphans any that is still there: "+describeFew(orphans), releaseByName(b, b.Claimed[0]))
 }
 
-// namedIn returns what the blocker stands for and the failure names, or else all that it stands for.
-func namedIn(failure string, b evidence.Blocker) string {
-	all := b.Orphans()
+// namedIn returns the holdings that the failure names, or else all of them.
+func namedIn(failure string, all []capi.Holding) []capi.Holding {
 	named := slices.DeleteFunc(slices.Clone(all), func(h capi.Holding) bool { return !capi.HasID(failure, h) })
 	if len(named) == 0 {
-		named = all
+		return all
 	}
-	return cmp.Or(text.List(capi.DescribeAll(named), few), "what it stands for")
+	return named
+}
+
+func describeFew(holdings []capi.Holding) string {
+	return cmp.Or(text.List(capi.DescribeAll(holdings), few), "what it stands for")
 }
 
 func usualUser(b evidence.Blocker) string {
@@ -84,11 +117,12 @@ func listings(b evidence.Blocker) string {
 	return strings.Join(b.Listings(b.Family.Relatives...), "\n")
 }
 
-// checkAndLetGo is for a provider that fails on what is not there. A cloud also says "not found" in the wrong account or region, and
+// checkAndLetGo is for a controller that no retry can help. A cloud also says "not found" in the wrong account or region, and
 // of one part among several, so the check comes first.
 func checkAndLetGo(c *Cause, b evidence.Blocker) *Cause {
-	c.advise("Check that these are gone, in the right account and region: "+namedIn("", b), listings(b))
-	return c.remedy(Orphans, "If they are, nothing is left to clean up, so let the finalizer go. That orphans any that is still there",
+	c.advise("Check that these are gone, in the right account and region: "+describeFew(b.Orphans()), listings(b))
+	c.remedy(Destroys, "Delete by hand any of those that is left, unless you brought it. Check whose it is: a listing shows others too", "")
+	return c.remedy(Orphans, "Then nothing is left to clean up, so let the finalizer go. That orphans any that is still there",
 		releaseByName(b, b.Claimed[0]))
 }
 
@@ -100,6 +134,6 @@ func panics(b evidence.Blocker) *Cause {
 	}
 	c := found(fmt.Sprintf("Its controller, %s, panics on this very object, so a restart cannot help", b.Controller)).quote(b, crashes...)
 	c.remedy(None, "Upgrade that provider to a version without the bug, and the deletion finishes by itself", "")
-	return c.remedy(Orphans, "If there is none, let the finalizer go, which ends the panics too. Then delete by hand "+namedIn("", b),
+	return c.remedy(Orphans, "If there is none, let the finalizer go, which ends the panics too. Then delete by hand "+describeFew(b.Orphans()),
 		releaseByName(b, b.Claimed[0]))
 }

@@ -27,14 +27,30 @@ func networkFails(message string) func(*world.World) {
 // firstStep comes straight after the evidence.
 const firstStep = `ago: .*\n  `
 
+// letGo is the step that ends it, whatever the error's words have suggested.
+const letGo = `  Risk \(orphans\).*let the finalizer go.*\n.*release acmemachines\S+/m0 .*--finalizer=acmemachine`
+
 var failureCases = []example{
 	{"the machine is gone already", failing("error 404: server m0 could not be found"), "AcmeMachine/m0 controller-failing",
-		firstStep + `Safe: Check that these are gone.*: acme://m0:\n(    aws .*\n)+  Risk \(orphans\).*\n.*release acmemachines\S+/m0 .*--finalizer=acmemachine`},
+		firstStep + `Safe: Check that these are gone.*: acme://m0:\n(    aws .*\n)+  Risk \(destroys\): Delete by hand.*\n` + letGo},
+	{"the provider will not delete it", failing("resource is not managed and cannot be deleted"), "AcmeMachine/m0 controller-failing",
+		`no retry can help:\n.*\n  Safe: Check that these are gone(?s:.*)` + letGo},
+	{"the provider's own wait times out", failing("failed to delete server m0: context deadline exceeded"), "AcmeMachine/m0 controller-failing",
+		firstStep + `Safe: In the cloud, clear what the error names(?s:.*)` + letGo},
+	{"a request times out", failing(`Delete "https://api.test/m0": context deadline exceeded`), "AcmeMachine/m0 controller-failing",
+		firstStep + `Safe: The provider gets no usable answer(?s:.*)` + letGo},
+	{"the cloud gives only a code", networkFails("expected 204, but got 409 instead"), "AcmeCluster/prod controller-failing",
+		firstStep + "Safe: In the cloud, delete or detach whatever still uses this"},
+	{"Cluster API fails when the provider has finished", func(w *world.World) {
+		w.DeleteCluster(time.Hour)
+		w.Remove("AcmeMachine")
+		w.Event("Machine/m0", `Secret "prod-kubeconfig" not found`, time.Minute).Author = "machine-controller"
+	}, "Machine/m0 controller-failing", `beneath it has gone\n  Safe: Check that these are gone.*acme://m0(?s:.*)release machines\S+/m0 .*--finalizer`},
 	{"it was never made", func(w *world.World) {
 		networkFails(`failed to describe groups in vpc "": InvalidParameterValue`)(w)
 		w.Get("AcmeCluster/prod").Spec = "{}"
 	}, "AcmeCluster/prod controller-failing", `may ever have been made for it\n  Safe: Check that these are gone.*any resource named after prod`},
-	{"what is not found is in Kubernetes", failing(`ConfigMap "settings" not found`), "AcmeMachine/m0 controller-failing", firstStep + "Safe: In the cloud"},
+	{"what is not found is in Kubernetes", failing(`ConfigMap "settings" not found`), "AcmeMachine/m0 controller-failing", firstStep + "Safe: Create again"},
 	{"it has only just said so", func(w *world.World) {
 		w.DeleteCluster(time.Minute)
 		w.Logs("AcmeMachine/m0", "error 404: server m0 could not be found")

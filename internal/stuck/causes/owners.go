@@ -73,6 +73,9 @@ func lostOwner(b evidence.Blocker, name string, owner providers.Owners) *Cause {
 		return nil
 	}
 	c := found(name + " is gone. Some controllers finish all the same, and some never do")
+	if b.IsOverdue { // One that would finish has had its time.
+		return c
+	}
 	return c.advise("See whether it is at work, in its log and at the provider", logCommand(b, b.Controller))
 }
 

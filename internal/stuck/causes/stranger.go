@@ -60,7 +60,7 @@ func strangersFinalizer(b evidence.Blocker) *Cause {
 			c.detail(fmt.Sprintf("%s was added by the field manager %q", finalizer, manager))
 		}
 	}
-	if b.Unread.IsFromFiles && b.IsStuck {
+	if b.Unread.IsFromFiles && b.IsStuck && len(failures) == 0 {
 		c.detail("A webhook may be refusing whoever added it. Files cannot show that, so ask the cluster itself")
 	}
 	m := b.Controller
