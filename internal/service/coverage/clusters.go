@@ -38,8 +38,7 @@ func (b *Backfill) reduceCluster(meta *metav1.ObjectMeta) {
 	}
 }
 
-func (b *Backfill) collectClusters(metrics chan<- prometheus.Metric) {
-	isOff := b.collectSwitch(metrics)
+func (b *Backfill) collectClusters(metrics chan<- prometheus.Metric, isOff bool) {
 	clusters := b.deletions[capi.ClusterKind]
 	if clusters == nil || !clusters.current() {
 		return

@@ -26,10 +26,11 @@ func (b *Backfill) Describe(descs chan<- *prometheus.Desc) {
 // Collect implements prometheus.Collector. While a rule's objects are not known, it has no series, as zeros would be untrue.
 func (b *Backfill) Collect(metrics chan<- prometheus.Metric) {
 	b.collectListing(metrics)
+	isOff := b.collectSwitch(metrics)
 	if b.namespaces != nil && !b.namespaces.current() {
 		return
 	}
-	b.collectClusters(metrics)
+	b.collectClusters(metrics, isOff)
 	b.collectDeletions(metrics)
 	counts := map[string]*census{} // A rule may have several groups.
 	for _, w := range b.rules {

@@ -58,6 +58,21 @@ func TestBackfillLosesItsRights(t *testing.T) {
 	require.NotContains(t, awaitSeries(t, g, listing+"0"), `topology_guard_objects{rule="machinesets"`)
 }
 
+func TestTheOffSwitchShowsWhileNamespacesCannotBeListed(t *testing.T) {
+	t.Parallel()
+	g, proxy := suite.InstallOn(t, suite.Shared), suite.NewProxy(t)
+	proxy.Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		if r.URL.Path == "/api/v1/namespaces" {
+			http.Error(w, "no", http.StatusForbidden)
+			return
+		}
+		forward.ServeHTTP(w, r)
+	})
+	g.StartVia(proxy.Config)
+	series := awaitSeries(t, g, `topology_guard_backfill_listing{resource="namespaces"} 0`)
+	require.Contains(t, series, "\ntopology_guard_switched_off 0\n")
+}
+
 func TestAControllersRemovalIsNotCountedAsByHand(t *testing.T) {
 	t.Parallel()
 	const byHand = "topology_guard_removals_by_hand_total"
