@@ -192,6 +192,9 @@ func FromMeta(meta *metav1.ObjectMeta) Record {
 	r.Meta.ManagedFields = nil
 	r.Meta.Annotations = make(map[string]string, len(meta.Annotations))
 	for key, value := range meta.Annotations {
+		if key == AnywayAnnotation && !IsReason(value) { // Without its value, it would seem to let a delete through.
+			continue
+		}
 		r.Meta.Annotations[key] = ""
 		if IsHook(key) || key == certificateAnnotation || slices.Contains(applierAnnotations, key) {
 			r.Meta.Annotations[key] = text.Cut(value, maxOwner)

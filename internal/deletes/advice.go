@@ -134,7 +134,7 @@ func adviseOnOverride(req Request) (lines []string) {
 	annotate := text.Command(append([]string{"kubectl"}, Override(target)...)...)
 	remove := text.Command(append([]string{"kubectl", "delete", "--wait=false"}, target...)...)
 	if stated := strings.TrimSpace(req.Reason); stated != "" {
-		lines = append(lines, "Its annotation "+ReasonAnnotation+" says "+stated+", which is no reason.")
+		lines = append(lines, "Its annotation "+capi.AnywayAnnotation+" says "+stated+", which is no reason.")
 	}
 	if o.Has(capi.MoveAnnotation) {
 		lines = append(lines, "Its mark from clusterctl move does not count, as no move of a paused Cluster is under way.")

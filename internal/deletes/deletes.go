@@ -4,8 +4,6 @@ package deletes
 
 import (
 	"cmp"
-	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -17,9 +15,6 @@ import (
 const (
 	// Rule stands in the audit log where a rule's name would. No rule can have it, as it has a capital.
 	Rule = "deletionOrder"
-	// ReasonAnnotation states why an object is deleted though it is needed. It is not the annotation of a release, which stays
-	// on an object, and would then excuse a delete a year later.
-	ReasonAnnotation = "topology-guard.io/delete-anyway"
 )
 
 // The reasons in the audit log.
@@ -62,7 +57,7 @@ const (
 // Request is a delete.
 type Request struct {
 	Object *capi.Object
-	// Reason is what the object's ReasonAnnotation states.
+	// Reason is what the object's capi.AnywayAnnotation states.
 	Reason string
 	User   string
 	// Role may be users.ToolOrController. The World is then asked, but only if the answer depends on it.
@@ -107,7 +102,7 @@ func Judge(req Request, w World) Verdict {
 		return Verdict{Result: Passed}
 	case req.Object.IsCluster():
 		return JudgeCluster(req)
-	case IsReason(req.Reason):
+	case capi.IsReason(req.Reason):
 		return Verdict{Result: Overridden}
 	}
 
@@ -143,7 +138,7 @@ func JudgeCluster(req Request) Verdict {
 		return Verdict{Result: Moved}
 	case req.protects(cluster):
 		return protectedBy(cluster).verdict()
-	case IsReason(req.Reason):
+	case capi.IsReason(req.Reason):
 		return Verdict{Result: Overridden}
 	}
 	return Verdict{Result: Passed, IsLogged: true}
@@ -151,11 +146,4 @@ func JudgeCluster(req Request) Verdict {
 
 func (req Request) protects(cluster *capi.Object) bool {
 	return !cluster.Terminating() && req.Protection.Matches(labels.Set(cluster.Meta.Labels))
-}
-
-// IsReason reports whether a value of ReasonAnnotation overrides a refusal. The chart's CEL does the same.
-func IsReason(value string) bool {
-	value = strings.TrimSpace(value)
-	saysNo := slices.Contains([]string{"", "false", "no", "0"}, strings.ToLower(value))
-	return !saysNo && !policy.IsPlaceholder(value)
 }

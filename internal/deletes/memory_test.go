@@ -148,7 +148,8 @@ func (w *memory) request(user string, o *capi.Object) deletes.Request {
 	for _, edited := range slices.Concat(w.objects, w.cached, []*capi.Object{o}) { // A test changes records after they were classified.
 		*edited = capi.NewObject(edited.Type, edited.Record)
 	}
-	return deletes.Request{Object: o, User: user, Role: directory.RoleOf(user), Reason: o.Meta.Annotations[deletes.ReasonAnnotation], Protection: protection}
+	reason := o.Meta.Annotations[capi.AnywayAnnotation]
+	return deletes.Request{Object: o, User: user, Role: directory.RoleOf(user), Reason: reason, Protection: protection}
 }
 
 func (w *memory) ask(user string, o *capi.Object) deletes.Verdict {

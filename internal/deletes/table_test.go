@@ -83,7 +83,7 @@ func annotated(name, key, value string) change {
 
 func marked(name string) change { return annotated(name, capi.MoveAnnotation, "") }
 
-func because(name, reason string) change { return annotated(name, deletes.ReasonAnnotation, reason) }
+func because(name, reason string) change { return annotated(name, capi.AnywayAnnotation, reason) }
 
 func ownedBy(name, owner string) change { return func(w *memory) { own(w.get(name), w.get(owner)) } }
 

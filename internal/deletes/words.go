@@ -1,6 +1,7 @@
 package deletes
 
 import (
+	"path"
 	"slices"
 	"strings"
 
@@ -71,7 +72,18 @@ const maxCause = 400
 
 // Override returns the arguments of kubectl that let the next delete of an object through.
 func Override(target []string) []string {
-	return slices.Concat([]string{"annotate", "--overwrite"}, target, []string{ReasonAnnotation + "=REASON"})
+	return slices.Concat([]string{"annotate", "--overwrite"}, target, []string{capi.AnywayAnnotation + "=REASON"})
+}
+
+// IsRefusal reports whether a record is of a delete that was refused, or would have been.
+func IsRefusal(r audit.Record) bool { return r.Rule == Rule && r.Decision == policy.Denied }
+
+// RefusalIn says why a delete was refused. It is empty for any other record.
+func RefusalIn(r audit.Record) string {
+	if !IsRefusal(r) {
+		return ""
+	}
+	return Sentence(r.Reason, r.Kind+" "+path.Join(r.Namespace, r.Name), r.NeededBy)
 }
 
 // ChangeIn returns audit.Deleted or audit.Unprotected if a record says that this has happened to a Cluster, and otherwise "". A move

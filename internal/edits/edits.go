@@ -98,7 +98,7 @@ func dropped(before, after []Group) (names []string) {
 // that Git lacks in the very write that it was set for.
 func (e Edit) StatedReason() string {
 	for _, c := range []Cluster{e.New, e.Old} {
-		if reason := c.Metadata.Annotations[deletes.ReasonAnnotation]; deletes.IsReason(reason) {
+		if reason := c.Metadata.Annotations[capi.AnywayAnnotation]; capi.IsReason(reason) {
 			return reason
 		}
 	}

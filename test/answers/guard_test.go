@@ -2,6 +2,7 @@ package answers
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -54,4 +55,12 @@ func TestTheStepForARefusedManagerMendsTheRuleThatListsItsReleasers(t *testing.T
 	s.Guard = snapshot.Read(snapshot.Guard{Installed: &metav1.ObjectMeta{Name: "guard"}})
 	round := world.FirstRound(t, s, world.ByDefault)
 	require.Contains(t, round.Diagnosis.Cause(round.Tree.Blockers()[0]).Fix, "Add it to releasers")
+}
+
+func TestScanReportsDeleteAnywayOnlyWhereItLetsADeleteThrough(t *testing.T) {
+	for value, isOpen := range map[string]bool{"ticket 7": true, "false": false, "REASON": false, "": false} {
+		w := world.New(t, 1)
+		w.Get("AcmeCluster/prod").Meta.Annotations = map[string]string{capi.AnywayAnnotation: value}
+		require.Equal(t, isOpen, strings.Contains(world.Scanned(t, w.Snapshot()), "acmeclusters"), value)
+	}
 }

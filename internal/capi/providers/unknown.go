@@ -11,7 +11,8 @@ import (
 var Unknown = &Provider{
 	Keeps: regexp.MustCompile(`cluster\.x-k8s\.io`),
 	Refusal: regexp.MustCompile(`(?i)\bAuthFailure\b|authentication ?failed|(failed|unable) to authenticate|requires authentication|` +
-		`incorrect user name or password|(credentials?|token) ?(is |are )?invalid|invalid (api )?(credentials|token)`),
+		`incorrect user name or password|(credentials?|token) ?(is |are )?invalid|invalid (api )?(credentials|token)|` +
+		`asked for the client to provide credentials`),
 }
 
 var (

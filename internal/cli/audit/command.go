@@ -156,6 +156,9 @@ func (r *run) print() (err error) {
 	if *r.format == output.Table {
 		err = cmp.Or(err, output.List(out, "These removals skipped a cleanup, and so may have left behind", r.tally.Orphans()))
 	}
+	if len(r.tally.Orphans()) > 0 {
+		r.note("before you delete what was left behind, check that its Cluster has not moved to another management cluster")
+	}
 	if r.tally.Unlisted > 0 {
 		r.note("%d provider IDs are left out; --records has them all", r.tally.Unlisted)
 	}

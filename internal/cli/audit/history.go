@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/topology-guard/topology-guard/internal/deletes"
 	"github.com/topology-guard/topology-guard/internal/text"
 	"github.com/topology-guard/topology-guard/pkg/audit"
 )
@@ -23,7 +24,7 @@ func (e entry) Cells() []string {
 		what += " (dry run)"
 	}
 	return append(orNone(e.Time.UTC().Format(time.RFC3339), e.Kind+" "+path.Join(e.Namespace, e.Name), e.User, what,
-		cmp.Or(refusalIn(e.Record), string(e.Reason)), text.List(e.Finalizers, 3)), e.Note, strings.Join(leftBehind(e.Record), " "))
+		cmp.Or(deletes.RefusalIn(e.Record), string(e.Reason)), text.List(e.Finalizers, 3)), e.Note, strings.Join(leftBehind(e.Record), " "))
 }
 
 // history keeps the latest records that fit.

@@ -12,7 +12,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/duration"
 	"k8s.io/apimachinery/pkg/util/sets"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
@@ -20,6 +19,7 @@ import (
 
 	"github.com/topology-guard/topology-guard/internal/cli/connection"
 	"github.com/topology-guard/topology-guard/internal/kube"
+	"github.com/topology-guard/topology-guard/internal/text"
 )
 
 const container = "webhook"
@@ -63,7 +63,7 @@ func (r *run) readPods(ctx context.Context, conn *connection.Flags) (failures er
 		if start.IsZero() {
 			r.note("pod %s has no log", pod.Name)
 		} else {
-			age := duration.HumanDuration(time.Since(start))
+			age := text.Age(time.Since(start))
 			r.note("the log of pod %s reaches back to %s (%s)", pod.Name, start.UTC().Format(time.RFC3339), age)
 		}
 	}

@@ -48,14 +48,6 @@ func leftBehind(r audit.Record) []string {
 // isCleanup reports whether a record is of a controller that removed its finalizer.
 func isCleanup(r audit.Record) bool { return r.Reason == policy.ReasonReleaser && !r.Tool }
 
-// refusalIn says why a delete was refused. It is empty for any other record.
-func refusalIn(r audit.Record) string {
-	if r.Rule != deletes.Rule || r.Decision != policy.Denied {
-		return ""
-	}
-	return deletes.Sentence(r.Reason, r.Kind+" "+path.Join(r.Namespace, r.Name), r.NeededBy)
-}
-
 // Key is what records are grouped by. It leaves the object out, so that memory does not grow with the log.
 type Key struct {
 	User         string          `json:"user"`         // Who asked.
@@ -163,7 +155,7 @@ func (t *Tally) key(r audit.Record) Key {
 	if t.ForPeople && deletes.ChangeIn(r) != "" {
 		key.cluster = path.Join(r.Namespace, r.Name)
 	}
-	if t.ForPeople && refusalIn(r) != "" {
+	if t.ForPeople && deletes.IsRefusal(r) {
 		key.refusal = r.Reason
 	}
 	switch {
@@ -198,7 +190,7 @@ func (t *Tally) Add(r audit.Record) {
 		return
 	}
 	o.LastObject, o.LastFinalizers, o.LastNote = path.Join(r.Namespace, r.Name), r.Finalizers, r.Note
-	o.latest.fieldManager, o.latest.resource, o.latest.refusal = r.FieldManager, r.Resource, refusalIn(r)
+	o.latest.fieldManager, o.latest.resource, o.latest.refusal = r.FieldManager, r.Resource, deletes.RefusalIn(r)
 	o.weight = size
 	t.held += growth
 }

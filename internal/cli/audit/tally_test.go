@@ -142,3 +142,18 @@ func TestAnExportWithKibanasDates(t *testing.T) {
 	_, notes := answerFor(t, []byte("ts,decision,user\n\"Dec 26, 2026 @ 12:00:00.000\",denied,alice\n"))
 	require.Regexp(t, `"Dec 26, 2026 @ 12:00:00.000", is not in RFC 3339. Export the log line itself`, notes)
 }
+
+func TestAnEmptyStandardInputIsAnError(t *testing.T) {
+	_, _, err := world.Execute(NewCommand(), "")
+	require.ErrorContains(t, err, "standard input is empty")
+}
+
+func TestWhatWasLeftBehindMayHaveMoved(t *testing.T) {
+	var log bytes.Buffer
+	require.NoError(t, audit.NewWriter(&log).Write(audit.Record{
+		Decision: policy.Released, Reason: policy.ReasonStated, Enforced: true, Rule: "cluster-api", User: "alice", ProviderIDs: []string{"i-1"},
+	}))
+	table, notes := answerFor(t, log.Bytes())
+	require.Contains(t, table, "i-1")
+	require.Contains(t, notes, "has not moved")
+}

@@ -15,9 +15,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/metadata"
 
+	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/cli/output"
 	"github.com/topology-guard/topology-guard/internal/cli/why"
-	"github.com/topology-guard/topology-guard/internal/deletes"
 	"github.com/topology-guard/topology-guard/internal/stuck/collect"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 	"github.com/topology-guard/topology-guard/internal/stuck/leaks"
@@ -164,7 +164,7 @@ func (r *run) deleteVersion(ctx context.Context, o *graph.Object, version string
 // deleteAnyway states a reason first. The webhook keeps every generated template of a protected Cluster, and in an outage of any
 // Cluster, since it cannot search for what refers to one as this command has.
 func (r *run) deleteAnyway(ctx context.Context, o *graph.Object) error {
-	reason := map[string]string{deletes.ReasonAnnotation: "topology-guard cleanup found that nothing refers to it"}
+	reason := map[string]string{capi.AnywayAnnotation: "topology-guard cleanup found that nothing refers to it"}
 	patch, err := json.Marshal(metav1.PartialObjectMetadata{
 		ObjectMeta: metav1.ObjectMeta{ResourceVersion: o.Meta.ResourceVersion, Annotations: reason},
 	})

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/cli/connection"
@@ -75,8 +76,9 @@ func (r *run) scan() error {
 		return err
 	}
 	templates := leaks.Find(d.Graph, patience.Stuck)
-	all := slices.DeleteFunc(findings(d, templates.Leaked), func(f Finding) bool { return !r.includes(f.Namespace) })
-	young := graph.Where(tooYoung(d), func(o *graph.Object) bool { return r.includes(o.Meta.Namespace) })
+	stuck := d.Stuck()
+	all := slices.DeleteFunc(findings(d, stuck, templates.Leaked), func(f Finding) bool { return !r.includes(f.Namespace) })
+	young := graph.Where(tooYoung(d, sets.New(stuck...)), func(o *graph.Object) bool { return r.includes(o.Meta.Namespace) })
 	if err := r.print(d, all, young); err != nil {
 		return err
 	}

@@ -82,7 +82,7 @@ func risks(d *causes.Diagnosis) (all []Finding) {
 	return all
 }
 
-func findings(d *causes.Diagnosis, leaked []*graph.Object) []Finding {
+func findings(d *causes.Diagnosis, stuck, leaked []*graph.Object) []Finding {
 	all := []Finding{}
 	for _, o := range d.Objects {
 		if cause := d.Lacking(o); cause != nil {
@@ -90,7 +90,7 @@ func findings(d *causes.Diagnosis, leaked []*graph.Object) []Finding {
 		}
 	}
 	given := causes.Given{}
-	for _, o := range d.Stuck() {
+	for _, o := range stuck {
 		cause, each := d.Causes(o)
 		f := newFinding(d, Stuck, o, cause)
 		f.Causes = nil
@@ -111,8 +111,7 @@ func findings(d *causes.Diagnosis, leaked []*graph.Object) []Finding {
 }
 
 // tooYoung returns the outermost object of each deletion that is not called stuck yet.
-func tooYoung(d *causes.Diagnosis) []*graph.Object {
-	stuck := sets.New(d.Stuck()...)
+func tooYoung(d *causes.Diagnosis, stuck sets.Set[*graph.Object]) []*graph.Object {
 	return graph.Where(d.Objects, func(o *graph.Object) bool {
 		return o.Terminating() && o.BelongsToClusterAPI() && !stuck.Has(o) && graph.Deleter(o) == nil
 	})

@@ -105,7 +105,7 @@ func release(reason string) change {
 func liveCopy(o *graph.Object, old *unstructured.Unstructured, mark string, owners []metav1.OwnerReference) *unstructured.Unstructured {
 	annotations := labels.Merge(old.GetAnnotations(), labels.Set{markAnnotation: mark})
 	// Each of these would excuse something in a later deletion.
-	for _, spent := range []string{policy.ReleaseAnnotation, deletes.ReasonAnnotation, capi.OKToDeleteAnnotation, ownersAnnotation} {
+	for _, spent := range []string{policy.ReleaseAnnotation, capi.AnywayAnnotation, capi.OKToDeleteAnnotation, ownersAnnotation} {
 		delete(annotations, spent)
 	}
 	if o.Has(pauseAnnotation) && !o.IsCluster() { // From here on, the pause of the Cluster's copy holds it.

@@ -57,7 +57,7 @@ func (c *Checker) judgeDelete(ctx context.Context, req *admission.Request, route
 	record := review.NewRecord(req, meta)
 	record.Rule, record.Enforced = deletes.Rule, route.Mode == deletes.Deny
 	request := deletes.Request{
-		Object: object, Reason: strings.TrimSpace(meta.Annotations[deletes.ReasonAnnotation]),
+		Object: object, Reason: strings.TrimSpace(meta.Annotations[capi.AnywayAnnotation]),
 		User: req.UserInfo.Username, Role: c.roleOf(req.UserInfo.Username, route), Protection: route.Protection,
 	}
 	w, done := c.newWorld(ctx, req.UserInfo, caller.Patience())

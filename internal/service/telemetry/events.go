@@ -3,7 +3,6 @@ package telemetry
 import (
 	"context"
 	"fmt"
-	"path"
 	"strings"
 
 	"golang.org/x/time/rate"
@@ -83,9 +82,8 @@ const (
 func describe(r audit.Record) (reason, message string) {
 	var verb string
 	switch {
-	case r.Rule == deletes.Rule && r.Decision == policy.Denied:
-		subject := r.Kind + " " + path.Join(r.Namespace, r.Name)
-		return webhooks.DeleteRefused, fmt.Sprintf("Refused a delete by %q: %s", r.User, deletes.Sentence(r.Reason, subject, r.NeededBy))
+	case deletes.IsRefusal(r):
+		return webhooks.DeleteRefused, fmt.Sprintf("Refused a delete by %q: %s", r.User, deletes.RefusalIn(r))
 	case r.Rule == edits.Rule && r.Decision == policy.Denied:
 		return editRefused, fmt.Sprintf("Refused a write by %q, which would have removed workers of this protected Cluster", r.User)
 	case r.Rule == edits.Rule && r.Decision == policy.Restored:

@@ -100,10 +100,10 @@ const DeleteAnyway Reason = "delete-anyway"
 
 // LeftOpen returns the cause of a live object whose next delete would not be checked, or nil.
 func (d *Diagnosis) LeftOpen(o *graph.Object) *Cause {
-	if o.Terminating() || !o.Has(deletes.ReasonAnnotation) {
+	if o.Terminating() || !o.Has(capi.AnywayAnnotation) {
 		return nil
 	}
-	c := &Cause{Reason: DeleteAnyway, Message: "It has the annotation " + deletes.ReasonAnnotation + ", which lets any later delete through"}
-	c.remedy(None, "Take that off", kubectl(d.Shell, "annotate", o, deletes.ReasonAnnotation+"-")).sumUp()
+	c := &Cause{Reason: DeleteAnyway, Message: "It has the annotation " + capi.AnywayAnnotation + ", which lets any later delete through"}
+	c.remedy(None, "Take that off", kubectl(d.Shell, "annotate", o, capi.AnywayAnnotation+"-")).sumUp()
 	return c
 }

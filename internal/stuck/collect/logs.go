@@ -41,19 +41,25 @@ func (r *reading) readLogs(ctx context.Context) {
 	questions := r.logQuestions()
 	answers := make([]snapshot.Log, len(questions))
 	inParallel(questions, func(i int, q logQuestion) {
-		answers[i].Manager = q.manager.String()
-		if !q.manager.Ready {
-			answers[i].Lines = snapshot.Read(r.readPanics(ctx, q))
-		} else if digest, err := r.readLog(ctx, q); err != nil {
-			answers[i].Lines = snapshot.Failed[[]snapshot.LogLine](err)
-		} else {
-			answers[i].Lines, answers[i].Gap = snapshot.Read(digest.Lines()), q.gapIn(digest)
+		answers[i] = r.answer(ctx, q)
+	})
+	for i, log := range answers {
+		if questions[i].manager.Ready || len(log.Lines.OrEmpty()) > 0 { // A manager that is down has no log to miss.
+			r.s.Logs = append(r.s.Logs, log)
 		}
-	})
-	r.s.Logs = slices.DeleteFunc(answers, func(log snapshot.Log) bool { // A manager that is down has no log to miss.
-		isDown := func(q logQuestion) bool { return q.manager.String() == log.Manager && !q.manager.Ready }
-		return len(log.Lines.OrEmpty()) == 0 && slices.ContainsFunc(questions, isDown)
-	})
+	}
+}
+
+func (r *reading) answer(ctx context.Context, q logQuestion) snapshot.Log {
+	log := snapshot.Log{Manager: q.manager.String()}
+	if !q.manager.Ready {
+		log.Lines = snapshot.Read(r.readPanics(ctx, q))
+	} else if digest, err := r.readLog(ctx, q); err != nil {
+		log.Lines = snapshot.Failed[[]snapshot.LogLine](err)
+	} else {
+		log.Lines, log.Gap = snapshot.Read(digest.Lines()), q.gapIn(digest)
+	}
+	return log
 }
 
 // readPanics looks in the log of the manager's last container, if it has had one. Its other lines are out of date.

@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/topology-guard/topology-guard/internal/capi"
-	"github.com/topology-guard/topology-guard/internal/deletes"
 	"github.com/topology-guard/topology-guard/internal/kube"
 	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 	"github.com/topology-guard/topology-guard/internal/stuck/snapshot"
@@ -28,7 +27,7 @@ func (r *reading) readSecrets(ctx context.Context) {
 	found := map[capi.Reference]*snapshot.Found{}
 	_, err := r.list(ctx, capi.SecretType, r.scope.Namespace, func(secret *capi.Record) bool {
 		reference := capi.Reference{Namespace: secret.Meta.Namespace, Kind: capi.SecretKind, Name: secret.Meta.Name}
-		if wanted.Has(reference) || secret.Has(deletes.ReasonAnnotation) {
+		if wanted.Has(reference) || secret.Has(capi.AnywayAnnotation) {
 			wanted.Insert(reference)
 			found[reference] = &snapshot.Found{Type: capi.SecretType, Object: *secret}
 		}

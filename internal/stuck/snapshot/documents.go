@@ -23,7 +23,7 @@ var redacted = regexp.MustCompile(`\*\*\*([A-Z]+)\*\*\*`)
 var described = regexp.MustCompile(`(?m)^Name: +\S+\r?\n(Namespace|Labels): `)
 
 // eachDocument visits the JSON of each document in some YAML or JSON.
-func eachDocument(content []byte, visit func(json.RawMessage) error) error {
+func eachDocument(content []byte, visit func(json.RawMessage)) error {
 	if isArchive(content) {
 		return errors.New("it is an archive; unpack it, and name the folder")
 	}
@@ -47,9 +47,7 @@ func eachDocument(content []byte, visit func(json.RawMessage) error) error {
 		} else if err != nil {
 			return fmt.Errorf("it is cut short, or is neither YAML nor JSON: %w", err)
 		}
-		if err := visit(document); err != nil {
-			return err
-		}
+		visit(document)
 	}
 }
 

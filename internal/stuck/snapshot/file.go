@@ -128,10 +128,7 @@ func (l *loader) read(name string, r io.Reader) error {
 		return fmt.Errorf("%s: %w", name, err)
 	}
 	l.room -= len(content)
-	err = eachDocument(content, func(document json.RawMessage) error {
-		l.add(place{file: name}, document)
-		return nil
-	})
+	err = eachDocument(content, func(document json.RawMessage) { l.add(place{file: name}, document) })
 	if err != nil {
 		l.skipped = append(l.skipped, newSkipped(name, content, err))
 	}

@@ -12,6 +12,12 @@ objects:
     orphans: [vpc-1, subnet-1]
     lists: aws resourcegroupstaggingapi get-resources --region=eu-west-1
   - {kind: AWSCluster, name: brought, spec: {network: {vpc: {id: vpc-2}}}, orphans: [maybe vpc-2]}
+  - kind: AWSManagedControlPlane
+    name: eks
+    noFinalizer: true
+    spec: {region: eu-west-1, eksClusterName: team_prod}
+    orphans: [eksCluster/team_prod]
+    lists: Key=sigs.k8s.io/cluster-api-provider-aws/cluster/prod,Values=owned
   - {kind: AWSMachine, spec: {instanceID: i-1}, orphans: [i-1]}
   - {kind: AWSMachine, name: new, orphans: [any EC2 instance named after new]}
   - {kind: AWSClusterRoleIdentity, in: none, spec: {sourceIdentityRef: {kind: AWSClusterStaticIdentity, name: prod}}, neededBy: [AWSCluster/prod]}
