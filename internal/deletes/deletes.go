@@ -12,10 +12,8 @@ import (
 	"github.com/topology-guard/topology-guard/pkg/policy"
 )
 
-const (
-	// Rule stands in the audit log where a rule's name would. No rule can have it, as it has a capital.
-	Rule = "deletionOrder"
-)
+// Rule stands in the audit log where a rule's name would. No rule can have it, as it has a capital.
+const Rule = "deletionOrder"
 
 // The reasons in the audit log.
 const (

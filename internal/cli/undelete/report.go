@@ -89,17 +89,28 @@ func lines(all []Machine) (lines []string) {
 
 const lostHeading = "These cannot be kept, and finish going. A group replaces its own Machines; apply anything else again"
 
+// countKinds has a line for each kind, in the order in which they first come.
+func countKinds(objects []*graph.Object) (lines []string) {
+	var kinds []string
+	counts := map[string]int{}
+	for _, o := range objects {
+		if counts[o.Kind] == 0 {
+			kinds = append(kinds, o.Kind)
+		}
+		counts[o.Kind]++
+	}
+	for _, kind := range kinds {
+		lines = append(lines, text.Count(counts[kind], kind))
+	}
+	return lines
+}
+
 func (r *run) showPlan(p plan) error {
 	out := r.cmd.ErrOrStderr()
-	var counts []string
-	for _, o := range slices.CompactFunc(slices.Clone(p.replaced), func(a, b *graph.Object) bool { return a.Type == b.Type }) {
-		alike := graph.Where(p.replaced, func(other *graph.Object) bool { return other.Type == o.Type })
-		counts = append(counts, text.Count(len(alike), o.Kind))
-	}
 	err := errors.Join(
 		output.List(out, "These keep running", lines(r.report.Kept)),
 		output.List(out, lostHeading, lines(r.report.Lost)),
-		output.List(out, "These are replaced by live copies, and the Cluster is protected", counts))
+		output.List(out, "These are replaced by live copies, and the Cluster is protected", countKinds(p.replaced)))
 	r.cmd.PrintErrln()
 	for _, part := range graph.Where(p.cluster.Children(), func(o *graph.Object) bool { return o.Class == capi.ClusterPart }) {
 		if provider, _ := part.Facts(); !provider.IsUndeleteTried {
@@ -208,7 +219,11 @@ func (r *run) summary() string {
 			say(cluster+" stays paused, and no machine is lost while it does. DO NOT UNPAUSE IT. "+
 				"Once the error is dealt with, an administrator finishes the job with:", again)
 		}
-	case Gone, Moving:
+	case Moving:
+		if report.Paused {
+			say(cluster + " stays paused.")
+		}
+	case Gone:
 	}
 	return page.String()
 }

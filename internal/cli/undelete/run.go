@@ -80,7 +80,7 @@ func (r *run) halt(ctx context.Context) (*inventory, error) {
 	return r.read(ctx)
 }
 
-// pause pauses the Cluster if it is being deleted, and reports whether it is.
+// pause pauses the Cluster if it is being deleted, and reports whether it is. The mark of a move stops no controller.
 func (r *run) pause(ctx context.Context) (isDeleted bool, _ error) {
 	resource, err := r.api.Find(ctx, capi.Clusters)
 	if err != nil {
@@ -91,7 +91,7 @@ func (r *run) pause(ctx context.Context) (isDeleted bool, _ error) {
 		return false, err
 	}
 	r.report.Paused = cluster.Paused
-	if !cluster.Terminating() || cluster.Paused || cluster.Has(capi.MoveAnnotation) || r.consent.DryRun {
+	if !cluster.Terminating() || cluster.Paused || r.consent.DryRun {
 		return cluster.Terminating(), nil
 	}
 	o := graph.NewObject(new(capi.TypeOfResource(resource)), cluster)

@@ -149,7 +149,7 @@ func (c *Collector) deletedCRDs(subject snapshot.Subject) snapshot.Source[[]capi
 	for _, crd := range c.crds {
 		isSubject := subject.Type.Is(capi.CRDType) && subject.Name == crd.Name
 		if isSubject || crd.DeletionTimestamp != nil && capi.TypeOfCRD(crd).Role == capi.Own {
-			found = append(found, capi.FromMeta(crd))
+			found = append(found, capi.Record{Meta: *crd})
 		}
 	}
 	slices.SortFunc(found, func(a, b capi.Record) int { return strings.Compare(a.Meta.Name, b.Meta.Name) })

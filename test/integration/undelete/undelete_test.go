@@ -162,6 +162,7 @@ func TestWhatGetsNoWrite(t *testing.T) {
 	}
 	requireNoWrite("planned", "TIME MATTERS", "--dry-run")
 	a.kubectl("annotate", "cluster/prod", plane.MoveAnnotation+"=")
+	a.kubectl("patch", "cluster/prod", "--type=merge", "-p", `{"spec":{"paused":true}}`)
 	requireNoWrite("moving", "Do not unpause it here", "--yes")
 
 	a.Guard = suite.Prepare(t, suite.Shared)
@@ -201,6 +202,13 @@ func TestWhenItIsTooLateItOnlyPauses(t *testing.T) {
 	_, err = a.undelete("--yes")
 	require.ErrorContains(t, err, "its namespace is being deleted")
 	require.True(t, a.isPaused())
+}
+
+func TestAHalfMovedClusterThatIsRunningItsDeletionIsPaused(t *testing.T) {
+	t.Parallel()
+	a := unguarded(t)
+	a.kubectl("annotate", "cluster/prod", plane.MoveAnnotation+"=")
+	a.requireOnlyPaused("Do not unpause it here", "--yes")
 }
 
 func TestWhoeverDeclinesCanGoOnEitherWay(t *testing.T) {
