@@ -47,9 +47,8 @@ func controllerFailing(b evidence.Blocker) *Cause {
 
 // hasOutlivedItsMachines is true of a Machine or a pool that has only Nodes left to delete.
 func hasOutlivedItsMachines(b evidence.Blocker) bool {
-	isAllRead := b.Unread.Doubt == "" && b.Unread.Kind == nil
 	hasLostIt := slices.ContainsFunc(b.Losses.Referred, func(lost *evidence.Loss) bool { return capi.IsMachine(lost.Kind) })
-	return capi.IsMachine(b.Kind) && isAllRead && hasLostIt && len(b.Children()) == 0
+	return capi.IsMachine(b.Kind) && hasLostIt && len(b.Children()) == 0
 }
 
 // providerFailing goes by the words of the error, which can mislead. So the steps for a stuck deletion always close with one that ends
@@ -77,6 +76,8 @@ func providerFailing(c *Cause, b evidence.Blocker, failure string) *Cause {
 		return checkAndLetGo(c, b)
 	case hasNoID && b.IsStuck:
 		return checkAndLetGo(c.detail("It has no ID, so nothing may ever have been made for it"), b)
+	case len(orphans) == 0: // It has nothing in the cloud, as a kubeadm control plane has not.
+		c.remedy(None, "Mend what the error names", "")
 	default:
 		c.remedy(None, "In the cloud, clear what the error names, or delete the resource there unless you brought it. "+
 			"Neither orphans anything. It is deleting: "+subject, "")
@@ -85,12 +86,15 @@ func providerFailing(c *Cause, b evidence.Blocker, failure string) *Cause {
 		}
 	}
 	c.remedy(None, thenRetry, retryCommand(b))
-	if !b.IsStuck {
+	if !b.IsStuck || mayStillWait(b) {
 		return c
 	}
 	return c.remedy(Orphans, "If it still fails once all that it stands for is gone, let the finalizer go. "+
 		"That orphans any that is still there: "+describeFew(orphans), releaseByName(b, b.Claimed[0]))
 }
+
+// mayStillWait rules out advice to let a finalizer go, on the grounds on which release --blockers would leave it.
+func mayStillWait(b evidence.Blocker) bool { return waitsFor(b) != "" || b.Unread.Doubt != "" }
 
 // namedIn returns the holdings that the failure names, or else all of them.
 func namedIn(failure string, all []capi.Holding) []capi.Holding {
@@ -121,6 +125,9 @@ func listings(b evidence.Blocker) string {
 // of one part among several, so the check comes first.
 func checkAndLetGo(c *Cause, b evidence.Blocker) *Cause {
 	c.advise("Check that these are gone, in the right account and region: "+describeFew(b.Orphans()), listings(b))
+	if mayStillWait(b) {
+		return c
+	}
 	c.remedy(Destroys, "Delete by hand any of those that is left, unless you brought it. Check whose it is: a listing shows others too", "")
 	return c.remedy(Orphans, "Then nothing is left to clean up, so let the finalizer go. That orphans any that is still there",
 		releaseByName(b, b.Claimed[0]))
@@ -134,6 +141,9 @@ func panics(b evidence.Blocker) *Cause {
 	}
 	c := found(fmt.Sprintf("Its controller, %s, panics on this very object, so a restart cannot help", b.Controller)).quote(b, crashes...)
 	c.remedy(None, "Upgrade that provider to a version without the bug, and the deletion finishes by itself", "")
+	if mayStillWait(b) {
+		return c
+	}
 	return c.remedy(Orphans, "If there is none, let the finalizer go, which ends the panics too. Then delete by hand "+describeFew(b.Orphans()),
 		releaseByName(b, b.Claimed[0]))
 }

@@ -4,6 +4,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/topology-guard/topology-guard/test/world"
 )
 
@@ -57,6 +59,12 @@ var failureCases = []example{
 	}, "AcmeMachine/m0 controller-failing", firstStep + "Safe: It tries again by itself"},
 	{"the machine is locked", failing("failed: termination protection is on"), "AcmeMachine/m0 controller-failing",
 		firstStep + `Safe: In the cloud, clear what the error names.*: acme://m0.\n(?s:.*)Safe: Then have its controller try again`},
+	{"it has nothing in the cloud", func(w *world.World) {
+		w.Remove("MachineDeployment", "MachineSet", "Machine", "AcmeMachine")
+		w.AddControlPlane()
+		w.Delete(time.Hour, "Cluster", "KubeadmControlPlane")
+		w.Logs("KubeadmControlPlane/prod", "failed to read the etcd members")
+	}, "KubeadmControlPlane/prod controller-failing", firstStep + "Safe: Mend what the error names"},
 	{"a permission is missing", failing("UnauthorizedOperation: TerminateInstances"), "AcmeMachine/m0 controller-failing",
 		firstStep + "Safe: Give its credentials the permission that the error names. It is deleting: acme://m0"},
 	{"the cloud does not answer", failing("dial tcp: lookup api.test: no such host"), "AcmeMachine/m0 controller-failing",
@@ -77,3 +85,27 @@ var failureCases = []example{
 }
 
 func TestTheFirstStepForEachKindOfFailure(t *testing.T) { try(t, failureCases) }
+
+func TestNoFailureAdvisesLettingGoOfWhatMayStillWait(t *testing.T) {
+	for name, arrange := range map[string]func(*world.World) string{
+		"a control plane has live machines": func(w *world.World) string {
+			w.Remove("MachineDeployment", "MachineSet", "Machine", "AcmeMachine")
+			w.AddControlPlane("cp0")
+			w.Delete(time.Hour, "Cluster", "KubeadmControlPlane")
+			return "KubeadmControlPlane/prod"
+		},
+		"a kind could not be read": func(w *world.World) string {
+			w.DeleteCluster(time.Hour)
+			w.Hidden = []string{"Disk"}
+			return "AcmeMachine/m0"
+		},
+	} {
+		for _, failure := range []string{"it is locked", "error 404", "not implemented", "panic: nil map"} {
+			w := world.New(t, 1)
+			w.Logs(arrange(w), failure)
+			text, _ := world.Answer(world.FirstRound(t, w.Snapshot(), world.ByDefault))
+			require.Contains(t, text, failure, name)
+			require.NotRegexp(t, "topology-guard release|Delete by hand", text, name)
+		}
+	}
+}
