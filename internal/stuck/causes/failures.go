@@ -144,6 +144,6 @@ func panics(b evidence.Blocker) *Cause {
 	if mayStillWait(b) {
 		return c
 	}
-	return c.remedy(Orphans, "If there is none, let the finalizer go, which ends the panics too. Then delete by hand "+describeFew(b.Orphans()),
-		releaseByName(b, b.Claimed[0]))
+	step := "If there is none, let the finalizer go, which ends the panics too. Then delete by hand " + describeFew(b.Orphans())
+	return c.remedy(Orphans, step, releaseByName(b, b.Claimed[0]))
 }
