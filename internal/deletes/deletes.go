@@ -99,6 +99,9 @@ func Judge(req Request, w World) Verdict {
 	case req.Object.Terminating():
 		return Verdict{Result: Passed}
 	case req.Object.IsCluster():
+		if req.Object.Paused && req.protects(req.Object) {
+			req.Object = cmp.Or(q.markedSince(), req.Object)
+		}
 		return JudgeCluster(req)
 	case capi.IsReason(req.Reason):
 		return Verdict{Result: Overridden}

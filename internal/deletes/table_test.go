@@ -336,12 +336,14 @@ To delete it anyway, put your reason in place of REASON. It is logged:
 }
 
 func TestAMoveIsNotRefusedForTheAPIServersStaleCopy(t *testing.T) {
-	w := aws()
-	all(protected, paused)(w)
-	stale := *w.get(controlPlane)
-	stale.Record = new(*stale.Record)
-	stale.Meta = *stale.Meta.DeepCopy()
-	require.Equal(t, deletes.Protected, deletes.Judge(w.request(person, &stale), w).Result)
-	marked(controlPlane)(w)
-	require.Equal(t, deletes.Moved, deletes.Judge(w.request(person, &stale), w).Result)
+	for _, object := range []string{controlPlane, cluster} {
+		w := aws()
+		all(protected, paused)(w)
+		stale := *w.get(object)
+		stale.Record = new(*stale.Record)
+		stale.Meta = *stale.Meta.DeepCopy()
+		require.Equal(t, deletes.Protected, deletes.Judge(w.request(person, &stale), w).Result, object)
+		marked(object)(w)
+		require.Equal(t, deletes.Moved, deletes.Judge(w.request(person, &stale), w).Result, object)
+	}
 }
