@@ -66,7 +66,14 @@ func TestTheLifeOfACluster(t *testing.T) {
 				seen, len(f.audit(policy.Injected)), len(f.audit(policy.Restored)), len(f.audit(policy.Released)))
 			require.Zero(t, seen.lostTopology, "the other controller overwrote the topology finalizer")
 			require.Zero(t, seen.unmended, "an overwritten finalizer never came back")
-			if setup.alive || setup.values == optionalRules { // Otherwise nothing can restore it, and to refuse would block Cluster API.
+			keepsBoth := setup.alive || setup.values == optionalRules // Otherwise nothing can restore it, and to refuse would block Cluster API.
+			for _, drop := range seen.repeated {
+				isAboutIt := func(r audit.Record) bool { return r.UID == drop.uid }
+				if drop.isTopology || keepsBoth {
+					require.True(t, slices.ContainsFunc(f.audit(policy.Restored), isAboutIt), "a finalizer was dropped with no overwrite before it")
+				}
+			}
+			if keepsBoth {
 				require.Zero(t, seen.lost, "one controller overwrote the other's finalizer")
 			}
 			require.Equal(t, strings.HasPrefix(setup.values, suite.Injecting), seen.bare == 0, "only a rule that injects adds anything")

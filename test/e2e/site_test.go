@@ -247,8 +247,33 @@ type versions struct {
 	all int
 	// bare have no topology finalizer. lost have dropped a finalizer that the version before had, and lostTopology that one.
 	bare, lost, lostTopology int
+	// repeated has the versions that dropped one and added none, which lost leaves out. A controller whose cache has yet
+	// to show its own overwrite sends that again, and it then looks just like Cluster API 1.15's removal.
+	repeated []repeat
 	// unmended counts the objects whose last live version lacks a finalizer that they once had.
 	unmended int
+}
+
+type repeat struct {
+	uid        types.UID
+	isTopology bool
+}
+
+func (v *versions) count(obj *unstructured.Unstructured, before []string, topology string) {
+	had, has := sets.New(before...), sets.New(obj.GetFinalizers()...)
+	if !has.Has(topology) {
+		v.bare++
+	}
+	switch {
+	case has.IsSuperset(had):
+	case had.IsSuperset(has):
+		v.repeated = append(v.repeated, repeat{obj.GetUID(), had.Difference(has).Has(topology)})
+	default:
+		v.lost++
+		if had.Difference(has).Has(topology) {
+			v.lostTopology++
+		}
+	}
 }
 
 // watchWorkers counts until it is stopped.
@@ -273,15 +298,7 @@ func (f *site) watchWorkers() (stop func() versions) {
 				if obj, ok := event.Object.(*unstructured.Unstructured); ok && obj.GetDeletionTimestamp() == nil {
 					mu.Lock()
 					seen.all++
-					if !slices.Contains(obj.GetFinalizers(), finalizer) {
-						seen.bare++
-						if slices.Contains(before[obj.GetUID()], finalizer) {
-							seen.lostTopology++
-						}
-					}
-					if !sets.New(obj.GetFinalizers()...).HasAll(before[obj.GetUID()]...) {
-						seen.lost++
-					}
+					seen.count(obj, before[obj.GetUID()], finalizer)
 					before[obj.GetUID()] = obj.GetFinalizers()
 					ever[obj.GetUID()] = append(ever[obj.GetUID()], obj.GetFinalizers()...)
 					mu.Unlock()
