@@ -153,10 +153,11 @@ func (r *run) print() (err error) {
 	case !r.raw:
 		err = output.Print(out, *r.format, Columns, r.tally.Sorted())
 	}
+	orphans := r.tally.Orphans()
 	if *r.format == output.Table {
-		err = cmp.Or(err, output.List(out, "These removals skipped a cleanup, and so may have left behind", r.tally.Orphans()))
+		err = cmp.Or(err, output.List(out, "These removals skipped a cleanup, and so may have left behind", orphans))
 	}
-	if len(r.tally.Orphans()) > 0 {
+	if len(orphans) > 0 {
 		r.note("before you delete what was left behind, check that its Cluster has not moved to another management cluster")
 	}
 	if r.tally.Unlisted > 0 {

@@ -51,8 +51,8 @@ func hasOutlivedItsMachines(b evidence.Blocker) bool {
 	return capi.IsMachine(b.Kind) && hasLostIt && len(b.Children()) == 0
 }
 
-// providerFailing goes by the words of the error, which can mislead. So the steps for a stuck deletion always close with one that ends
-// it whatever the cause.
+// providerFailing goes by the words of the error, which can mislead. So the steps for a stuck deletion close with one that ends it
+// whatever the cause, unless it may still wait for something.
 func providerFailing(c *Cause, b evidence.Blocker, failure string) *Cause {
 	orphans := b.Orphans()
 	subject := describeFew(namedIn(failure, orphans))
@@ -93,7 +93,7 @@ func providerFailing(c *Cause, b evidence.Blocker, failure string) *Cause {
 		"That orphans any that is still there: "+describeFew(orphans), releaseByName(b, b.Claimed[0]))
 }
 
-// mayStillWait rules out advice to let a finalizer go, on the grounds on which release --blockers would leave it.
+// mayStillWait rules out advice to let a finalizer go, on two of the grounds on which release --blockers would leave it.
 func mayStillWait(b evidence.Blocker) bool { return waitsFor(b) != "" || b.Unread.Doubt != "" }
 
 // namedIn returns the holdings that the failure names, or else all of them.
