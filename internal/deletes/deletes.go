@@ -95,15 +95,24 @@ func (r *Refusal) verdict() Verdict {
 // Judge applies the tables in docs/deletion-order.md. It reads no more than the answer needs.
 func Judge(req Request, w World) Verdict {
 	q := newInquiry(req, w)
+	verdict := q.judge()
+	if verdict.Refusal == nil {
+		return verdict
+	}
+	if marked := q.markedSince(); marked != nil {
+		q.Object = marked
+		return q.judge()
+	}
+	return verdict
+}
+
+func (q *inquiry) judge() Verdict {
 	switch {
-	case req.Object.Terminating():
+	case q.Object.Terminating():
 		return Verdict{Result: Passed}
-	case req.Object.IsCluster():
-		if req.Object.Paused && req.protects(req.Object) {
-			req.Object = cmp.Or(q.markedSince(), req.Object)
-		}
-		return JudgeCluster(req)
-	case capi.IsReason(req.Reason):
+	case q.Object.IsCluster():
+		return JudgeCluster(q.Request)
+	case capi.IsReason(q.Reason):
 		return Verdict{Result: Overridden}
 	}
 
@@ -117,10 +126,6 @@ func Judge(req Request, w World) Verdict {
 
 	refusal, err := q.firstRefusal()
 	if refusal != nil {
-		if marked := q.markedSince(); marked != nil {
-			req.Object = marked
-			return Judge(req, w)
-		}
 		return refusal.verdict()
 	}
 	isLogged, logErr := q.isLogged()

@@ -200,13 +200,21 @@ func (q *inquiry) markedSince() *capi.Object {
 	if o.Has(capi.MoveAnnotation) || !o.Namespaced || !o.BelongsToClusterAPI() {
 		return nil
 	}
-	isPaused := func(cluster *capi.Object) bool { return cluster.Paused }
-	if cluster, _ := q.clusterOf(isPaused, o); cluster == nil { // If a read fails, the refusal stands.
+	if !q.isClusterPaused() {
 		return nil
 	}
-	current, _ := q.Briefly().Find(o.Reference())
+	current, _ := q.Briefly().Find(o.Reference()) // If a read fails, the refusal stands.
 	if current == nil || current.Meta.UID != o.Meta.UID || !current.Has(capi.MoveAnnotation) {
 		return nil
 	}
 	return current
+}
+
+// isClusterPaused reports whether the object is a paused Cluster, or is known to belong to one.
+func (q *inquiry) isClusterPaused() bool {
+	if q.Object.IsCluster() {
+		return q.Object.Paused
+	}
+	paused, _ := q.clusterOf(func(cluster *capi.Object) bool { return cluster.Paused }, q.Object)
+	return paused != nil
 }
