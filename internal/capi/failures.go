@@ -33,6 +33,9 @@ var (
 	declined     = regexp.MustCompile(`(?i)not (yet )?(implemented|supported|managed|owned)|unimplemented`)
 )
 
+// TellsOfUse reports whether an error says that a resource is in use, whatever else it says.
+func TellsOfUse(text string) bool { return stillUsed.MatchString(text) }
+
 // KindOfFailure returns the first kind whose words the error has.
 func KindOfFailure(text string) FailureKind {
 	switch {
@@ -40,7 +43,7 @@ func KindOfFailure(text string) FailureKind {
 		return NoAnswer
 	case denied.MatchString(text):
 		return Denied
-	case stillUsed.MatchString(text):
+	case TellsOfUse(text):
 		return StillUsed
 	case missedByName.MatchString(text):
 		return ObjectMissing

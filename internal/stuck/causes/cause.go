@@ -36,6 +36,8 @@ type Remedy struct {
 	changesNothing bool
 	// isForPeople keeps its command out of Cause.Command, which a program may run.
 	isForPeople bool
+	// givesUp says that it does the controller's work by hand, or lets its finalizer go. A blocker that is held gets no such step.
+	givesUp bool
 }
 
 // Cause is why a blocker stays.
@@ -123,6 +125,12 @@ func (c *Cause) remedy(risk Risk, text, command string) *Cause {
 // advise adds a remedy that changes nothing.
 func (c *Cause) advise(text, command string) *Cause {
 	c.Remedies = append(c.Remedies, Remedy{Risk: None, Text: text, Command: command, changesNothing: true})
+	return c
+}
+
+// byHand adds a remedy that gives up on the controller.
+func (c *Cause) byHand(risk Risk, text, command string) *Cause {
+	c.Remedies = append(c.Remedies, Remedy{Risk: risk, Text: text, Command: command, givesUp: true})
 	return c
 }
 

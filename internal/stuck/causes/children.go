@@ -104,9 +104,7 @@ func liveChild(b evidence.Blocker) *Cause {
 // liveMember finds what the controller says is in its way, among the objects that only the end of the Cluster would take.
 func liveMember(b evidence.Blocker) *Cause {
 	cluster := b.Family.Cluster
-	complaints := b.Said.Own.Where(func(r evidence.Report) bool {
-		return r.IsFromController() && capi.KindOfFailure(r.Text) == capi.StillUsed
-	})
+	complaints := b.Said.Own.Where(func(r evidence.Report) bool { return r.IsFromController() && capi.TellsOfUse(r.Text) })
 	if b.Class != capi.ClusterPart || cluster == nil || !cluster.Terminating() || len(complaints) == 0 {
 		return nil
 	}

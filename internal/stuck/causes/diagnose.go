@@ -86,6 +86,7 @@ func (d *Diagnosis) explain(b evidence.Blocker) *Cause {
 	}
 	if !c.definition.is(hasWayOut) {
 		noteObstacle(b, c)
+		d.hold(b, c)
 	}
 	if !c.definition.is(setsOwnRisk) {
 		raiseRisks(b, c)

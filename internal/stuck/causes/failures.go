@@ -52,7 +52,7 @@ func hasOutlivedItsMachines(b evidence.Blocker) bool {
 }
 
 // providerFailing goes by the words of the error, which can mislead. So the steps for a stuck deletion close with one that ends it
-// whatever the cause, unless it may still wait for something.
+// whatever the cause.
 func providerFailing(c *Cause, b evidence.Blocker, failure string) *Cause {
 	orphans := b.Orphans()
 	subject := describeFew(namedIn(failure, orphans))
@@ -86,15 +86,12 @@ func providerFailing(c *Cause, b evidence.Blocker, failure string) *Cause {
 		}
 	}
 	c.remedy(None, thenRetry, retryCommand(b))
-	if !b.IsStuck || mayStillWait(b) {
+	if !b.IsStuck {
 		return c
 	}
-	return c.remedy(Orphans, "If it still fails once all that it stands for is gone, let the finalizer go. "+
+	return c.byHand(Orphans, "If it still fails once all that it stands for is gone, let the finalizer go. "+
 		"That orphans any that is still there: "+describeFew(orphans), releaseByName(b, b.Claimed[0]))
 }
-
-// mayStillWait rules out advice to let a finalizer go, on two of the grounds on which release --blockers would leave it.
-func mayStillWait(b evidence.Blocker) bool { return waitsFor(b) != "" || b.Unread.Doubt != "" }
 
 // namedIn returns the holdings that the failure names, or else all of them.
 func namedIn(failure string, all []capi.Holding) []capi.Holding {
@@ -125,11 +122,8 @@ func listings(b evidence.Blocker) string {
 // of one part among several, so the check comes first.
 func checkAndLetGo(c *Cause, b evidence.Blocker) *Cause {
 	c.advise("Check that these are gone, in the right account and region: "+describeFew(b.Orphans()), listings(b))
-	if mayStillWait(b) {
-		return c
-	}
-	c.remedy(Destroys, "Delete by hand any of those that is left, unless you brought it. Check whose it is: a listing shows others too", "")
-	return c.remedy(Orphans, "Then nothing is left to clean up, so let the finalizer go. That orphans any that is still there",
+	c.byHand(Destroys, "Delete by hand any of those that is left, unless you brought it. Check whose it is: a listing shows others too", "")
+	return c.byHand(Orphans, "Then nothing is left to clean up, so let the finalizer go. That orphans any that is still there",
 		releaseByName(b, b.Claimed[0]))
 }
 
@@ -141,9 +135,6 @@ func panics(b evidence.Blocker) *Cause {
 	}
 	c := found(fmt.Sprintf("Its controller, %s, panics on this very object, so a restart cannot help", b.Controller)).quote(b, crashes...)
 	c.remedy(None, "Upgrade that provider to a version without the bug, and the deletion finishes by itself", "")
-	if mayStillWait(b) {
-		return c
-	}
 	step := "If there is none, let the finalizer go, which ends the panics too. Then delete by hand " + describeFew(b.Orphans())
-	return c.remedy(Orphans, step, releaseByName(b, b.Claimed[0]))
+	return c.byHand(Orphans, step, releaseByName(b, b.Claimed[0]))
 }

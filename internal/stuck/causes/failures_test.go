@@ -82,6 +82,8 @@ var failureCases = []example{
 		firstStep + "Safe: In the cloud, delete or detach whatever still uses this: vpc-1. It is usually"},
 	{"by a live object of the Cluster", networkFails("ResourceInUse: it has Fargate Profiles"), "AcmeCluster/prod live-member",
 		firstStep + `Risk \(destroys\).*\n +kubectl delete awsfargateprofiles\S+/batch`},
+	{"in an error that also tells of throttling", networkFails("[ResourceInUse: it has Fargate Profiles, Throttling: rate exceeded]"),
+		"AcmeCluster/prod live-member", `kubectl delete awsfargateprofiles\S+/batch`},
 }
 
 func TestTheFirstStepForEachKindOfFailure(t *testing.T) { try(t, failureCases) }

@@ -2,6 +2,7 @@ package causes
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/topology-guard/topology-guard/internal/stuck/evidence"
 )
@@ -24,13 +25,20 @@ type Left struct {
 	MayFinish bool
 }
 
+// hold keeps a blocker that may still wait for something from being given up on, whether by release --blockers or by hand.
+func (d *Diagnosis) hold(b evidence.Blocker, c *Cause) {
+	c.Held = cmp.Or(waitsFor(b), b.Unread.Doubt, d.hiddenWayOut(b, c))
+	if c.Ground != evidence.OwnerIsGone { // Otherwise no controller would finish it, even if our rules let that through.
+		c.Held = cmp.Or(c.Held, b.Guard.Doubt)
+	}
+	if c.Held != "" {
+		c.Remedies = slices.DeleteFunc(c.Remedies, func(r Remedy) bool { return r.givesUp })
+	}
+}
+
 // judge applies "What --blockers may release" in docs/stuck-deletions.md.
 func (d *Diagnosis) judge(b evidence.Blocker, c *Cause) {
 	left, isLeft := d.Left[b.Meta.UID]
-	hold := cmp.Or(waitsFor(b), b.Unread.Doubt, d.hiddenWayOut(b, c))
-	if c.Ground != evidence.OwnerIsGone { // Otherwise no controller would finish it, even if our rules let that through.
-		hold = cmp.Or(hold, b.Guard.Doubt)
-	}
 	if len(b.Owned) == 0 || isLeft { // A ground frees only the finalizers of the controller that it is about.
 		c.Ground = evidence.NoGround
 	}
@@ -39,10 +47,7 @@ func (d *Diagnosis) judge(b evidence.Blocker, c *Cause) {
 	}
 	var releasable []string
 	switch {
-	case c.definition.is(hasWayOut):
-		return
-	case hold != "":
-		c.Held = hold
+	case c.definition.is(hasWayOut), c.Held != "":
 		return
 	case c.Ground != evidence.NoGround:
 		c.Verdict, releasable = Proven, b.Owned
