@@ -59,14 +59,14 @@ func controllerSilent(b evidence.Blocker) *Cause {
 	if b.Unread.OtherKinds > 0 {
 		c.detail("It may wait for an object of another operator: " + text.Count(b.Unread.OtherKinds, "kind") + " could not be read")
 	}
-	if b.IsOverdue && b.IsProviders() && len(b.Losses.Owners) > 0 && len(b.Orphans()) > 0 {
+	if b.IsOverdue && b.IsProviders() && len(b.Claimed) > 0 && len(b.Orphans()) > 0 { // One that would finish has had its time.
 		return checkAndLetGo(c, b)
 	}
 	c.advise("See whether it is at work, in its log and at the provider", logCommand(b, b.Controller))
 	if b.HoldsNetwork() {
 		c.advise("Something may still use its network. "+usualUser(b), listings(b))
 	}
-	return c
+	return orSkipNode(c, b)
 }
 
 // inProgress applies to any blocker, and so comes last.

@@ -84,6 +84,9 @@ var controllerCases = []example{
 		w.Remove("Machine", "MachineSet")
 		w.Subject = "AcmeMachine/m0"
 	}, "AcmeMachine/m0 controller-silent", `is gone\n  Safe: Check that these are gone(?s:.*)` + letGo},
+	{"a provider has been silent for hours", func(w *world.World) {
+		w.DeleteCluster(3 * time.Hour)
+	}, "AcmeMachine/m0 controller-silent", `finished.\n  Safe: Check that these are gone.*acme://m0(?s:.*)` + letGo},
 	{"the deletion is young", func(w *world.World) {
 		w.DeleteCluster(time.Minute)
 	}, "AcmeMachine/m0 in-progress", "Safe: Wait"},

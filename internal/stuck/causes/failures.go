@@ -38,7 +38,7 @@ func controllerFailing(b evidence.Blocker) *Cause {
 	case b.IsCore() && b.IsStuck && hasOutlivedItsMachines(b):
 		return checkAndLetGo(c.detail("The provider's object beneath it has gone"), b)
 	case !b.IsProviders():
-		return c.remedy(None, "Mend what the error names", "").remedy(None, thenRetry, retryCommand(b))
+		return orSkipNode(c.remedy(None, "Mend what the error names", "").remedy(None, thenRetry, retryCommand(b)), b)
 	case b.TellsOfRefusal(failure): // Or the cause would be CredentialsRefused.
 		return c.remedy(None, "That refusal seems to have passed, so have its controller try again at once", retryCommand(b))
 	}
@@ -90,7 +90,7 @@ func providerFailing(c *Cause, b evidence.Blocker, failure string) *Cause {
 		return c
 	}
 	return c.byHand(Orphans, "If it still fails once all that it stands for is gone, let the finalizer go. "+
-		"That orphans any that is still there: "+describeFew(orphans), releaseByName(b, b.Claimed[0]))
+		"That orphans any that is still there: "+describeFew(orphans), letGoCommand(b))
 }
 
 // namedIn returns the holdings that the failure names, or else all of them.
@@ -118,13 +118,17 @@ func listings(b evidence.Blocker) string {
 	return strings.Join(b.Listings(b.Family.Relatives...), "\n")
 }
 
+// letGoCommand releases the finalizer of the blocker's own controller, or else the first of another operator's.
+func letGoCommand(b evidence.Blocker) string {
+	return releaseByName(b, slices.Concat(b.Claimed, b.Removable)[0])
+}
+
 // checkAndLetGo is for a controller that no retry can help. A cloud also says "not found" in the wrong account or region, and
 // of one part among several, so the check comes first.
 func checkAndLetGo(c *Cause, b evidence.Blocker) *Cause {
 	c.advise("Check that these are gone, in the right account and region: "+describeFew(b.Orphans()), listings(b))
 	c.byHand(Destroys, "Delete by hand any of those that is left, unless you brought it. Check whose it is: a listing shows others too", "")
-	return c.byHand(Orphans, "Then nothing is left to clean up, so let the finalizer go. That orphans any that is still there",
-		releaseByName(b, b.Claimed[0]))
+	return c.byHand(Orphans, "Then nothing is left to clean up, so let the finalizer go. That orphans any that is still there", letGoCommand(b))
 }
 
 // panics returns nil unless the controller has crashed on this very object.
@@ -136,5 +140,5 @@ func panics(b evidence.Blocker) *Cause {
 	c := found(fmt.Sprintf("Its controller, %s, panics on this very object, so a restart cannot help", b.Controller)).quote(b, crashes...)
 	c.remedy(None, "Upgrade that provider to a version without the bug, and the deletion finishes by itself", "")
 	step := "If there is none, let the finalizer go, which ends the panics too. Then delete by hand " + describeFew(b.Orphans())
-	return c.byHand(Orphans, step, releaseByName(b, b.Claimed[0]))
+	return c.byHand(Orphans, step, letGoCommand(b))
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/topology-guard/topology-guard/internal/capi"
 	"github.com/topology-guard/topology-guard/internal/stuck/evidence"
+	"github.com/topology-guard/topology-guard/internal/stuck/graph"
 )
 
 // This file has the causes of a Machine that waits for its node.
@@ -34,4 +35,17 @@ func volumes(b evidence.Blocker) *Cause {
 	c.detail(detaching.Message).remedy(None, "In the workload cluster, get the CSI driver running, and end the pods that use them", "")
 	return c.orSkip(b.IsOverdue, "To stop waiting, and have the machine deleted with them attached",
 		kubectl(b.Shell, "annotate", b.Object, capi.SkipVolumesAnnotation+"="))
+}
+
+// orSkipNode is for a stuck Machine that has not come as far as its provider's machine, and names no wait. All that Cluster API does
+// before that is to empty the node, which it cannot do while the workload cluster does not answer.
+func orSkipNode(c *Cause, b evidence.Blocker) *Cause {
+	untouched := graph.Where(b.Children(), isLiveMachine)
+	isSkipped := b.Has(capi.SkipDrainAnnotation) && b.Has(capi.SkipVolumesAnnotation)
+	if b.GroupResource() != capi.Machines || !b.IsStuck || len(untouched) == 0 || isSkipped {
+		return c
+	}
+	c.detail("Cluster API has not deleted " + untouched[0].String() + " yet. It first empties the node")
+	return c.orSkip(b.IsOverdue, "To skip that, and have the machine deleted with its pods and volumes on it",
+		kubectl(b.Shell, "annotate", b.Object, "--overwrite", capi.SkipDrainAnnotation+"=", capi.SkipVolumesAnnotation+"="))
 }

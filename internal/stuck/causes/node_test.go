@@ -22,6 +22,15 @@ var nodeCases = []example{
 		w.Get("Machine/m0").Deleted(world.Day).Says("Deleting=True", "WaitingForVolumeDetach", "* PersistentVolumeClaims: db/data", world.Day)
 	}, "Machine/m0 volumes", `db/data\n  Risk \(skips\)`},
 
+	{"Cluster API has failed for hours to reach the node", func(w *world.World) {
+		w.Get("Machine/m0").Deleted(world.Day).Says("Deleting=True", "InternalError", "", world.Day)
+		w.Event("Machine/m0", "failed to list pods: i/o timeout", time.Minute).Author = "machine-controller"
+	}, "Machine/m0 controller-failing", `empties the node\n  Risk \(skips\).*\n.*exclude-node-draining= .*volume-detach=`},
+
+	{"Cluster API has said nothing for hours", func(w *world.World) {
+		w.Get("Machine/m0").Deleted(world.Day)
+	}, "Machine/m0 controller-silent", `has not deleted AcmeMachine/m0 yet(?s:.*)exclude-node-draining=`},
+
 	{"a volume stays attached", func(w *world.World) {
 		w.Get("Machine/m0").Deleted(time.Minute).Says("Deleting=True", "WaitingForVolumeDetach", "* PersistentVolumeClaims: db/data", time.Minute)
 	}, "Machine/m0 volumes", `(?s)db/data.*exclude-wait-for-node-volume-detach`},

@@ -48,6 +48,12 @@ func keptForNothing(b evidence.Blocker) *Cause {
 	return c.remedy(Skips, "Release it. A Secret stands for nothing at the provider", releaseByName(b, finalizer))
 }
 
+// isCloudResource is true of another operator's object that has an ID of its own, such as an Azure resource group. It is false
+// if a release would have the garbage collector take machines.
+func isCloudResource(b evidence.Blocker) bool {
+	return !b.BelongsToClusterAPI() && len(b.StandsFor()) > 0 && len(b.Taken()) == 0
+}
+
 func strangersFinalizer(b evidence.Blocker) *Cause {
 	c := found("It waits for a finalizer that is neither Cluster API's nor a provider's: " + text.List(b.Removable, 5))
 	failures := b.Said.OwnFailures
@@ -65,7 +71,12 @@ func strangersFinalizer(b evidence.Blocker) *Cause {
 	}
 	m := b.Controller
 	c.quoteLog(b, m)
+	isFailingResource := len(failures) > 0 && isCloudResource(b) && !m.IsDown()
 	switch {
+	case isFailingResource && b.IsStuck && len(b.Losses.Owners) > 0:
+		return checkAndLetGo(c.detail(losses(b)...), b)
+	case isFailingResource:
+		return providerFailing(c, b, failures[0].Text)
 	case !m.IsFound:
 		return c.remedy(None, "If whatever added it is still installed, get that to finish", "")
 	case !m.Ready:

@@ -7,11 +7,27 @@ import (
 	"github.com/topology-guard/topology-guard/test/world"
 )
 
+func cloudOperatorIsDenied(w *world.World) {
+	w.DeleteCluster(time.Hour)
+	disk := w.Add("Disk/root", "operator.acme.test/disk").OwnedBy(w.Get("AcmeMachine/m0")).Deleted(time.Hour)
+	disk.Says("Ready=False", "Failed", "403 Forbidden", time.Minute)
+	disk.Spec = "{providerID: 'acme://disk-1'}"
+}
+
 var strangerCases = []example{
 	{"another operator's object is being deleted", func(w *world.World) {
 		w.DeleteCluster(time.Hour)
 		w.Add("Disk/root", "operator.acme.test/disk").OwnedBy(w.Get("AcmeMachine/m0")).Deleted(time.Hour).Says("Ready=False", "Failed", world.Quota, world.Day)
 	}, "Disk/root other-finalizer", `(?s)AcmeMachine/m0\n +└─ Disk/root.*` + world.Quota},
+
+	{"a cloud operator is denied", cloudOperatorIsDenied, "Disk/root other-finalizer",
+		`Safe: Give its credentials the permission.*disk-1(?s:.*)release disks\S+/root .*--finalizer=operator.acme.test/disk`},
+
+	{"a cloud operator is denied what went with its owner", func(w *world.World) {
+		cloudOperatorIsDenied(w)
+		w.Remove("AcmeMachine")
+		w.Subject = "Disk/root"
+	}, "Disk/root other-finalizer", `is gone\n  Safe: Check that these are gone.*disk-1`},
 
 	{"an add-on's finalizer is in Cluster API's domain", func(w *world.World) {
 		w.Remove("MachineDeployment", "MachineSet", "Machine", "AcmeMachine", "AcmeCluster")
