@@ -40,6 +40,12 @@ func (h Hook) GuardsQuorum() bool {
 	return etcdHookOwner("/"+name) != ""
 }
 
+// HasQuorumHook reports whether a Machine has that hook, whether or not it waits for it yet.
+func (o *Object) HasQuorumHook() bool {
+	isQuorumHook := func(key string) bool { return IsHook(key) && Hook{Annotation: key}.GuardsQuorum() }
+	return slices.ContainsFunc(slices.Collect(maps.Keys(o.Meta.Annotations)), isQuorumHook)
+}
+
 // IsHook reports whether an annotation is a deletion hook.
 func IsHook(annotation string) bool {
 	return strings.Contains(annotation, ".delete.hook.machine."+Group)

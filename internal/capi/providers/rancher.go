@@ -17,6 +17,7 @@ func init() {
 			"RKEBootstrap.rke.cattle.io":     {},
 			"ETCDSnapshot.rke.cattle.io":     {},
 		},
+		EtcdHook:   "/rke-bootstrap-cleanup",
 		Finalizers: []string{"wrangler.cattle.io/machine-provision", "wrangler.cattle.io/rke-"},
 	})
 }

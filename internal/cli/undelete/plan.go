@@ -2,7 +2,6 @@ package undelete
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -106,10 +105,7 @@ func hasLeftEtcd(machine *graph.Object) bool {
 		provider, _ := o.Facts()
 		return capi.IsControlPlane(o.Kind) && !o.Terminating() && provider.EtcdHook != ""
 	}
-	isHeld := slices.ContainsFunc(slices.Collect(maps.Keys(machine.Meta.Annotations)), func(key string) bool {
-		return capi.IsHook(key) && capi.Hook{Annotation: key}.GuardsQuorum()
-	})
-	return machine.Terminating() && slices.ContainsFunc(machine.Owners(), isLivePlane) && !isHeld
+	return machine.Terminating() && slices.ContainsFunc(machine.Owners(), isLivePlane) && !machine.HasQuorumHook()
 }
 
 // isMadeAnew reports whether it is a group of a ClusterClass that has neither its templates nor a machine left. Cluster API deletes

@@ -46,7 +46,18 @@ func machineHooks(b evidence.Blocker) *Cause {
 	default:
 		c.remedy(None, "Get the hook's owner to finish", logCommand(b, owner))
 	}
+	if mayGuardEtcd(b) {
+		return c.detail("This machine runs the control plane, so the hook may be what guards etcd").remedy(Destroys, quorumDanger, removal)
+	}
 	return c.orSkip(b.IsOverdue && !owner.IsDown(), "To skip its work, and still have the machine deleted", removal)
+}
+
+const quorumDanger = "To remove the hook deletes this machine with no check of etcd. That can cost quorum, or the last working API server"
+
+// mayGuardEtcd is true of a machine in a control plane that is to stay, unless a hook that is known to guard etcd comes later.
+func mayGuardEtcd(b evidence.Blocker) bool {
+	isClusterGoing := b.Family.Cluster != nil && b.Family.Cluster.Terminating()
+	return b.Class == capi.ControlPlaneMachine && !isClusterGoing && !b.HasQuorumHook()
 }
 
 // isLastMember reports whether the Machine's Cluster is going, and has no other control-plane Machine.
@@ -65,10 +76,10 @@ func quorumHook(c *Cause, b evidence.Blocker, removal string) *Cause {
 		c.detail("The Cluster is being deleted, and no other member of its control plane is left")
 		return c.remedy(None, "Remove the hook. That costs nothing, as there is no quorum to keep, and the machine is still deleted", removal)
 	}
-	const danger = "To remove the hook deletes this machine with no check of etcd. That can cost quorum, or the last working API server"
-	planes := graph.Where(b.Owners(), func(owner *graph.Object) bool { return capi.IsControlPlane(owner.Kind) })
+	// Rancher's control plane does not own its Machines.
+	planes := graph.Where(slices.Concat(b.Owners(), b.Family.Members), func(o *graph.Object) bool { return capi.IsControlPlane(o.Kind) })
 	if len(planes) == 0 {
-		return c.detail("Its control plane was not found, and nothing else removes that hook").remedy(Destroys, danger, removal)
+		return c.detail("Its control plane was not found, and nothing else removes that hook").remedy(Destroys, quorumDanger, removal)
 	}
 	plane := planes[0]
 	describePlane := kubectl(b.Shell, "describe", plane)
@@ -83,10 +94,13 @@ func quorumHook(c *Cause, b evidence.Blocker, removal string) *Cause {
 		c.detail("The control plane keeps the hook on purpose, to save etcd's quorum")
 		c.remedy(None, "Mend "+text.List(graph.Names(unhealthy), few)+" first: start its machine if that is off, and then look at its "+
 			"kubelet, its disk and its etcd pod. The hook then goes by itself", kubectl(b.Shell, "describe", unhealthy[0]))
+	case b.IsOverdue:
+		c.advise("It has had hours. In the workload cluster, check that all the other members of etcd are healthy, and remove this "+
+			"machine's member if etcd still lists it. The hook then guards nothing. The control plane may say more", describePlane)
 	default:
 		c.remedy(None, "The control plane removes it once etcd can do without this member. See what it waits for", describePlane)
 	}
-	return c.remedy(Destroys, danger, removal)
+	return c.remedy(Destroys, quorumDanger, removal)
 }
 
 // unhealthyPeers returns the control plane's other Machines that fail a check, and quotes what it says of them.
