@@ -30,7 +30,7 @@ var (
 	stillUsed = regexp.MustCompile(`(?i)dependen|in[ _]?use|being used|still (has|have|attached|associated)|not empty|conflict|\b409\b`)
 	// resourceGone has the clouds' words. A missing Secret or owner is told in others.
 	resourceGone = regexp.MustCompile(`(?i)not ?found|does not exist|could not be found|\b404\b|already (been )?deleted`)
-	declined     = regexp.MustCompile(`(?i)not (yet )?(implemented|supported|managed|owned)|unimplemented`)
+	declined     = regexp.MustCompile(`(?i)not (yet )?(implemented|supported|managed|owned)|unimplemented|at least one (\w+ ){0,2}pool`)
 )
 
 // TellsOfUse reports whether an error says that a resource is in use, whatever else it says.

@@ -59,8 +59,17 @@ func controllerSilent(b evidence.Blocker) *Cause {
 	if b.Unread.OtherKinds > 0 {
 		c.detail("It may wait for an object of another operator: " + text.Count(b.Unread.OtherKinds, "kind") + " could not be read")
 	}
-	if b.IsOverdue && b.IsProviders() && len(b.Claimed) > 0 && len(b.Orphans()) > 0 { // One that would finish has had its time.
+	if !b.Controller.IsFound && b.Provider != "" && len(b.Claimed) > 0 {
+		c.remedy(None, "Check that its controller is installed and running. If it is not, install or start it, and the deletion finishes "+
+			"by itself", b.Shell.Kubectl("get", "deployments", "--all-namespaces"))
+	}
+	hasHadItsTime := b.IsOverdue && b.IsProviders() && len(b.Claimed) > 0
+	switch {
+	case hasHadItsTime && len(b.Orphans()) > 0:
 		return checkAndLetGo(c, b)
+	case hasHadItsTime && len(b.Taken()) == 0 && capi.IsTemplate(b.Kind):
+		c.remedy(None, "Check that no machine is still made from this template. "+thenRetry, retryCommand(b))
+		return c.byHand(Skips, "If it stays, let the finalizer go. A template stands for nothing at the provider", letGoCommand(b))
 	}
 	c.advise("See whether it is at work, in its log and at the provider", logCommand(b, b.Controller))
 	if b.HoldsNetwork() {

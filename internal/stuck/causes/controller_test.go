@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/topology-guard/topology-guard/internal/capi"
@@ -87,9 +88,20 @@ var controllerCases = []example{
 	{"a provider has been silent for hours", func(w *world.World) {
 		w.DeleteCluster(3 * time.Hour)
 	}, "AcmeMachine/m0 controller-silent", `finished.\n  Safe: Check that these are gone.*acme://m0(?s:.*)` + letGo},
+	{"a provider has kept a template for hours", func(w *world.World) {
+		w.Add("AcmeMachineTemplate/old", "acmemachinetemplate."+world.Infrastructure).Deleted(3 * time.Hour)
+		w.Subject = "AcmeMachineTemplate/old"
+	}, "AcmeMachineTemplate/old controller-silent", `Safe: Check that no machine.*\n.*\n  Risk \(skips\).*\n.*release \S+/old .*--finalizer`},
 	{"the deletion is young", func(w *world.World) {
 		w.DeleteCluster(time.Minute)
 	}, "AcmeMachine/m0 in-progress", "Safe: Wait"},
 }
 
 func TestControllerCauses(t *testing.T) { try(t, controllerCases) }
+
+func TestSilenceIsNotBlamedOnAControllerThatMayNotRun(t *testing.T) {
+	w := world.New(t, 1)
+	w.DeleteCluster(3 * time.Hour)
+	text, _ := world.Answer(world.FirstRound(t, world.Hide(w.Snapshot(), "managers"), world.ByDefault))
+	require.Regexp(t, `finished.\n  Safe: Check that its controller is installed`, text)
+}

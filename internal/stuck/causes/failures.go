@@ -79,9 +79,9 @@ func providerFailing(c *Cause, b evidence.Blocker, failure string) *Cause {
 	case len(orphans) == 0: // It has nothing in the cloud, as a kubeadm control plane has not.
 		c.remedy(None, "Mend what the error names", "")
 	default:
-		c.remedy(None, "In the cloud, clear what the error names, or delete the resource there unless you brought it. "+
-			"Neither orphans anything. It is deleting: "+subject, "")
-		if b.IsStuck {
+		c.remedy(None, "In the cloud, look up "+subject+". If it is still there, clear what the error names, or delete it there "+
+			"unless you brought it. Neither orphans anything", listings(b))
+		if b.IsStuck && b.Controller.IsFound && !b.Controller.HasWholeLog {
 			c.advise("Its log may have more of the error", logCommand(b, b.Controller))
 		}
 	}
@@ -89,7 +89,7 @@ func providerFailing(c *Cause, b evidence.Blocker, failure string) *Cause {
 	if !b.IsStuck {
 		return c
 	}
-	return c.byHand(Orphans, "If it still fails once all that it stands for is gone, let the finalizer go. "+
+	return c.byHand(Orphans, "If all that it stands for is gone, and it still fails, let the finalizer go. "+
 		"That orphans any that is still there: "+describeFew(orphans), letGoCommand(b))
 }
 
@@ -103,7 +103,7 @@ func namedIn(failure string, all []capi.Holding) []capi.Holding {
 }
 
 func describeFew(holdings []capi.Holding) string {
-	return cmp.Or(text.List(capi.DescribeAll(holdings), few), "what it stands for")
+	return cmp.Or(text.List(capi.DescribeAll(holdings), few), "whatever its controller made for it")
 }
 
 func usualUser(b evidence.Blocker) string {

@@ -37,8 +37,10 @@ var failureCases = []example{
 		firstStep + `Safe: Check that these are gone.*: acme://m0:\n(    aws .*\n)+  Risk \(destroys\): Delete by hand.*\n` + letGo},
 	{"the provider will not delete it", failing("resource is not managed and cannot be deleted"), "AcmeMachine/m0 controller-failing",
 		`no retry can help:\n.*\n  Safe: Check that these are gone(?s:.*)` + letGo},
+	{"the cloud keeps its last pool", failing("There has to be at least one system agent pool"), "AcmeMachine/m0 controller-failing",
+		`no retry can help(?s:.*)` + letGo},
 	{"the provider's own wait times out", failing("failed to delete server m0: context deadline exceeded"), "AcmeMachine/m0 controller-failing",
-		firstStep + `Safe: In the cloud, clear what the error names(?s:.*)` + letGo},
+		firstStep + `Safe: In the cloud, look up acme://m0(?s:.*)` + letGo},
 	{"a request times out", failing(`Delete "https://api.test/m0": context deadline exceeded`), "AcmeMachine/m0 controller-failing",
 		firstStep + `Safe: The provider gets no usable answer(?s:.*)` + letGo},
 	{"the cloud gives only a code", networkFails("expected 204, but got 409 instead"), "AcmeCluster/prod controller-failing",
@@ -58,7 +60,7 @@ var failureCases = []example{
 		w.Logs("AcmeMachine/m0", "error 404: server m0 could not be found")
 	}, "AcmeMachine/m0 controller-failing", firstStep + "Safe: It tries again by itself"},
 	{"the machine is locked", failing("failed: termination protection is on"), "AcmeMachine/m0 controller-failing",
-		firstStep + `Safe: In the cloud, clear what the error names.*: acme://m0.\n(?s:.*)Safe: Then have its controller try again`},
+		firstStep + `Safe: In the cloud, look up acme://m0.*clear what the error names.*\n    aws (?s:.*)Safe: Then have its controller try again`},
 	{"it has nothing in the cloud", func(w *world.World) {
 		w.Remove("MachineDeployment", "MachineSet", "Machine", "AcmeMachine")
 		w.AddControlPlane()
