@@ -150,8 +150,7 @@ func (r *Record) readNeeds(t Type, object providers.Fields) {
 		r.Fallbacks = r.referencesTo([]providers.Target{{Kind: SecretKind, Name: facts.Fallback}})
 	}
 
-	seemsManaged := facts.IsGuess && strings.HasSuffix(t.Kind, "ManagedControlPlane")
-	r.Managed = facts.IsManaged || seemsManaged || object.First("status.externalManagedControlPlane") == "true"
+	r.Managed = IsManagedControlPlane(t.Kind) || object.First("status.externalManagedControlPlane") == "true"
 }
 
 // referencesTo leaves out what could not be a name, as that may be the secret itself.

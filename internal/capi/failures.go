@@ -19,6 +19,8 @@ const (
 	ResourceGone
 	// Declined is a delete that the provider will never make.
 	Declined
+	// LastPool is a pool that a managed cluster cannot do without.
+	LastPool
 )
 
 var (
@@ -30,7 +32,8 @@ var (
 	stillUsed = regexp.MustCompile(`(?i)dependen|in[ _]?use|being used|still (has|have|attached|associated)|not empty|conflict|\b409\b`)
 	// resourceGone has the clouds' words. A missing Secret or owner is told in others.
 	resourceGone = regexp.MustCompile(`(?i)not ?found|does not exist|could not be found|\b404\b|already (been )?deleted`)
-	declined     = regexp.MustCompile(`(?i)not (yet )?(implemented|supported|managed|owned)|unimplemented|at least one (\w+ ){0,2}pool`)
+	declined     = regexp.MustCompile(`(?i)not (yet )?(implemented|supported|managed|owned)|unimplemented`)
+	lastPool     = regexp.MustCompile(`(?i)(at least one|last) (\w+ ){0,2}pool`)
 )
 
 // TellsOfUse reports whether an error says that a resource is in use, whatever else it says.
@@ -49,6 +52,8 @@ func KindOfFailure(text string) FailureKind {
 		return ObjectMissing
 	case resourceGone.MatchString(text) && !TellsOfCredentials(text):
 		return ResourceGone
+	case lastPool.MatchString(text):
+		return LastPool
 	case declined.MatchString(text):
 		return Declined
 	}

@@ -1,6 +1,8 @@
 package capi
 
 import (
+	"strings"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -87,4 +89,10 @@ func TypeOfCRD(meta *metav1.ObjectMeta) Type {
 // Facts returns what is known of the kind, and its provider.
 func (t Type) Facts() (*providers.Provider, providers.Kind) {
 	return providers.Of(t.Group, t.Kind, t.Provider)
+}
+
+// IsManagedControlPlane reports whether a kind is a control plane that a cloud runs, such as an AWSManagedControlPlane.
+func IsManagedControlPlane(kind string) bool {
+	_, facts := providers.Of("controlplane."+Group, kind, "")
+	return facts.IsManaged || strings.HasSuffix(kind, "ManagedControlPlane")
 }

@@ -60,6 +60,8 @@ var Kinds = []capi.Type{
 	kindOf(Infrastructure, "RemoteMachine", acme, capi.Own),
 	kindOf("bootstrap.cluster.x-k8s.io", "K0sWorkerConfig", "bootstrap-k0smotron", capi.Own),
 	kindOf(Infrastructure, "AWSFargateProfile", acme, capi.Own),
+	kindOf(Infrastructure, "AWSManagedMachinePool", acme, capi.Own),
+	kindOf("controlplane.cluster.x-k8s.io", "AWSManagedControlPlane", acme, capi.Own),
 	kindOf("operator.acme.test", "Disk", acme, capi.Other),
 	kindOf("backup.test", "Backup", "", capi.Other),
 	capi.SecretType,

@@ -63,7 +63,7 @@ func providerFailing(c *Cause, b evidence.Blocker, failure string) *Cause {
 		c.remedy(None, "The provider gets no usable answer. Check the address in the error, and the DNS, proxy, firewall and rate limits "+
 			"between it and the manager's pod", "")
 	case kind == capi.Denied:
-		c.remedy(None, "Give its credentials the permission that the error names. It is deleting: "+subject, "")
+		c.remedy(None, "Grant its controller's account the permission that the error names. It is deleting: "+subject, "")
 	case kind == capi.StillUsed:
 		c.advise("In the cloud, delete or detach whatever still uses this: "+subject+". "+usualUser(b), listings(b))
 	case kind == capi.ObjectMissing:
@@ -71,13 +71,19 @@ func providerFailing(c *Cause, b evidence.Blocker, failure string) *Cause {
 	case kind == capi.ResourceGone && b.IsStuck:
 		c.Message = itsController(b) + " fails on something that seems to be gone already"
 		return checkAndLetGo(c, b)
+	case kind == capi.LastPool && hasManagedClusterGoing(b):
+		c.detail("The cloud keeps a cluster's last pool until it deletes the cluster, and Cluster API waits for the pool first")
+		return c.byHand(Orphans, "Let the finalizer go. The managed control plane is deleted next, and takes the pool with it. "+
+			"If that fails too, it orphans "+subject, letGoCommand(b))
+	case kind == capi.LastPool:
+		c.remedy(None, "Add another pool of that kind to the Cluster first, as the cloud keeps the last one", "")
 	case kind == capi.Declined && b.IsStuck:
 		c.Message = itsController(b) + " says that it will not delete this, so no retry can help"
 		return checkAndLetGo(c, b)
 	case hasNoID && b.IsStuck:
 		return checkAndLetGo(c.detail("It has no ID, so nothing may ever have been made for it"), b)
 	case len(orphans) == 0: // It has nothing in the cloud, as a kubeadm control plane has not.
-		c.remedy(None, "Mend what the error names", "")
+		c.remedy(None, "Mend what the error names, or do by hand what the controller fails to do", "")
 	default:
 		c.remedy(None, "In the cloud, look up "+subject+". If it is still there, clear what the error names, or delete it there "+
 			"unless you brought it. Neither orphans anything", listings(b))
@@ -91,6 +97,12 @@ func providerFailing(c *Cause, b evidence.Blocker, failure string) *Cause {
 	}
 	return c.byHand(Orphans, "If all that it stands for is gone, and it still fails, let the finalizer go. "+
 		"That orphans any that is still there: "+describeFew(orphans), letGoCommand(b))
+}
+
+// hasManagedClusterGoing reports whether the blocker's Cluster is being deleted, and has a control plane that the cloud runs.
+func hasManagedClusterGoing(b evidence.Blocker) bool {
+	isManaged := func(o *graph.Object) bool { return o.Managed }
+	return b.Family.Cluster != nil && b.Family.Cluster.Terminating() && slices.ContainsFunc(b.Family.Members, isManaged)
 }
 
 // namedIn returns the holdings that the failure names, or else all of them.

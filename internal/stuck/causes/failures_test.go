@@ -26,6 +26,16 @@ func networkFails(message string) func(*world.World) {
 	}
 }
 
+// managedPoolFails has an EKS cluster with one pool, which has been deleted.
+func managedPoolFails(w *world.World, message string) {
+	w.Remove("MachineDeployment", "MachineSet", "Machine", "AcmeMachine", "AcmeCluster")
+	cluster := w.Get("Cluster/prod")
+	cluster.Spec = "{controlPlaneRef: {kind: AWSManagedControlPlane, name: prod}}"
+	w.Add("AWSManagedControlPlane/prod", "awsmanagedcontrolplane.controlplane.cluster.x-k8s.io").OwnedBy(cluster)
+	w.Add("AWSManagedMachinePool/pool", "awsmanagedmachinepools."+world.Infrastructure).OwnedBy(cluster).Deleted(time.Hour)
+	w.Logs("AWSManagedMachinePool/pool", message)
+}
+
 // firstStep comes straight after the evidence.
 const firstStep = `ago: .*\n  `
 
@@ -37,8 +47,18 @@ var failureCases = []example{
 		firstStep + `Safe: Check that these are gone.*: acme://m0:\n(    aws .*\n)+  Risk \(destroys\): Delete by hand.*\n` + letGo},
 	{"the provider will not delete it", failing("resource is not managed and cannot be deleted"), "AcmeMachine/m0 controller-failing",
 		`no retry can help:\n.*\n  Safe: Check that these are gone(?s:.*)` + letGo},
-	{"the cloud keeps its last pool", failing("There has to be at least one system agent pool"), "AcmeMachine/m0 controller-failing",
-		`no retry can help(?s:.*)` + letGo},
+	{"the cloud keeps the last pool of a cluster that is going", func(w *world.World) {
+		managedPoolFails(w, "The last node pool can not be deleted from a cluster")
+		w.Delete(time.Hour, "Cluster")
+	}, "AWSManagedMachinePool/pool controller-failing", `pool first\n  Risk \(orphans\): Let the finalizer go.*\n.*release \S+/pool`},
+	{"the cloud keeps the last pool of a cluster that stays", func(w *world.World) {
+		managedPoolFails(w, "There has to be at least one system agent pool")
+	}, "AWSManagedMachinePool/pool controller-failing", firstStep + "Safe: Add another pool"},
+	{"a pool has outlived its managed control plane", func(w *world.World) {
+		managedPoolFails(w, `AWSManagedControlPlane "prod" not found`)
+		w.Delete(time.Hour, "Cluster")
+		w.Remove("AWSManagedControlPlane")
+	}, "AWSManagedMachinePool/pool reference-missing", `would make a new cluster:\n(    .*\n)+  Safe: Check that these are gone`},
 	{"the provider's own wait times out", failing("failed to delete server m0: context deadline exceeded"), "AcmeMachine/m0 controller-failing",
 		firstStep + `Safe: In the cloud, look up acme://m0(?s:.*)` + letGo},
 	{"a request times out", failing(`Delete "https://api.test/m0": context deadline exceeded`), "AcmeMachine/m0 controller-failing",
@@ -68,7 +88,7 @@ var failureCases = []example{
 		w.Logs("KubeadmControlPlane/prod", "failed to read the etcd members")
 	}, "KubeadmControlPlane/prod controller-failing", firstStep + "Safe: Mend what the error names"},
 	{"a permission is missing", failing("UnauthorizedOperation: TerminateInstances"), "AcmeMachine/m0 controller-failing",
-		firstStep + "Safe: Give its credentials the permission that the error names. It is deleting: acme://m0"},
+		firstStep + "Safe: Grant its controller's account the permission that the error names. It is deleting: acme://m0"},
 	{"the cloud does not answer", failing("dial tcp: lookup api.test: no such host"), "AcmeMachine/m0 controller-failing",
 		firstStep + "Safe: The provider gets no usable answer"},
 	{"the controller has recovered from a panic", failing("panic: nil map [recovered]"), "AcmeMachine/m0 controller-failing",

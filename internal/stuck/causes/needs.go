@@ -64,6 +64,9 @@ func credentialsRefused(b evidence.Blocker) *Cause {
 func referenceMissing(b evidence.Blocker) *Cause {
 	lost := b.Losses
 	switch {
+	case lost.ManagedControlPlane != nil && b.Terminating() && b.IsStuck:
+		c := found("Its managed control plane is gone, and to create that again would make a new cluster")
+		return checkAndLetGo(c.detail(lost.ManagedControlPlane.Way+", which does not exist").quote(b, b.Said.Failures...), b)
 	case lost.ProviderCluster != nil: // This is a lead, and no proof: some providers delete a machine without their cluster.
 		c := found("Its provider's cluster is gone, and most providers need that to delete a machine")
 		return recreate(c.detail(lost.ProviderCluster.Way+", which does not exist").quote(b, b.Said.Failures...), b, lost.ProviderCluster)
@@ -125,6 +128,9 @@ func isLiveMachine(o *graph.Object) bool { return capi.IsMachine(o.Kind) && !o.T
 func recreate(c *Cause, b evidence.Blocker, lost *evidence.Loss) *Cause {
 	if lost.IsNamespaceGoing {
 		return c.detail("Nothing can be created again in namespace " + lost.Namespace + ", as that is being deleted")
+	}
+	if capi.IsManagedControlPlane(lost.Kind) { // That would make a new cluster.
+		return c
 	}
 	step := "Create that " + lost.Kind + " again, as it was"
 	for _, other := range lost.Beside {

@@ -72,11 +72,15 @@ func strangersFinalizer(b evidence.Blocker) *Cause {
 	m := b.Controller
 	c.quoteLog(b, m)
 	isFailingResource := len(failures) > 0 && isCloudResource(b) && !m.IsDown()
+	hasHadItsTime := b.IsOverdue && !m.IsDown() && !b.Unread.IsFromFiles && len(b.Taken()) == 0
 	switch {
 	case isFailingResource && b.IsStuck && len(b.Losses.Owners) > 0:
 		return checkAndLetGo(c.detail(losses(b)...), b)
 	case isFailingResource:
 		return providerFailing(c, b, failures[0].Text)
+	case hasHadItsTime:
+		c.advise("It has had hours. Find out what that finalizer's owner cleans up for this object, and see that this is done", logCommand(b, m))
+		return c.byHand(Orphans, "Then let the finalizer go. That orphans whatever has not been cleaned up", letGoCommand(b))
 	case !m.IsFound:
 		return c.remedy(None, "If whatever added it is still installed, get that to finish", "")
 	case !m.Ready:

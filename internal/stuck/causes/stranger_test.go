@@ -21,13 +21,18 @@ var strangerCases = []example{
 	}, "Disk/root other-finalizer", `(?s)AcmeMachine/m0\n +└─ Disk/root.*` + world.Quota},
 
 	{"a cloud operator is denied", cloudOperatorIsDenied, "Disk/root other-finalizer",
-		`Safe: Give its credentials the permission.*disk-1(?s:.*)release disks\S+/root .*--finalizer=operator.acme.test/disk`},
+		`Safe: Grant its controller's account the permission.*disk-1(?s:.*)release disks\S+/root .*--finalizer=operator.acme.test/disk`},
 
 	{"a cloud operator is denied what went with its owner", func(w *world.World) {
 		cloudOperatorIsDenied(w)
 		w.Remove("AcmeMachine")
 		w.Subject = "Disk/root"
 	}, "Disk/root other-finalizer", `is gone\n  Safe: Check that these are gone.*disk-1`},
+
+	{"an add-on has kept its finalizer for hours", func(w *world.World) {
+		w.Remove("MachineDeployment", "MachineSet", "Machine", "AcmeMachine", "AcmeCluster")
+		w.Get("Cluster/prod").Deleted(world.Day).Meta.Finalizers = []string{"acme.test/register"}
+	}, "Cluster/prod other-finalizer", `Safe: It has had hours.*\n  Risk \(orphans\): Then let.*\n.*--finalizer=acme.test/register`},
 
 	{"an add-on's finalizer is in Cluster API's domain", func(w *world.World) {
 		w.Remove("MachineDeployment", "MachineSet", "Machine", "AcmeMachine", "AcmeCluster")

@@ -28,6 +28,8 @@ type Losses struct {
 	Machine *capi.Reference
 	// ProviderCluster is the one that a machine's Cluster refers to, and BootstrapConfig the one that its Machine does.
 	ProviderCluster, BootstrapConfig *Loss
+	// ManagedControlPlane is the one that a provider's pool has outlived.
+	ManagedControlPlane *Loss
 	// Needed is what a provider's facts say that the deletion needs, such as a zone.
 	Needed *Loss
 	// Missed is such an object that only the controller has missed, in the report MissedIn.
@@ -53,6 +55,9 @@ func (c *Case) lossesOf(o *graph.Object, said Said) Losses {
 	}
 	if !o.IsProviders() {
 		return losses
+	}
+	if cluster, _ := c.ClusterOf(o); cluster != nil && capi.IsPool(o.Kind) {
+		losses.ManagedControlPlane = cmp.Or(c.lostReferences(o, cluster, capi.IsManagedControlPlane)...)
 	}
 	for _, chain := range c.NeedChains(o) {
 		if chain.End == graph.Absent && losses.Needed == nil {
