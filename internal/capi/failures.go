@@ -28,6 +28,7 @@ var (
 	noAnswer = regexp.MustCompile(`(?i)dial tcp|no such host|connection (refused|reset)|x509|\bEOF\b|unavailable|bad gateway|` +
 		`(status ?code|got|http|response):? 5\d\d|rate.?limit|too many requests|throttl|` +
 		`(i/o|handshake|client\.|gateway) ?time-?out|https?://\S+: (context deadline|.*timeout)`)
+	locked    = regexp.MustCompile(`(?i)\block(ed)?\b|ScopeLocked|(termination|deletion|delete) protection`)
 	denied    = regexp.MustCompile(`(?i)denied|forbidden|unauthori[sz]ed|not authori[sz]ed|AuthorizationFailed|permission`)
 	stillUsed = regexp.MustCompile(`(?i)dependen|in[ _]?use|being used|still (has|have|attached|associated)|not empty|conflict|\b409\b`)
 	// resourceGone has the clouds' words. A missing Secret or owner is told in others.
@@ -44,6 +45,8 @@ func KindOfFailure(text string) FailureKind {
 	switch {
 	case noAnswer.MatchString(text):
 		return NoAnswer
+	case locked.MatchString(text): // Clouds tell of a lock as a conflict or a denial.
+		return OtherFailure
 	case denied.MatchString(text):
 		return Denied
 	case TellsOfUse(text):

@@ -55,7 +55,11 @@ func hasOutlivedItsMachines(b evidence.Blocker) bool {
 // whatever the cause.
 func providerFailing(c *Cause, b evidence.Blocker, failure string) *Cause {
 	orphans := b.Orphans()
-	subject := describeFew(namedIn(failure, orphans))
+	named := namedIn(failure, orphans)
+	subject := describeFew(orphans)
+	if len(named) > 0 {
+		subject = describeFew(named)
+	}
 	kind := capi.KindOfFailure(failure)
 	hasNoID := len(orphans) > 0 && capi.IDs(orphans) == nil
 	switch {
@@ -65,7 +69,9 @@ func providerFailing(c *Cause, b evidence.Blocker, failure string) *Cause {
 	case kind == capi.Denied:
 		c.remedy(None, "Grant its controller's account the permission that the error names. It is deleting: "+subject, "")
 	case kind == capi.StillUsed:
-		c.advise("In the cloud, delete or detach whatever still uses this: "+subject+". "+usualUser(b), listings(b))
+		// The error may be about one subnet of a network, and the rest of that must not be emptied for it.
+		used := cmp.Or(text.List(capi.DescribeAll(named), few), "the resource that the error names")
+		c.advise("In the cloud, delete or detach whatever still uses "+used+", unless you brought that yourself. "+usualUser(b), listings(b))
 	case kind == capi.ObjectMissing:
 		c.remedy(None, "Create again, as it was, the object that the error misses", "")
 	case kind == capi.ResourceGone && b.IsStuck:
@@ -95,7 +101,7 @@ func providerFailing(c *Cause, b evidence.Blocker, failure string) *Cause {
 	if !b.IsStuck {
 		return c
 	}
-	return c.byHand(Orphans, "If all that it stands for is gone, and it still fails, let the finalizer go. "+
+	return c.byHand(Orphans, "If all that it made is gone, and it still fails, let the finalizer go. "+
 		"That orphans any that is still there: "+describeFew(orphans), letGoCommand(b))
 }
 
@@ -105,13 +111,9 @@ func hasManagedClusterGoing(b evidence.Blocker) bool {
 	return b.Family.Cluster != nil && b.Family.Cluster.Terminating() && slices.ContainsFunc(b.Family.Members, isManaged)
 }
 
-// namedIn returns the holdings that the failure names, or else all of them.
+// namedIn returns the holdings that the failure names.
 func namedIn(failure string, all []capi.Holding) []capi.Holding {
-	named := slices.DeleteFunc(slices.Clone(all), func(h capi.Holding) bool { return !capi.HasID(failure, h) })
-	if len(named) == 0 {
-		return all
-	}
-	return named
+	return slices.DeleteFunc(slices.Clone(all), func(h capi.Holding) bool { return !capi.HasID(failure, h) })
 }
 
 func describeFew(holdings []capi.Holding) string {

@@ -64,7 +64,9 @@ var failureCases = []example{
 	{"a request times out", failing(`Delete "https://api.test/m0": context deadline exceeded`), "AcmeMachine/m0 controller-failing",
 		firstStep + `Safe: The provider gets no usable answer(?s:.*)` + letGo},
 	{"the cloud gives only a code", networkFails("expected 204, but got 409 instead"), "AcmeCluster/prod controller-failing",
-		firstStep + "Safe: In the cloud, delete or detach whatever still uses this"},
+		firstStep + "Safe: In the cloud, delete or detach whatever still uses the resource that the error names, unless you brought"},
+	{"the cloud tells of a lock as a conflict", networkFails("409 Conflict: ScopeLocked: Please remove the lock"),
+		"AcmeCluster/prod controller-failing", firstStep + "Safe: In the cloud, look up vpc-1.*clear what the error names"},
 	{"Cluster API fails when the provider has finished", func(w *world.World) {
 		w.DeleteCluster(time.Hour)
 		w.Remove("AcmeMachine")
@@ -101,7 +103,7 @@ var failureCases = []example{
 	}, "AcmeMachine/m0 controller-failing", `failure:\n.*on AcmeCluster/prod.*OptInRequired\n.*by id\n  Safe`},
 
 	{"the network is in use", networkFails("DependencyViolation: vpc-1 has dependencies"), "AcmeCluster/prod controller-failing",
-		firstStep + "Safe: In the cloud, delete or detach whatever still uses this: vpc-1. It is usually"},
+		firstStep + "Safe: In the cloud, delete or detach whatever still uses vpc-1, unless you brought that yourself. It is usually"},
 	{"by a live object of the Cluster", networkFails("ResourceInUse: it has Fargate Profiles"), "AcmeCluster/prod live-member",
 		firstStep + `Risk \(destroys\).*\n +kubectl delete awsfargateprofiles\S+/batch`},
 	{"in an error that also tells of throttling", networkFails("[ResourceInUse: it has Fargate Profiles, Throttling: rate exceeded]"),
