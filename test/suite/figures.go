@@ -21,6 +21,11 @@ func Target(b *testing.B, value float64, unit string, limit float64) {
 func Figure(b *testing.B, value float64, unit string) {
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(value, unit)
+	b.Cleanup(func() {
+		if b.Failed() { // Go prints no metric of a benchmark that has failed.
+			b.Logf("%.4g %s", value, unit)
+		}
+	})
 }
 
 // Median is in seconds.

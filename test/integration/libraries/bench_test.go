@@ -88,28 +88,37 @@ func (instant) Get(context.Context, client.ObjectKey, client.Object, ...client.G
 	return apierrors.NewNotFound(corev1.Resource("configmaps"), "")
 }
 
-// Each child is created and deleted, and then an Observe clears them all.
-func BenchmarkChildrenOfOneOwner(b *testing.B) {
-	defer debug.SetGCPercent(debug.SetGCPercent(-1)) // The smaller run would get by with no collection.
+// liveAndDie creates and deletes the children of one owner, and then has an Observe clear them all.
+func liveAndDie(b *testing.B, count int) {
+	tracker, err := expectations.NewForTest(instant{suite.Shared}, &corev1.ConfigMap{})
+	require.NoError(b, err)
 	owner := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "owner", UID: "owner"}}
+	children := make([]*corev1.ConfigMap, count)
+	for n := range children {
+		children[n] = &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "child-"}}
+		err = cmp.Or(err, tracker.Create(ctx, owner, children[n]))
+	}
+	for _, child := range children {
+		err = cmp.Or(err, tracker.Delete(ctx, owner, child))
+	}
+	_, last := tracker.Observe(ctx, owner)
+	require.NoError(b, cmp.Or(err, last))
+}
+
+// The smaller run is repeated ten times, so that both touch as much fresh memory. Once only, it would fit in pages that are
+// mapped already, and the ratio would be the kernel's.
+func BenchmarkChildrenOfOneOwner(b *testing.B) {
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
 	var times [2][]time.Duration
 	for range 15 {
-		for i, count := range []int{2000, 20000} {
-			tracker, err := expectations.NewForTest(instant{suite.Shared}, &corev1.ConfigMap{})
-			require.NoError(b, err)
+		for i, repeats := range []int{10, 1} {
 			runtime.GC()
-			times[i] = append(times[i], suite.Timed(func() {
-				children := make([]*corev1.ConfigMap, count)
-				for n := range children {
-					children[n] = &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "child-"}}
-					err = cmp.Or(err, tracker.Create(ctx, owner, children[n]))
+			total := suite.Timed(func() {
+				for range repeats {
+					liveAndDie(b, 20000/repeats)
 				}
-				for _, child := range children {
-					err = cmp.Or(err, tracker.Delete(ctx, owner, child))
-				}
-				_, last := tracker.Observe(ctx, owner)
-				require.NoError(b, cmp.Or(err, last))
-			}))
+			})
+			times[i] = append(times[i], total/time.Duration(repeats))
 		}
 	}
 	suite.Figure(b, suite.Median(times[0])*1e3, "ms-for-2000")
