@@ -41,8 +41,8 @@ func newServe() *cobra.Command {
 			if err != nil {
 				return fmt.Errorf("--log-level: %w", err)
 			}
-			// This trades a twentieth more CPU for a peak that stays near the memory which the chart requests.
-			debug.SetGCPercent(70)
+			// This trades a tenth more CPU for a peak that stays near the memory which the chart requests.
+			debug.SetGCPercent(50)
 			// Otherwise a reader that goes away would kill the service without a word.
 			signal.Ignore(syscall.SIGPIPE)
 			// Whatever stalls standard output is likely to stall this too, and there is nowhere left to report that.

@@ -17,7 +17,7 @@ import (
 var asTheAPIServer = json.JoinOptions(
 	jsonv1.DefaultOptionsV1(), json.MatchCaseInsensitiveNames(false), jsonv1.ReportErrorsWithLegacySemantics(false))
 
-// Decode reads an AdmissionReview.
+// Decode reads an AdmissionReview, and keeps no part of the body.
 func Decode(body []byte, into *admissionv1.AdmissionRequest) error {
 	return json.Unmarshal(body, &admissionv1.AdmissionReview{Request: into}, asTheAPIServer)
 }

@@ -1,6 +1,7 @@
 package review_test
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -29,7 +30,9 @@ func FuzzTheDecoderAgreesWithTheAPIServers(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text []byte) {
 		var want, got admissionv1.AdmissionRequest
-		theirs, ours := apiserver.Unmarshal(text, &admissionv1.AdmissionReview{Request: &want}), review.Decode(text, &got)
+		body := slices.Clone(text)
+		theirs, ours := apiserver.Unmarshal(text, &admissionv1.AdmissionReview{Request: &want}), review.Decode(body, &got)
+		clear(body) // The server uses the buffer again.
 		require.Equal(t, theirs == nil, ours == nil, "%v; %v", theirs, ours)
 		if ours == nil {
 			require.Equal(t, want, got)

@@ -2,6 +2,7 @@
 package text
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"strconv"
@@ -51,6 +52,10 @@ func SafeJSON(encoded string) string {
 type JSONWriter struct{ To io.Writer }
 
 func (w JSONWriter) Write(lines []byte) (int, error) {
+	mayNeedEscape := func(r rune) bool { return r != '\n' && (r < ' ' || r > '~') }
+	if !bytes.ContainsFunc(lines, mayNeedEscape) { // Nearly every line is plain ASCII, and so is spared three copies.
+		return w.To.Write(lines)
+	}
 	if _, err := io.WriteString(w.To, SafeJSON(string(lines))); err != nil {
 		return 0, err
 	}

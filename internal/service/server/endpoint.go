@@ -9,6 +9,7 @@ import (
 	"os"
 	"runtime/debug"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -22,6 +23,8 @@ import (
 const (
 	// MaxReview fits any stored object: two copies of etcd's 1.5 MiB, with every byte escaped to six.
 	MaxReview = 20 << 20
+	// ordinaryReview is the size that nearly all reviews stay within.
+	ordinaryReview = 48 << 10
 	// ioTimeout bounds each of: the wait for a budget, reading the body, and writing the answer.
 	ioTimeout = 5 * time.Second
 )
@@ -44,7 +47,7 @@ type budget struct {
 // newBudgets leaves room for some 2,000 ordinary reviews at once, which are of 10 KB.
 func newBudgets() []budget {
 	return []budget{
-		{48 << 10, semaphore.NewWeighted(MaxReview)},
+		{ordinaryReview, semaphore.NewWeighted(MaxReview)},
 		{256 << 10, semaphore.NewWeighted(MaxReview / 2)},
 		{MaxReview, semaphore.NewWeighted(MaxReview)},
 	}
@@ -145,10 +148,20 @@ func (t *transport) reserve(r *http.Request) (release func(), status int, err er
 
 var errTooLarge = fmt.Errorf("the review is over the limit of %d MiB", MaxReview>>20)
 
+// bodies has the buffers of ordinary reviews, which would otherwise be over a quarter of all that a call allocates.
+var bodies = sync.Pool{New: func() any { return new([]byte) }}
+
+// read returns a request that shares no memory with the body.
 func read(r *http.Request) (req admission.Request, status int, err error) {
 	var body []byte
-	if r.ContentLength >= 0 {
-		body = make([]byte, r.ContentLength)
+	if size := int(r.ContentLength); size >= 0 {
+		buffer := new([]byte)
+		if size <= ordinaryReview {
+			buffer = bodies.Get().(*[]byte)
+			defer bodies.Put(buffer)
+		}
+		*buffer = slices.Grow(*buffer, size)
+		body = (*buffer)[:size]
 		_, err = io.ReadFull(r.Body, body)
 	} else {
 		body, err = io.ReadAll(io.LimitReader(r.Body, MaxReview+1))
