@@ -35,12 +35,15 @@ func (c *Flags) names(resource schema.GroupResource) (names []string) {
 // CompleteClusters has the shell complete the command's first argument as cluster/NAME, or after namespace/ as a namespace.
 func (c *Flags) CompleteClusters() {
 	c.cmd.ValidArgsFunction = func(_ *cobra.Command, args []string, typed string) (choices []string, _ cobra.ShellCompDirective) {
+		if len(args) > 0 {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
 		kind, resource := "cluster/", capi.Clusters
 		if strings.HasPrefix(typed, "namespace/") {
 			kind, resource = "namespace/", capi.Namespaces
 		}
 		for _, name := range c.names(resource) {
-			if len(args) == 0 && strings.HasPrefix(kind+name, typed) {
+			if strings.HasPrefix(kind+name, typed) {
 				choices = append(choices, kind+name)
 			}
 		}
