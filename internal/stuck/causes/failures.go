@@ -142,7 +142,8 @@ func letGoCommand(b evidence.Blocker) string {
 func checkAndLetGo(c *Cause, b evidence.Blocker) *Cause {
 	c.advise("Check that these are gone, in the right account and region: "+describeFew(b.Orphans()), listings(b))
 	c.byHand(Destroys, "Delete by hand any of those that is left, unless you brought it. Check whose it is: a listing shows others too", "")
-	return c.byHand(Orphans, "Then nothing is left to clean up, so let the finalizer go. That orphans any that is still there", letGoCommand(b))
+	return c.byHand(Orphans, "Then nothing is left to clean up, so let the finalizer go. That orphans any that is still there",
+		letGoCommand(b))
 }
 
 // panics returns nil unless the controller has crashed on this very object.

@@ -79,7 +79,8 @@ func strangersFinalizer(b evidence.Blocker) *Cause {
 	case isFailingResource:
 		return providerFailing(c, b, failures[0].Text)
 	case hasHadItsTime:
-		c.advise("It has had hours. Find out what that finalizer's owner cleans up for this object, and see that this is done", logCommand(b, m))
+		c.advise("It has had hours. Find out what that finalizer's owner cleans up for this object, and see that this is done",
+			logCommand(b, m))
 		return c.byHand(Orphans, "Then let the finalizer go. That orphans whatever has not been cleaned up", letGoCommand(b))
 	case !m.IsFound:
 		return c.remedy(None, "If whatever added it is still installed, get that to finish", "")
