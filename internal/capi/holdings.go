@@ -136,16 +136,25 @@ func DescribeAll(holdings []Holding) (all []string) {
 // Listings returns the commands that show what the object's cluster has left at its provider. The parts are the other
 // objects that may know its region and its mark. A word in capitals stands for what none knows.
 func (o *Object) Listings(parts ...*Object) (commands []string) {
-	provider, _ := o.Facts()
+	provider, facts := o.Facts()
+	listings := provider.Listings
+	if facts.Listings != nil {
+		listings = facts.Listings
+	}
 	place, mark := o.Place, o.Mark
 	for _, part := range parts {
 		// A machine's own place may be narrower than the one that a command takes.
 		place, mark = cmp.Or(part.Place, place), cmp.Or(mark, part.Mark)
 	}
 	cluster := cmp.Or(o.Cluster, "CLUSTER")
-	fill := strings.NewReplacer(
-		"{cluster}", cluster, "{namespace}", o.Meta.Namespace, "{place}", cmp.Or(place, "PLACE"), "{mark}", cmp.Or(mark, cluster))
-	for _, listing := range provider.Listings {
+	// A listing by the Cluster's name would show any other machine as gone. A first word still lets one command serve a group.
+	name := cluster
+	if facts.IsMachine && !strings.HasPrefix(o.Meta.Name, cluster) {
+		name, _, _ = strings.Cut(o.Meta.Name, "-")
+	}
+	fill := strings.NewReplacer("{cluster}", cluster, "{name}", name, "{namespace}", o.Meta.Namespace,
+		"{place}", cmp.Or(place, "PLACE"), "{mark}", cmp.Or(mark, cluster))
+	for _, listing := range listings {
 		words := strings.Fields(listing)
 		for i, word := range words {
 			words[i] = fill.Replace(word)

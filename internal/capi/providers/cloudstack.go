@@ -22,6 +22,6 @@ func init() {
 			"CloudStackAffinityGroup":       {StandsFor: "affinity group", Holds: []Held{{Type: "affinity group", Path: "spec.id"}}},
 			"CloudStackMachineStateChecker": {},
 		},
-		Listings: []string{"cmk list virtualmachines keyword={cluster}"},
+		Listings: []string{"cmk list virtualmachines keyword={name}"},
 	})
 }

@@ -43,6 +43,6 @@ func init() {
 			"IBMPowerVSMachine": instance,
 			"IBMPowerVSImage":   {StandsFor: "image"},
 		},
-		Listings: []string{"ibmcloud resource search name:{cluster}*"},
+		Listings: []string{"ibmcloud resource search name:{name}*"},
 	})
 }

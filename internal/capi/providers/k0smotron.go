@@ -17,6 +17,7 @@ func init() {
 			"RemoteCluster":         {},
 			"RemoteMachine": {
 				Credentials: secretAt("spec.sshKeyRef"), StandsFor: "host, on which k0s stays", IsMachine: true, StallsWithout: ItsBootstrap,
+				Listings: []string{"ssh HOST sudo k0s status"},
 			},
 			"PooledRemoteMachine": {},
 		},

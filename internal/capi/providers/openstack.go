@@ -51,7 +51,7 @@ func init() {
 		},
 		Refusal: regexp.MustCompile(`request you have made requires authentication|Authentication failed`),
 		Listings: []string{
-			"openstack --os-cloud={place} server list --name={cluster}",
+			"openstack --os-cloud={place} server list --name={name}",
 			"openstack --os-cloud={place} network list --name=k8s-clusterapi-cluster-{namespace}-{cluster}",
 			// The names of its own start with that of the network, and those of the workload cluster's with kube_service_.
 			"openstack --os-cloud={place} loadbalancer list",

@@ -28,7 +28,7 @@ type Provider struct {
 	// call alone, while the rest of a deletion goes on.
 	Refusal *regexp.Regexp
 	// Listings are commands that only read, and show what a cluster has left. In them {cluster} and {namespace} stand for the
-	// Cluster's, and {place} and {mark} for what the kinds' Place and Mark lead to.
+	// Cluster's, {name} for how a machine's name starts, and {place} and {mark} for what the kinds' Place and Mark lead to.
 	Listings []string
 	// IsUndeleteTried says that the tests take a delete back beside its real manager.
 	IsUndeleteTried bool
@@ -54,6 +54,8 @@ type Kind struct {
 	Holds []Held
 	// Place leads to its region or server, and Mark to the value by which its provider marks what it has made.
 	Place, Mark Path
+	// Listings replace its provider's, where those would not show it.
+	Listings []string
 
 	// StallsWithout has the owners that its controller reads before it deletes anything.
 	StallsWithout Owners

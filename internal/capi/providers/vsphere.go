@@ -32,7 +32,7 @@ func init() {
 		TakesSecret: true,
 		Keeps:       regexp.MustCompile(`^vspherecluster/infrastructure\.cluster\.x-k8s\.io$`),
 		Refusal:     regexp.MustCompile(`\bInvalidLogin\b|incorrect user name or password`),
-		// It marks nothing, but a Machine's name, and so its VM's, usually starts with its Cluster's.
-		Listings: []string{"govc find -u={place} / -type m -name {cluster}*"},
+		// It marks nothing, but a VM has the name of its Machine.
+		Listings: []string{"govc find -u={place} / -type m -name {name}*"},
 	})
 }
