@@ -67,7 +67,8 @@ func providerFailing(c *Cause, b evidence.Blocker, failure string) *Cause {
 		c.remedy(None, "The provider gets no usable answer. Check the address in the error, and the DNS, proxy, firewall and rate limits "+
 			"between it and the manager's pod", "")
 	case kind == capi.Denied:
-		c.remedy(None, "Grant its controller's account the permission that the error names. It is deleting: "+subject, "")
+		c.remedy(None, "Grant its controller's account the permission that the error names. A cloud also denies what is gone, "+
+			"so see first that this exists: "+subject, listings(b))
 	case kind == capi.StillUsed:
 		// The error may be about one subnet of a network, and the rest of that must not be emptied for it.
 		used := cmp.Or(text.List(capi.DescribeAll(named), few), "the resource that the error names")
@@ -138,9 +139,9 @@ func letGoCommand(b evidence.Blocker) string {
 }
 
 // checkAndLetGo is for a controller that no retry can help. A cloud also says "not found" in the wrong account or region, and
-// of one part among several, so the check comes first.
+// of one part among several, so the check comes first. A listing goes by marks and names, which a resource may lack.
 func checkAndLetGo(c *Cause, b evidence.Blocker) *Cause {
-	c.advise("Check that these are gone, in the right account and region: "+describeFew(b.Orphans()), listings(b))
+	c.advise("Check that these are gone, in the right account and region, even if no listing shows them: "+describeFew(b.Orphans()), listings(b))
 	c.byHand(Destroys, "Delete by hand any of those that is left, unless you brought it. Check whose it is: a listing shows others too", "")
 	return c.byHand(Orphans, "Then nothing is left to clean up, so let the finalizer go. That orphans any that is still there",
 		letGoCommand(b))

@@ -45,6 +45,8 @@ const letGo = `  Risk \(orphans\).*let the finalizer go.*\n.*release acmemachine
 var failureCases = []example{
 	{"the machine is gone already", failing("error 404: server m0 could not be found"), "AcmeMachine/m0 controller-failing",
 		firstStep + `Safe: Check that these are gone.*: acme://m0:\n(    aws .*\n)+  Risk \(destroys\): Delete by hand.*\n` + letGo},
+	{"it says so in other words", failing("Unable to find VM by BIOS UUID m0"), "AcmeMachine/m0 controller-failing",
+		firstStep + `Safe: Check that these are gone(?s:.*)` + letGo},
 	{"the provider will not delete it", failing("resource is not managed and cannot be deleted"), "AcmeMachine/m0 controller-failing",
 		`no retry can help:\n.*\n  Safe: Check that these are gone(?s:.*)` + letGo},
 	{"the cloud keeps the last pool of a cluster that is going", func(w *world.World) {
@@ -90,7 +92,7 @@ var failureCases = []example{
 		w.Logs("KubeadmControlPlane/prod", "failed to read the etcd members")
 	}, "KubeadmControlPlane/prod controller-failing", firstStep + "Safe: Mend what the error names"},
 	{"a permission is missing", failing("UnauthorizedOperation: TerminateInstances"), "AcmeMachine/m0 controller-failing",
-		firstStep + "Safe: Grant its controller's account the permission that the error names. It is deleting: acme://m0"},
+		firstStep + "Safe: Grant its controller's account the permission that the error names. A cloud also denies.*acme://m0:\n    aws "},
 	{"the cloud does not answer", failing("dial tcp: lookup api.test: no such host"), "AcmeMachine/m0 controller-failing",
 		firstStep + "Safe: The provider gets no usable answer"},
 	{"the controller has recovered from a panic", failing("panic: nil map [recovered]"), "AcmeMachine/m0 controller-failing",

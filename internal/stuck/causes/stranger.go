@@ -66,13 +66,14 @@ func strangersFinalizer(b evidence.Blocker) *Cause {
 			c.detail(fmt.Sprintf("%s was added by the field manager %q", finalizer, manager))
 		}
 	}
-	if b.Unread.IsFromFiles && b.IsStuck && len(failures) == 0 {
+	mayBeRefused := b.Unread.IsFromFiles && len(failures) == 0
+	if mayBeRefused && b.IsStuck {
 		c.detail("A webhook may be refusing whoever added it. Files cannot show that, so ask the cluster itself")
 	}
 	m := b.Controller
 	c.quoteLog(b, m)
 	isFailingResource := len(failures) > 0 && isCloudResource(b) && !m.IsDown()
-	hasHadItsTime := b.IsOverdue && !m.IsDown() && !b.Unread.IsFromFiles && len(b.Taken()) == 0
+	hasHadItsTime := b.IsOverdue && !m.IsDown() && !mayBeRefused && len(b.Taken()) == 0
 	switch {
 	case isFailingResource && b.IsStuck && len(b.Losses.Owners) > 0:
 		return checkAndLetGo(c.detail(losses(b)...), b)

@@ -4,6 +4,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/topology-guard/topology-guard/test/world"
 )
 
@@ -41,3 +43,20 @@ var strangerCases = []example{
 }
 
 func TestStrangerCauses(t *testing.T) { try(t, strangerCases) }
+
+func TestFilesAdviseLettingAStrangerGoOnlyIfItSaysWhatFails(t *testing.T) {
+	w := world.New(t, 1)
+	w.Subject = "Disk/root"
+	disk := w.Add("Disk/root", "operator.acme.test/disk").Deleted(world.Day)
+	fromFiles := func() string {
+		files := w.Snapshot()
+		files.Dump = true
+		text, _ := world.Answer(world.FirstRound(t, files, world.ByDefault))
+		return text
+	}
+	require.Contains(t, fromFiles(), "A webhook may be refusing")
+	require.NotContains(t, fromFiles(), "--finalizer=")
+
+	disk.Says("Ready=False", "Failed", "failed to delete PVCs: EOF", time.Hour)
+	require.Regexp(t, `Safe: It has had hours(?s:.*)--finalizer=operator.acme.test/disk`, fromFiles())
+}
