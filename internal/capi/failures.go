@@ -30,12 +30,13 @@ var (
 		`(i/o|handshake|client\.|gateway) ?time-?out|https?://\S+: (context deadline|.*timeout)`)
 	locked    = regexp.MustCompile(`(?i)\block(ed)?\b|ScopeLocked|(termination|deletion|delete) protection`)
 	denied    = regexp.MustCompile(`(?i)denied|forbidden|unauthori[sz]ed|not authori[sz]ed|AuthorizationFailed|permission`)
-	stillUsed = regexp.MustCompile(`(?i)dependen|in[ _]?use|being used|still (has|have|attached|associated)|not empty|conflict|\b409\b`)
+	stillUsed = regexp.MustCompile(`(?i)dependen|in[ _]?use|being used|still (has|have|associated)|(is|are|still) attached|` +
+		`not empty|conflict|\b409\b`)
 	// resourceGone has the clouds' words. A missing Secret or owner is told in others.
 	resourceGone = regexp.MustCompile(`(?i)not ?found|(does not|no longer) exist|(not|n't|unable to) (be found|find)|\b404\b|` +
 		`already (been )?deleted`)
-	declined     = regexp.MustCompile(`(?i)not (yet )?(implemented|supported|managed|owned)|unimplemented`)
-	lastPool     = regexp.MustCompile(`(?i)(at least one|last) (\w+ ){0,2}pool`)
+	declined = regexp.MustCompile(`(?i)not (yet )?(implemented|supported|managed|owned)|unimplemented`)
+	lastPool = regexp.MustCompile(`(?i)(at least one|last) (\w+ ){0,2}pool`)
 )
 
 // TellsOfUse reports whether an error says that a resource is in use, whatever else it says.

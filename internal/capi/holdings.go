@@ -100,6 +100,11 @@ func Located(holdings []Holding, parts []*Object) []Holding {
 	return holdings
 }
 
+// HasMachine reports whether any of the holdings is a machine.
+func HasMachine(holdings []Holding) bool {
+	return slices.ContainsFunc(holdings, func(h Holding) bool { return h.Machine })
+}
+
 // IDs returns the ID of each holding that has one.
 func IDs(holdings []Holding) (ids []string) {
 	for _, h := range holdings {

@@ -185,6 +185,10 @@ func (l *ledger) close() error {
 		output.List(l.out, "The reply to a write was lost. If its object is gone, these are left behind too", lines(left.unsure)),
 		output.List(l.out, "These only read, and list what is left. They may also show another cluster of the same name", listings),
 	}
+	if capi.HasMachine(slices.Concat(l.orphans[:]...)) {
+		_, err := fmt.Fprintln(l.out, "\n"+causes.VolumesFirst+".")
+		errs = append(errs, err)
+	}
 	if l.mayBeMore {
 		_, err := fmt.Fprintln(l.out, "\ntopology-guard does not know this provider, so more may be left than is listed.")
 		errs = append(errs, err)

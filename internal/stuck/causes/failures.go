@@ -92,8 +92,9 @@ func providerFailing(c *Cause, b evidence.Blocker, failure string) *Cause {
 	case len(orphans) == 0: // It has nothing in the cloud, as a kubeadm control plane has not.
 		c.remedy(None, "Mend what the error names, or do by hand what the controller fails to do", "")
 	default:
-		c.remedy(None, "In the cloud, look up "+subject+". If it is still there, clear what the error names, or delete it there "+
-			"unless you brought it. Neither orphans anything", listings(b))
+		step := "In the cloud, look up " + subject + ". If it is still there, clear what the error names, or delete it there " +
+			"unless you brought it. Neither orphans anything"
+		c.remedy(None, sparingVolumes(step, b), listings(b))
 		if b.IsStuck && b.Controller.IsFound && !b.Controller.HasWholeLog {
 			c.advise("Its log may have more of the error", logCommand(b, b.Controller))
 		}
@@ -125,7 +126,17 @@ func usualUser(b evidence.Blocker) string {
 	if b.HoldsNetwork() {
 		return "It is usually a load balancer or a volume that the workload cluster made. Check whose each is"
 	}
-	return "Check whose it is first"
+	return "Check whose it is first. Only detach a volume, as it may hold data"
+}
+
+// VolumesFirst follows any advice to delete a machine by hand. A provider waits for its volumes to leave, and a person would not.
+const VolumesFirst = "Detach a machine's data volumes first, or they may be deleted with it"
+
+func sparingVolumes(step string, b evidence.Blocker) string {
+	if capi.HasMachine(b.Orphans()) {
+		return step + ". " + VolumesFirst
+	}
+	return step
 }
 
 // listings only read.
@@ -141,8 +152,10 @@ func letGoCommand(b evidence.Blocker) string {
 // checkAndLetGo is for a controller that no retry can help. A cloud also says "not found" in the wrong account or region, and
 // of one part among several, so the check comes first. A listing goes by marks and names, which a resource may lack.
 func checkAndLetGo(c *Cause, b evidence.Blocker) *Cause {
-	c.advise("Check that these are gone, in the right account and region, even if no listing shows them: "+describeFew(b.Orphans()), listings(b))
-	c.byHand(Destroys, "Delete by hand any of those that is left, unless you brought it. Check whose it is: a listing shows others too", "")
+	check := "Check that these are gone, in the right account and region, even if no listing shows them: " + describeFew(b.Orphans())
+	c.advise(check, listings(b))
+	step := "Delete by hand any of those that is left, unless you brought it. Check whose it is: a listing shows others too"
+	c.byHand(Destroys, sparingVolumes(step, b), "")
 	return c.byHand(Orphans, "Then nothing is left to clean up, so let the finalizer go. That orphans any that is still there",
 		letGoCommand(b))
 }
@@ -156,5 +169,5 @@ func panics(b evidence.Blocker) *Cause {
 	c := found(fmt.Sprintf("Its controller, %s, panics on this very object, so a restart cannot help", b.Controller)).quote(b, crashes...)
 	c.remedy(None, "Upgrade that provider to a version without the bug, and the deletion finishes by itself", "")
 	step := "If there is none, let the finalizer go, which ends the panics too. Then delete by hand " + describeFew(b.Orphans())
-	return c.byHand(Orphans, step, letGoCommand(b))
+	return c.byHand(Orphans, sparingVolumes(step, b), letGoCommand(b))
 }

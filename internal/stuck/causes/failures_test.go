@@ -85,6 +85,8 @@ var failureCases = []example{
 	}, "AcmeMachine/m0 controller-failing", firstStep + "Safe: It tries again by itself"},
 	{"the machine is locked", failing("failed: termination protection is on"), "AcmeMachine/m0 controller-failing",
 		firstStep + `Safe: In the cloud, look up acme://m0.*clear what the error names.*\n    aws (?s:.*)Safe: Then have its controller try again`},
+	{"a volume is attached to the machine", failing("error delete VM m0 since named disk pvc-1 is attached"), "AcmeMachine/m0 controller-failing",
+		firstStep + "Safe: In the cloud, delete or detach whatever still uses acme://m0.*Only detach a volume"},
 	{"it has nothing in the cloud", func(w *world.World) {
 		w.Remove("MachineDeployment", "MachineSet", "Machine", "AcmeMachine")
 		w.AddControlPlane()
@@ -135,5 +137,16 @@ func TestNoFailureAdvisesLettingGoOfWhatMayStillWait(t *testing.T) {
 			require.Contains(t, text, failure, name)
 			require.NotRegexp(t, "topology-guard release|Delete by hand", text, name)
 		}
+	}
+}
+
+func TestAdviceToDeleteAMachineByHandSparesItsVolumes(t *testing.T) {
+	for failure, step := range map[string]string{
+		"it is locked": "delete it there", "error 404": "Delete by hand", "panic: nil map": "Then delete by hand",
+	} {
+		w := world.New(t, 1)
+		failing(failure)(w)
+		text, _ := world.Answer(world.FirstRound(t, w.Snapshot(), world.ByDefault))
+		require.Regexp(t, step+".*Detach a machine's data volumes first", text)
 	}
 }

@@ -87,5 +87,5 @@ func beforeRelease(c *Cause, b evidence.Blocker) *Cause {
 	} else if b.BelongsToClusterAPI() {
 		return c
 	}
-	return c.byHand(Destroys, "If it is meant to go, then before you release it, delete by hand "+what, "")
+	return c.byHand(Destroys, sparingVolumes("If it is meant to go, then before you release it, delete by hand "+what, b), "")
 }

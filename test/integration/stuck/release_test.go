@@ -43,6 +43,7 @@ func TestReleasingSeveral(t *testing.T) {
 	out, _, err := release("acmemachines", "-l", "picked", "-A", "--yes")
 	require.NoError(t, err)
 	require.Contains(t, out, "Delete them by hand:\n  acme://labelled  (machine)\n")
+	require.Contains(t, out, "Detach a machine's data volumes first")
 
 	proxy.Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
 		if r.Method == http.MethodPatch && strings.HasSuffix(r.URL.Path, "/a") {
