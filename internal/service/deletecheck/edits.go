@@ -116,29 +116,34 @@ func (c *Checker) logEdit(ctx context.Context, u update, patience time.Duration)
 	if !u.Unprotects() {
 		return resp
 	}
-	const unprotected = ": %s is no longer protected. Any delete now destroys it, even one that was refused before"
-	resp = resp.WithWarnings(review.Warning(unprotected, u.Subject()))
-	if user := c.waitingToDelete(ctx, u.Edit, patience); user != "" {
-		resp = resp.WithWarnings(review.Warning(": %s keeps trying to delete it, and that will now go through. "+
-			"If that is not meant, protect it again at once", user))
-	}
 	record := u.decided(audit.Unprotected, deletes.Requested)
 	record.Rule = deletes.Rule
-	return c.report(record, resp)
+	resp = c.report(record, resp) // The line must not wait for the read below.
+	const unprotected = ": %s is no longer protected. Any delete now destroys it, even one that was refused before"
+	resp = resp.WithWarnings(review.Warning(unprotected, u.Subject()))
+	user, err := c.waitingToDelete(ctx, u.Edit, patience)
+	switch {
+	case user != "":
+		return resp.WithWarnings(review.Warning(": %s keeps trying to delete it, and that will now go through. "+
+			"If that is not meant, protect it again at once", user))
+	case err != nil:
+		return resp.WithWarnings(review.Warning(" could not see whether a tool is waiting to delete it: %v", err))
+	}
+	return resp
 }
 
 // waitingToDelete returns a program that was lately refused the Cluster's delete, or "". It goes by Events, as another replica may
-// have made the refusal. If those cannot be read, the general warning has to do.
-func (c *Checker) waitingToDelete(ctx context.Context, e edits.Edit, patience time.Duration) (waiting string) {
-	ctx, cancel := context.WithTimeout(ctx, patience/3)
+// have made the refusal.
+func (c *Checker) waitingToDelete(ctx context.Context, e edits.Edit, patience time.Duration) (waiting string, err error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	query := kube.BuiltIn("", "events")
 	query.Namespace = e.Old.Metadata.Namespace
 	query.Fields = fields.Set{"involvedObject.uid": string(e.Old.Metadata.UID), "reason": webhooks.DeleteRefused}.String()
-	_ = kube.EachAs(ctx, c.Reader, query, func(event *corev1.Event) {
+	err = kube.EachAs(ctx, c.Reader, query, func(event *corev1.Event) {
 		if user := webhooks.DecisionIn(event.Annotations).User; deletes.KeepsTrying(user, time.Since(event.LastTimestamp.Time)) {
 			waiting = user
 		}
 	})
-	return waiting
+	return waiting, err
 }

@@ -2,10 +2,16 @@ package deletes
 
 import (
 	"fmt"
+	"net/http"
 	"regexp"
+	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/topology-guard/topology-guard/test/cases"
 	"github.com/topology-guard/topology-guard/test/suite"
@@ -63,6 +69,45 @@ func TestTheProgramThatKeepsDeletingIsNamedByItsMarks(t *testing.T) {
 	f.awaitScan("Argo CD's Application fleet keeps trying")
 	f.patch(f.cluster, `{"metadata":{"labels":{"helm.toolkit.fluxcd.io/name":"prod","helm.toolkit.fluxcd.io/namespace":"flux-system"}}}`)
 	f.awaitScan("Flux's HelmRelease flux-system/prod keeps trying.*suspend")
+}
+
+// The warning of a waiting delete must not be lost in silence when the API server is busy.
+func TestUnprotectingTellsOfAWaitingDeleteOrThatItCouldNotLook(t *testing.T) {
+	t.Parallel()
+	f := protectedFleet(t)
+	require.Error(t, suite.As(t, cases.Argo).Delete(ctx, f.cluster))
+	suite.AwaitEqual(t, 1, func() int { return len(f.Events(f.cluster)) })
+
+	var latency atomic.Int64
+	proxy := suite.NewProxy(t)
+	proxy.Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		if r.Method == http.MethodGet && strings.HasSuffix(r.URL.Path, "/events") {
+			select {
+			case <-time.After(time.Duration(latency.Load())):
+			case <-r.Context().Done():
+				return
+			}
+		}
+		forward.ServeHTTP(w, r)
+	})
+	f.Pods[0].Crash()
+	f.StartVia(proxy.Config)
+
+	unprotect := client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"labels":{"topology-guard.io/protect":null}}}`))
+	awaitWarning := func(words string) {
+		suite.Await(t, func() error {
+			person := suite.As(t, alice, "system:masters")
+			require.NoError(t, person.Patch(ctx, f.cluster.DeepCopy(), unprotect, client.DryRunAll))
+			if heard := strings.Join(person.Heard(), "\n"); !strings.Contains(heard, words) {
+				return fmt.Errorf("want %q in %q", words, heard)
+			}
+			return nil
+		})
+	}
+	latency.Store(int64(time.Second))
+	awaitWarning(cases.Argo + " keeps trying to delete it")
+	latency.Store(int64(time.Hour))
+	awaitWarning("could not see whether a tool is waiting to delete it")
 }
 
 func TestAProtectedClusterIsDetachedFromAnOwnerThatHasGone(t *testing.T) {
